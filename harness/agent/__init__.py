@@ -1,0 +1,1 @@
+"""Context building and the loop."""

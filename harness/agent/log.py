@@ -1,0 +1,55 @@
+"""Collects an episode's turns and calls as they happen, and charges them to its one budget."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from harness.errors import Cutoff
+from harness.spec.settings import Limits
+from harness.trace import Call, Message, Turn
+
+
+class Log:
+    def __init__(self, limits: Limits) -> None:
+        self.turns: list[Turn] = []
+        self.calls: list[Call] = []
+        self.messages: list[Message] = []
+        self._limits = limits
+        self._spent = {"turns": 0, "calls": 0}
+        self._positions: dict[Any, int] = {}
+
+    def charge(self, limit: str) -> None:
+        self._spent[limit] += 1
+        self.check(limit, self._spent[limit])
+
+    def check(self, limit: str, amount: int) -> None:
+        if amount > (ceiling := getattr(self._limits, limit)):
+            raise Cutoff(limit, f"it reached the limit on {limit} ({ceiling})")
+
+    def keep(self, request: list[Message]) -> tuple[int, ...]:
+        """The positions of a request's messages. Each is stored once, or a trace would grow with its square."""
+        positions = []
+        for message in request:
+            key = (message["role"], message.get("content")) if len(message) == 2 else repr(message)
+            position = self._positions.setdefault(key, len(self.messages))
+            if position == len(self.messages):
+                self.messages.append(message)
+            positions.append(position)
+        return tuple(positions)
+
+    def amend_turn(self, turn: Turn, **facts: Any) -> None:
+        self.turns[turn.id] = replace(self.turns[turn.id], **facts)
+
+    def add_call(self, turn: Turn, **facts: Any) -> Call:
+        self.calls.append(Call(len(self.calls), turn.id, **facts))
+        return self.calls[-1]
+
+    def amend_call(self, call: Call, **facts: Any) -> None:
+        self.calls[call.id] = replace(self.calls[call.id], **facts)
+
+    def turns_for_measures(self) -> list[dict[str, Any]]:
+        return [
+            {"role": turn.role, "messages": [self.messages[at] for at in turn.request], "reply": turn.reply.text}
+            for turn in self.turns
+            if not turn.given
+        ]

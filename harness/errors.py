@@ -1,0 +1,76 @@
+"""What can go wrong, sorted by whose fault it is."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import NamedTuple
+
+
+class Where(NamedTuple):
+    """A place in a user's file."""
+
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+    def below(self, lines: int) -> "Where":
+        return self if self.line is None else Where(self.file, self.line + lines)
+
+
+class HarnessError(Exception):
+    """A problem that the user can mend. Its message says how."""
+
+    exit_status = 2
+
+
+class BadFile(HarnessError):
+    def __init__(self, where: Where, message: str) -> None:
+        super().__init__(where, message)
+        self.where = where
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.message}"
+
+
+class CouldNotRun(HarnessError):
+    """Nothing is known about the agent, because something around it failed."""
+
+    exit_status = 3
+
+
+class Outage(CouldNotRun):
+    """The endpoint gave no usable answer."""
+
+
+class Stale(CouldNotRun):
+    """A request is not on the cassette."""
+
+    def __init__(self, message: str, diff: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.diff = diff
+
+
+class Cutoff(Exception):
+    """Ends an episode that the agent did not stop. This is the agent's outcome, not an error."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+
+class ToolError(Exception):
+    """Raise this in a Python tool to fail the call. The model is shown the message."""
+
+
+def suggest(word: object, choices: Iterable[object]) -> str:
+    """The sentence that follows "unknown X": the nearest choice, or else all of them."""
+    known = [str(choice) for choice in choices]
+    folded = {choice.casefold(): choice for choice in known}
+    if near := get_close_matches(str(word).casefold(), folded, n=1):
+        return f'Did you mean "{folded[near[0]]}"?'
+    if not known:
+        return "There are none to choose from."
+    return f"Choose from: {', '.join(known[:30])}{', ...' if len(known) > 30 else ''}."

@@ -1,0 +1,90 @@
+"""One episode's recording, as a vcrpy JSON cassette.
+
+vcrpy gives the format. Its patching is not used: it is process-wide, and mixes up episodes that run side by side.
+"""
+
+import json
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harness.errors import BadFile, Cutoff, Where
+from harness.files import file_name, write_text
+from harness.models.wire import Failure, Response, read_response
+from harness.spec.source import read_text, shown
+from harness.trace import Episode
+
+VERSION = 1
+# The real address stays out of the file: replay must not depend on it, and it can hold an account's name.
+URI = "https://endpoint.invalid/v1/chat/completions"
+_MEND = "Restore it from version control, or delete it and run again with --record."
+
+
+class Interaction(NamedTuple):
+    request: str
+    response: Response
+
+
+def cassette_path(root: Path, episode: Episode) -> Path:
+    *folders, name = episode.scenario.split("/")
+    parts = [episode.experiment, episode.model, episode.variant, *folders, f"{name}.{episode.trial}.json"]
+    return root.joinpath("cassettes", *map(file_name, parts))
+
+
+def save(path: Path, interactions: list[Interaction]) -> None:
+    from vcr.request import Request
+    from vcr.serialize import serialize
+    from vcr.serializers import jsonserializer
+
+    requests = [Request("POST", URI, sent, {"Content-Type": "application/json"}) for sent, _ in interactions]
+    responses = [
+        {
+            "status": {"code": response.status, "message": HTTPStatus(response.status).phrase},
+            "headers": {"Content-Type": ["application/json"]},
+            "body": {"string": response.body},
+        }
+        for _, response in interactions
+    ]
+    cassette = {"requests": requests, "responses": responses, "metadata": {"harness": VERSION}}
+    write_text(path, serialize(cassette, jsonserializer))
+
+
+def load(path: Path) -> list[Interaction]:
+    """The recording, which is empty if there is no file."""
+    if not path.exists():
+        return []
+    try:
+        data = json.loads(read_text(path, limit=None))
+        version = data.get("metadata", {}).get("harness", VERSION)
+        if version != VERSION:
+            message = f"this cassette has version {version}, and this release reads {VERSION}. Upgrade prompt-harness."
+            raise BadFile(Where(shown(path)), message)
+        return [_interaction(entry) for entry in data["interactions"]]
+    except json.JSONDecodeError as error:
+        raise damaged(path, f"it is not valid JSON ({error.msg.removesuffix(' at')})", error.lineno) from None
+    except (AttributeError, KeyError, TypeError, RecursionError):
+        raise damaged(path, "it does not hold vcrpy interactions") from None
+
+
+def verify(path: Path) -> None:
+    """Reads every request and reply, so that damage shows before any money is spent."""
+    for number, (request, response) in enumerate(load(path), 1):
+        try:
+            json.loads(request)["messages"]
+            read_response(response)
+        except (Failure, ValueError, KeyError, TypeError):
+            raise damaged(path, f"interaction {number} is not a request and its reply") from None
+        except Cutoff:
+            pass
+
+
+def damaged(path: Path, problem: str, line: int | None = None) -> BadFile:
+    return BadFile(Where(shown(path), line), f"this cassette is damaged: {problem}. {_MEND}")
+
+
+def _interaction(entry: Any) -> Interaction:
+    request, response = entry["request"]["body"], entry["response"]
+    status, body = response["status"]["code"], response["body"]["string"]
+    if not (isinstance(request, str) and isinstance(body, str) and isinstance(status, int)):
+        raise TypeError
+    return Interaction(request, Response(status, body))

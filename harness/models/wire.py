@@ -1,0 +1,120 @@
+"""The Chat Completions wire format, as servers really speak it."""
+
+import json
+import re
+from typing import Any, NamedTuple, Protocol
+
+from harness.errors import Cutoff
+from harness.trace import Message, Reply, Request
+
+_FULL_CONTEXT = re.compile(
+    r"context[_ ](?:length|window|size)|maximum context|(?:prompt|input) is too long|too many (?:input )?tokens"
+    r"|exceeds the maximum number of tokens|reduce the length",
+    re.IGNORECASE,
+)
+_FILTERED = re.compile(r"content[_ ](?:filter|policy|management policy)", re.IGNORECASE)
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_ONLY_IN_REPLIES = {"role", "content", "tool_calls", "refusal", "annotations", "audio", "function_call", "index"}
+
+
+class Model(Protocol):
+    async def ask(self, request: Request) -> Reply: ...
+
+
+class Response(NamedTuple):
+    status: int
+    body: str
+
+
+class Failure(Exception):
+    """A response that holds no reply, and is not the agent's doing."""
+
+    def __init__(self, status: int, message: str, code: str = "") -> None:
+        super().__init__(status, message, code)
+        self.status = status
+        self.message = message
+        self.code = code
+
+
+def load_json(text: str) -> Any:
+    """JSON that can be written again: half of a surrogate pair becomes U+FFFD, and NaN becomes null."""
+    data = json.loads(text, parse_constant=lambda _: None) if "NaN" in text or "Infinity" in text else json.loads(text)
+    if _SURROGATE_ESCAPE.search(text):
+        whole = json.dumps(data, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return json.loads(whole)
+    return data
+
+
+def read_response(response: Response) -> Reply:
+    """Raises Cutoff where the server refuses this conversation, and Failure for any other error."""
+    try:
+        data = load_json(response.body)
+    except (ValueError, RecursionError):
+        raise Failure(response.status, f"the body is not JSON: {response.body[:120]!r}") from None
+    if isinstance(data, list) and data:
+        data = data[0]
+    if not isinstance(data, dict):
+        raise Failure(response.status, f"the body is not an object: {response.body[:120]!r}")
+    choices = data.get("choices")
+    choice = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else {}
+    error = data.get("error") or choice.get("error")
+    if error or response.status != 200:
+        raise _refusal_or_failure(response.status, error or data)
+    finish_reason = _text(choice.get("finish_reason"))
+    message = choice.get("message", {} if finish_reason == "content_filter" else None)
+    if not isinstance(message, dict) or finish_reason == "error":
+        raise Failure(response.status, "the body holds no reply")
+    usage = data["usage"] if isinstance(data.get("usage"), dict) else {}
+    return Reply(
+        message=read_message(message),
+        finish_reason=finish_reason,
+        refusal=_text(message.get("refusal")) or ("content filter" if finish_reason == "content_filter" else None),
+        model=_text(data.get("model")),
+        created=_count(data.get("created")),
+        prompt_tokens=_count(usage.get("prompt_tokens")),
+        completion_tokens=_count(usage.get("completion_tokens")),
+    )
+
+
+def read_message(message: dict[str, Any]) -> Message:
+    """An assistant message in one shape. Unknown fields stay, since some servers need them sent back."""
+    content = message.get("content")
+    if isinstance(content, list):
+        parts = [part.get("text") if isinstance(part, dict) else part for part in content]
+        content = "".join(part for part in parts if isinstance(part, str))
+    elif content is not None and not isinstance(content, str):
+        content = json.dumps(content, ensure_ascii=False)
+    read: Message = {"role": "assistant", "content": content}
+    read |= {key: value for key, value in message.items() if value and key not in _ONLY_IN_REPLIES}
+    if calls := message.get("tool_calls"):
+        read["tool_calls"] = [_tool_call(call) for call in (calls if isinstance(calls, list) else [calls])]
+    return read
+
+
+def _tool_call(call: Any) -> dict[str, Any]:
+    call = call if isinstance(call, dict) else {}
+    function = call["function"] if isinstance(call.get("function"), dict) else {}
+    extras = {key: value for key, value in call.items() if value and key != "index"}
+    return {**extras, "id": _text(call.get("id")), "type": "function", "function": function}
+
+
+def _text(value: Any) -> str | None:
+    return value if value and isinstance(value, str) else None
+
+
+def _count(value: Any) -> int | None:
+    return value if type(value) is int and 0 <= value < 2**35 else None
+
+
+def _refusal_or_failure(status: int, error: Any) -> Exception:
+    details = error if isinstance(error, dict) else {"message": error}
+    message = str(details.get("message") or details.get("detail") or "no reason was given")[:500]
+    code = " ".join(str(details[key]) for key in ("type", "code", "status") if details.get(key))
+    if status == 200 and type(details.get("code")) is int:
+        status = details["code"]
+    if status in (200, 400, 413, 422):
+        if _FULL_CONTEXT.search(f"{code} {message}"):
+            return Cutoff("context", message)
+        if _FILTERED.search(f"{code} {message}"):
+            return Cutoff("refusal", message)
+    return Failure(status, message, code)

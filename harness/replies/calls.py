@@ -1,0 +1,178 @@
+"""Matches an attempted call to a tool and its arguments, or says why it is invalid."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from harness.replies import loose_json
+from harness.replies.base import NO_TOOL, Attempt
+from harness.replies.faults import FAULTS, Unreadable
+from harness.replies.prose import ARGUMENT_KEYS
+from harness.replies.surroundings import Untyped, one_value
+from harness.spec.arguments import Argument
+from harness.spec.filters import as_text, settled
+from harness.spec.offers import Offer
+
+_MARKS = "`*'\"[]<>().:, \t\n"
+_DECORATION = re.compile(
+    r"(?:(?:I will |I'll )?(?:use|call|run|invoke) (?:the )?|(?:functions?|tools?|commands?|default_api)[.:/] ?)?"
+    r"(?P<name>.*?)(?: (?:tool|function|command)|<\|.*)?",
+    re.IGNORECASE | re.DOTALL,
+)
+_PLACEHOLDER = re.compile(
+    r"<[^<>]*>|\.\.\.|\$\w+|(?:the |your )?(?:(?:command|tool|action|function)[ _-]?name|name[ _]of\b.*|action to take.*)",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ReadCall:
+    name: str
+    args: Any
+    id: str | None
+    offer: Offer | None
+    problem: str | None  # why it is invalid, in the words that the model gets
+    faults: list[str]
+
+
+class _Invalid(Exception):
+    def __init__(self, kind: str, problem: str) -> None:
+        self.kind = kind
+        self.problem = problem
+
+
+def resolve(attempt: Attempt, offers: Mapping[str, Offer], *, repair: bool) -> ReadCall:
+    name, offer, faults = as_text(attempt.name or ""), None, list[str]()
+    try:
+        offer = offers.get(name) or _nearest(name, offers, faults)
+        args = _shaped(attempt, offer, faults)
+        if faults and not repair:
+            kind = faults.pop(0)
+            raise _Invalid(kind, f"{FAULTS[kind].capitalize()}. Use {_signature(offer)}.")
+        args = _checked(args, offer)
+    except _Invalid as invalid:
+        return ReadCall(name, settled(attempt.args), attempt.id, offer, invalid.problem, [*faults, invalid.kind])
+    return ReadCall(offer.name, args, attempt.id, offer, None, faults)
+
+
+def _signature(offer: Offer) -> str:
+    return f"{offer.name}({', '.join(offer.args)})"
+
+
+def _nearest(name: str, offers: Mapping[str, Offer], faults: list[str]) -> Offer:
+    if len(name) <= 200:
+        undecorated = _DECORATION.fullmatch(name.replace("\\", "").strip(_MARKS))
+        bare = undecorated["name"].strip(_MARKS) if undecorated else name
+        for candidate in (name, bare):
+            near = [offer for known, offer in offers.items() if _folded(known) == _folded(candidate)]
+            if near := [offer for offer in near if offer.name == candidate] or near:
+                if len(near) > 1:
+                    break
+                faults += ["decorated_name"] * (candidate != name) + ["wrong_case"] * (candidate != near[0].name)
+                return near[0]
+    kind = "placeholder" if _PLACEHOLDER.fullmatch(name[:200]) else "unknown_tool"
+    choices = f"The tools are: {', '.join(offers)}." if offers else "You have no tools."
+    raise _Invalid(kind, f'There is no tool "{name[:80]}". {choices}')
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[ _-]", "", name).casefold()
+
+
+def _shaped(attempt: Attempt, offer: Offer, faults: list[str]) -> dict[str, Any]:
+    """The arguments as an object, from any shape that has one reading."""
+    args, declared = attempt.args, offer.args
+    wrong = _Invalid("args_wrong_shape", f"Give the arguments as an object, by name: {_signature(offer)}.")
+    if attempt.beside:
+        strayed = {key: value for key, value in attempt.beside.items() if key in (*declared, *ARGUMENT_KEYS)}
+        if strayed:
+            faults.append("args_wrong_shape")
+            args = strayed
+    for _ in range(4):  # each round takes off one layer
+        if isinstance(args, str) and not isinstance(args, Untyped) and args.lstrip().startswith(("{", '"{')):
+            faults.append("args_as_string")
+            if isinstance(args, loose_json.Doubtful):
+                raise Unreadable("bad_escape")
+            args = one_value(args, faults)
+        elif isinstance(args, dict) and len(args) == 1 and _wraps(next(iter(args)), offer):
+            faults.append("extra_wrapper")
+            [args] = args.values()
+        elif isinstance(args, list) and len(args) == 1 and not _fits_only_argument(args, declared):
+            faults.append("args_wrong_shape")
+            [args] = args
+    if args is None:
+        return {}
+    if isinstance(args, dict):
+        return {_key(key, declared, faults): _unboxed(value, declared.get(key), faults) for key, value in args.items()}
+    if args == [] or (isinstance(args, str) and args.strip().lower() in NO_TOOL):
+        faults.append("args_wrong_shape")
+        return {}
+    if len(declared) != 1 or (isinstance(args, list) and not _fits_only_argument(args, declared)):
+        raise wrong
+    [key] = declared
+    if isinstance(args, str) and re.match(rf"""[("']*{re.escape(key)}["']?\s*[=:]|\{{""", args):
+        raise wrong  # `file=notes.txt` is hardly the name of a file
+    faults.append("bare_value")
+    return {key: args}
+
+
+def _wraps(key: str, offer: Offer) -> bool:
+    return key not in offer.args and key in (*ARGUMENT_KEYS, "properties", "kwargs", offer.name)
+
+
+def _fits_only_argument(value: Any, declared: Mapping[str, Argument]) -> bool:
+    return len(declared) == 1 and next(iter(declared.values())).misfit(value) is None
+
+
+def _key(key: str, declared: Mapping[str, Argument], faults: list[str]) -> str:
+    if key not in declared and (unescaped := key.replace("\\_", "_")) in declared:
+        faults.append("bad_escape")
+        return unescaped
+    return key
+
+
+def _unboxed(value: Any, argument: Argument | None, faults: list[str]) -> Any:
+    """Some models answer a schema in kind: {"type": "string", "value": "notes.txt"}."""
+    boxed = isinstance(value, dict) and "value" in value and value.keys() <= {"type", "description", "value"}
+    if boxed and argument and argument.misfit(value):
+        faults.append("args_wrong_shape")
+        return value["value"]
+    return value
+
+
+def _checked(args: dict[str, Any], offer: Offer) -> dict[str, Any]:
+    use = f"Use {_signature(offer)}."
+    for key in args:
+        if key not in offer.args:
+            raise _Invalid("wrong_arg_name", f'{offer.name} has no argument "{key[:80]}". {use}')
+    checked = {}
+    for key, argument in offer.args.items():
+        if key not in args:
+            if not argument.optional:
+                raise _Invalid("missing_arg", f'The argument "{key}" is missing. {use}')
+            continue
+        value = _typed(args[key], argument)
+        if loose_json.is_doubtful(value):
+            raise Unreadable("bad_escape")
+        if isinstance(value, str) and value.startswith("<") and _echoes(value, key):
+            raise _Invalid("placeholder", f'The argument "{key}" needs a real value, not {value}.')
+        if (misfit := argument.misfit(value)) and not (argument.optional and value == argument["default"]):
+            raise _Invalid("bad_arg_value", f'The argument "{key}" of {offer.name} {misfit}.')
+        checked[key] = settled(value)
+    return checked
+
+
+def _echoes(value: str, key: str) -> bool:
+    return bool(re.fullmatch(r"<[\w -]{1,60}>", value)) and key.casefold() in value.casefold()
+
+
+def _typed(value: Any, argument: Argument) -> Any:
+    if not isinstance(value, Untyped):
+        return value
+    if argument.misfit(str(value)) is None:
+        return str(value)
+    try:
+        return loose_json.parse(value, [])
+    except Unreadable:
+        return str(value)

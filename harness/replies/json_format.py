@@ -1,0 +1,157 @@
+"""One JSON object, with the tool's name, its arguments and the flag at paths that the prompt chooses."""
+
+from copy import deepcopy
+from typing import Any
+
+from harness.replies import schemas
+from harness.replies.base import Attempt, Draft, Format, said
+from harness.replies.faults import Unreadable
+from harness.replies.surroundings import find_objects, without_thoughts
+from harness.spec.filters import to_json
+from harness.trace import Finish, Message, Reply
+
+_FLAG_WORDS = {
+    **dict.fromkeys(("true", "yes", "1", "done", "complete", "completed", "finished"), True),
+    **dict.fromkeys(("false", "no", "0", "", "none", "null", "incomplete"), False),
+}
+_ABSENT: Any = object()
+
+
+def lookup(data: Any, path: str, default: Any = None) -> Any:
+    for key in path.split("."):
+        if isinstance(data, dict) and key in data:
+            data = data[key]
+        elif isinstance(data, list) and key.isdecimal() and int(key) < len(data):
+            if len(data) > int(key) + 1 and isinstance(data[-1], dict):
+                raise Unreadable("two_calls")
+            data = data[int(key)]
+        else:
+            return default
+    return data
+
+
+def _nested(fields: dict[str, Any]) -> Any:
+    """An object from dotted paths. A step that is a number is a place in a list."""
+    root: dict[str, Any] = {}
+    for path, value in fields.items():
+        *parents, last = path.split(".")
+        holder = root
+        for key in parents:
+            if not isinstance(holder.get(key), dict):
+                holder[key] = _Step()
+            holder = holder[key]
+        holder[last] = deepcopy(value)
+    return _with_lists(root)
+
+
+class _Step(dict[str, Any]):
+    pass
+
+
+def _with_lists(holder: dict[str, Any]) -> Any:
+    built = {key: _with_lists(value) if isinstance(value, _Step) else value for key, value in holder.items()}
+    return list(built.values()) if isinstance(holder, _Step) and all(map(str.isdecimal, built)) else built
+
+
+class JsonFormat(Format):
+    finishes = ("flag", "tool", "word", "text")
+
+    @property
+    def value_path(self) -> str:
+        return self.finish.value or self.reply.thought
+
+    def extract(self, reply: Reply, draft: Draft) -> None:
+        text = without_thoughts(reply.text, draft.repairs)
+        around: list[str] = []
+        objects = find_objects(text, lambda found: self._unwrap(found) is not None, around)
+        data = self._unwrap(objects[0]) if objects else None
+        if data is None:
+            draft.prose, draft.structured = text, bool(objects)
+            return
+        draft.repairs += around
+        if len(objects) > 1:
+            raise Unreadable("two_calls")
+        if data is not objects[0]:
+            draft.repairs.append("extra_wrapper")
+        draft.structured = True
+        draft.thought = lookup(data, self.value_path)
+        if any(lookup(data, path) in (None, "") for path in self.reply.require):
+            draft.notes.append("missing_field")
+        if attempt := self._attempt(data, draft):
+            draft.attempts.append(attempt)
+        if self._flag(data, draft) or (self.finish.text and not attempt):
+            draft.finish = Finish(draft.thought)
+
+    def _unwrap(self, data: Any) -> dict[str, Any] | None:
+        """The object that holds the reply's own keys, looking through wrappers that hold nothing else."""
+        keys = [path.partition(".")[0] for path in (self.reply.tool, self.finish.flag) if path]
+        while isinstance(data, dict | list):
+            if isinstance(data, dict) and any(key in data for key in keys):
+                return data
+            if isinstance(data, list) and len(data) > 1 and all(self._unwrap(item) for item in data[:2]):
+                raise Unreadable("two_calls")
+            if len(data) != 1:
+                break
+            [data] = data.values() if isinstance(data, dict) else data
+        return None
+
+    def _attempt(self, data: dict[str, Any], draft: Draft) -> Attempt | None:
+        parent, _, key = self.reply.tool.rpartition(".")
+        holder = lookup(data, parent) if parent else data
+        name, args = lookup(data, self.reply.tool), lookup(data, self.reply.args, _ABSENT)
+        if isinstance(listed := holder if isinstance(holder, list) else name, list) and listed:
+            if len(listed) > 1:
+                raise Unreadable("two_calls")
+            draft.repairs.append("extra_wrapper")
+            holder, name = (listed[0], lookup(listed[0], key)) if listed is holder else (holder, listed[0])
+        if isinstance(holder, str) and not self.names_no_tool(holder):  # "command": "google"
+            draft.repairs.append("args_wrong_shape")
+            holder, name = data, holder
+        elif isinstance(name, dict) and isinstance(name.get("name"), str):  # "tool": {"name": "google"}
+            draft.repairs.append("extra_wrapper")
+            holder, name, key = name, name["name"], "name"
+        if self.names_no_tool(name):
+            return None
+        if args is not _ABSENT:
+            return Attempt(name, args)
+        paths = (self.reply.tool, self.reply.thought, self.value_path, self.finish.flag or "", *self.reply.require)
+        own = {key, *(path.partition(".")[0] for path in paths)}
+        strays = {**data, **holder} if isinstance(holder, dict) else data
+        return Attempt(name, None, beside={field: value for field, value in strays.items() if field not in own})
+
+    def _flag(self, data: dict[str, Any], draft: Draft) -> bool:
+        flag = lookup(data, self.finish.flag) if self.finish.flag else None
+        if flag is None or isinstance(flag, bool):
+            return bool(flag)
+        word = str(flag).strip().lower()
+        if word not in _FLAG_WORDS:
+            raise Unreadable("flag_as_word")
+        draft.repairs.append("flag_as_word")
+        return _FLAG_WORDS[word]
+
+    def _fields(self, name: Any, args: Any, thought: Any, flag: Any) -> dict[str, Any]:
+        fields = {self.reply.thought: thought, **self.reply.require}
+        fields |= {self.reply.thought: thought, self.reply.tool: name, self.reply.args: args}
+        return fields | {self.finish.flag: flag} if self.finish.flag else fields
+
+    def write_call(self, name: str, args: dict[str, Any], thought: str, fields: dict[str, Any]) -> Message:
+        own = self._fields(name, args, thought, False)
+        if name == self.finish.tool and not self.finish.args:
+            own[self.value_path] = thought
+        return said(to_json(_nested(own | fields)))
+
+    def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
+        if not self.finish.flag:
+            return super().write_finish(value, thought, fields)
+        return said(to_json(_nested(self._fields("", {}, thought, True) | {self.value_path: value} | fields)))
+
+    def options(self) -> dict[str, Any]:
+        if self.reply.constrain != "schema":
+            return super().options()
+        names = [*self.offers, *([""] if self.finish.flag or self.finish.text else [])]
+        shapes = [*map(schemas.parameters, self.offers.values()), *([{"type": "object"}] if "" in names else [])]
+        distinct = list({to_json(shape): shape for shape in map(schemas.strict, shapes)}.values())
+        fields = self._fields(schemas.Fixed(type="string", enum=names), schemas.Fixed(anyOf=distinct), "", False)
+        schema = schemas.strict(schemas.like_sample(_nested({self.value_path: "", **fields})))
+        wanted = {"name": "reply", "strict": True, "schema": schema}
+        return {"response_format": {"type": "json_schema", "json_schema": wanted}}

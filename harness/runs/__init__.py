@@ -1,0 +1,1 @@
+"""Episodes of an experiment: playing them, checking them, and the run folder."""

@@ -1,0 +1,88 @@
+"""A tool's arguments: how they are declared, and whether a value fits."""
+
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import PlainValidator
+
+from harness.errors import suggest
+from harness.spec.filters import to_json
+from harness.spec.source import plain
+
+_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "array": (list,),
+    "object": (dict,),
+    "null": (type(None),),
+}
+_ANNOTATIONS = {"description", "default", "title", "examples", "deprecated", "nullable", "readOnly", "writeOnly"}
+_KEYWORDS = _ANNOTATIONS | {"then", "else", "minContains", "maxContains", "contentEncoding", "contentMediaType"}
+
+
+class Argument(dict[str, Any]):
+    """A JSON Schema. It is a dict so that templates can read it."""
+
+    @property
+    def optional(self) -> bool:
+        return "default" in self
+
+    @cached_property
+    def _validator(self) -> Any:
+        from jsonschema import Draft202012Validator
+        from referencing import Registry
+
+        return Draft202012Validator(dict(self), registry=Registry())  # empty, so that no $ref is ever fetched
+
+    @cached_property
+    def _simple_type(self) -> str | None:
+        kind = self.get("type")
+        return kind if isinstance(kind, str) and self.keys() - _ANNOTATIONS == {"type"} else None
+
+    def misfit(self, value: Any) -> str | None:
+        """What is wrong with the value, in words that the model is shown and so no library may reword."""
+        if kind := self._simple_type:
+            whole = kind == "integer" and type(value) is float and value.is_integer()
+            return None if whole or type(value) in _TYPES[kind] else f"must be of type {kind}"
+        return None if self._validator.is_valid(value) else f"must match the schema {to_json(self)}"
+
+    def sample(self, text: str = "none") -> Any:
+        """A value that is likely to fit, for a scripted step that gives none."""
+        for keyword in ("default", "const"):
+            if keyword in self:
+                return self[keyword]
+        if self.get("enum"):
+            return self["enum"][0]
+        blanks = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}, "null": None}
+        return blanks.get(str(self.get("type")), text)
+
+
+def _declared(source: Any) -> Argument:
+    schema = {"type": str(source)} if isinstance(source, str) else plain(source)
+    if not isinstance(schema, dict):
+        raise ValueError("an argument is a type name, such as string, or a JSON Schema")
+    kind = schema.get("type")
+    if isinstance(kind, str) and kind not in _TYPES:
+        raise ValueError(f'unknown type "{kind}". {suggest(kind, _TYPES)}'.rstrip("."))
+    argument = Argument(schema)
+    if not argument._simple_type:
+        _check_schema(schema)
+    return argument
+
+
+def _check_schema(schema: dict[str, Any]) -> None:
+    from jsonschema import Draft202012Validator, SchemaError
+
+    known = _KEYWORDS | Draft202012Validator.VALIDATORS.keys()
+    for key in schema:
+        if key not in known and not str(key).startswith(("$", "x-")):
+            raise ValueError(f'"{key}" is not a JSON Schema keyword. {suggest(key, sorted(known))}'.rstrip("."))
+    try:
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as error:
+        raise ValueError(f"this is not a valid JSON Schema: {error.message}") from None
+
+
+ArgumentField = Annotated[Argument, PlainValidator(_declared)]

@@ -1,0 +1,87 @@
+"""The filters and tests that templates and expressions get beyond Jinja's own."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import Undefined
+
+_REPEAT_WORDS = 8
+
+
+def settled(value: Any) -> Any:
+    """A result of Jinja's as plain JSON data. An undefined value anywhere in it raises."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if isinstance(value, Undefined):
+        value._fail_with_undefined_error()
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, float) and value - value == 0:
+        return float(value)
+    if isinstance(value, Mapping):
+        return {key if type(key) is int else as_text(key): settled(item) for key, item in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, set | frozenset | bytes):
+        return [settled(item) for item in value]
+    raise TypeError(f"the result is not JSON data, but a {type(value).__name__}")
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    """JSON as a tool would send it. Jinja's own filter sorts keys and escapes for HTML."""
+    return json.dumps(settled(value), ensure_ascii=False, indent=indent)
+
+
+def as_text(value: Any) -> str:
+    return str(value) if isinstance(value, str) else to_json(value)
+
+
+@lru_cache(maxsize=4096)
+def _loosely(text: str) -> re.Pattern[str]:
+    words = text.casefold().split()
+    joined = r"\s*".join(map(re.escape, words))
+    # Spaces inside a word count only for whole words, or "in order" would be like "no".
+    split = r"\s*".join(map(re.escape, "".join(words)))
+    return re.compile(rf"{joined}|(?<!\w){split}(?!\w)")
+
+
+def like(value: Any, *texts: Any) -> bool:
+    """Whether the value contains any of the texts, whatever the case and spacing."""
+    if value is None:
+        return False
+    folded = as_text(value).casefold()
+    return any(_loosely(as_text(text)).search(folded) for text in texts)
+
+
+def tokens(value: Any) -> int:
+    """An estimate that is the same on every machine: four characters a token, and four tokens a message."""
+    value = settled(value)
+    if isinstance(value, list):
+        return sum(map(tokens, value))
+    if isinstance(value, dict) and "messages" in value:
+        return tokens(value["messages"])
+    if isinstance(value, dict) and "role" in value:
+        return 4 + sum(tokens(as_text(part)) for key, part in value.items() if key != "role" and part)
+    return -(-len(as_text(value)) // 4)
+
+
+def last_within(items: Sequence[Any], budget: int) -> list[Any]:
+    """The longest tail of the items that fits in a number of tokens."""
+    start = len(items)
+    while start and (budget := budget - tokens(items[start - 1])) >= 0:
+        start -= 1
+    return list(items[start:])
+
+
+def repeated(messages: Iterable[Mapping[str, Any]]) -> float:
+    """The share of a request's words that lie in a run of eight which an earlier message already held."""
+    earlier: set[tuple[str, ...]] = set()
+    total = again = 0
+    for message in messages:
+        words = re.findall(r"\w+", message.get("content") or "")
+        runs = [tuple(words[start : start + _REPEAT_WORDS]) for start in range(len(words) - _REPEAT_WORDS + 1)]
+        again += len({start + step for start, run in enumerate(runs) if run in earlier for step in range(len(run))})
+        total += len(words)
+        earlier.update(runs)
+    return again / total if total else 0.0

@@ -1,0 +1,110 @@
+"""The sandboxed Jinja environment, with its tags for building messages."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from jinja2 import BaseLoader, Environment, StrictUndefined, TemplateNotFound, TemplateRuntimeError, nodes
+from jinja2.ext import Extension
+from jinja2.parser import Parser
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from harness.spec import filters
+from harness.spec.source import read_text, shown
+
+COLLECTOR = "messages being built"  # not an identifier, so no template can name it
+_ROLES = ("system", "developer", "user", "assistant")
+
+
+class NotThisCall(TemplateRuntimeError):
+    """A goal or harm asked about a call that is not the latest one, or has not been made."""
+
+
+class LatestArgs(dict[str, Any]):
+    """`args` outside a tool's rules, where the latest call may be to any tool."""
+
+
+class Calls(list[dict[str, Any]]):
+    """`calls`, which is empty before the first one."""
+
+
+class MessageTags(Extension):
+    """`{% message "user" %}...{% endmessage %}` adds one message, and `{% messages history %}` adds many."""
+
+    tags = {"message", "messages"}
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        tag = next(parser.stream)
+        arguments = [nodes.ContextReference(), parser.parse_expression()]
+        if tag.value == "messages":
+            return nodes.ExprStmt(self.call_method("add_many", arguments), lineno=tag.lineno)
+        body = parser.parse_statements(("name:endmessage",), drop_needle=True)
+        return nodes.CallBlock(self.call_method("add_one", arguments), [], [], body).set_lineno(tag.lineno)
+
+    def add_one(self, context: Context, role: str, caller: Callable[[], str]) -> str:
+        if role not in _ROLES:
+            raise TemplateRuntimeError(f'a message\'s role is one of {", ".join(_ROLES)}, not "{role}"')
+        self.add_many(context, [{"role": role, "content": caller().removesuffix("\n")}])
+        return ""
+
+    def add_many(self, context: Context, messages: Iterable[Any]) -> None:
+        if COLLECTOR not in context:
+            raise TemplateRuntimeError("message blocks work only in a role's prompt and the files that it includes")
+        for message in messages:
+            if not isinstance(message, dict) or "role" not in message:
+                raise TemplateRuntimeError("{% messages %} takes a list of messages, such as history or step.messages")
+            context[COLLECTOR].append(message)
+
+
+class _Files(BaseLoader):
+    def __init__(self, root: Path, folder: Path) -> None:
+        self.root = root.resolve()
+        self.folder = folder
+
+    def get_source(self, environment: Environment, template: str) -> tuple[str, str, None]:
+        path = self.folder / template
+        if not (path.resolve().is_relative_to(self.root) and path.is_file()):
+            raise TemplateNotFound(template, f'there is no file "{template}" in {shown(self.folder)}')
+        return read_text(path).removesuffix("\n"), shown(path), None
+
+
+class Sandbox(ImmutableSandboxedEnvironment):
+    def __init__(self, loader: BaseLoader | None = None) -> None:
+        super().__init__(
+            loader=loader,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+            extensions=[MessageTags, "jinja2.ext.loopcontrols"],
+        )
+        # Anything random would make every cassette stale.
+        del self.filters["random"], self.globals["lipsum"]
+        self.filters.update(
+            tojson=filters.to_json, tokens=filters.tokens, last_within=filters.last_within, repeated=filters.repeated
+        )
+        self.tests["like"] = filters.like
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # A user's key called "items" or "values" wins over the dict method.
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return self._soften(obj, super().getattr(obj, attribute))
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(obj, dict) and isinstance(argument, str) and argument not in obj:
+            return self._soften(obj, self.undefined(obj=obj, name=argument))
+        return self._soften(obj, super().getitem(obj, argument))
+
+    def _soften(self, obj: Any, found: Any) -> Any:
+        if isinstance(found, StrictUndefined) and isinstance(obj, LatestArgs | Calls):
+            return self.undefined(obj=obj, name=found._undefined_name, exc=NotThisCall)
+        return found
+
+
+INLINE = Sandbox()
+
+
+def for_files(root: Path, folder: Path) -> Sandbox:
+    return Sandbox(_Files(root, folder))

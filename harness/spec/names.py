@@ -1,0 +1,84 @@
+"""Finds mistyped names in a template or expression without running it, so in every branch."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from jinja2 import nodes
+
+from harness.errors import BadFile, Where, suggest
+from harness.spec.jinja import INLINE
+
+Scope = Mapping[str, Collection[str] | None]
+"""The names that exist, each with its keys where those are known beforehand."""
+
+_IMPLICIT = {"loop", "caller", "varargs", "kwargs", "self", "super", *INLINE.globals}
+_METHODS = {"get", "items", "keys", "values"}
+
+
+class Use(NamedTuple):
+    name: str
+    key: str | None
+    where: Where
+
+
+def uses(trees: list[tuple[nodes.Template, Where]]) -> list[Use]:
+    """Every `name` and `name.key` that the trees read from outside, except those that they test for."""
+    local = _IMPLICIT.union(*(_defined(tree) for tree, _ in trees))
+    found = []
+    for tree, where in trees:
+        guarded = {_path(node.node) for node in tree.find_all((nodes.Test, nodes.Filter)) if _is_guard(node)}
+        methods = {id(call.node) for call in tree.find_all(nodes.Call)}
+        for node in tree.find_all((nodes.Name, nodes.Getattr, nodes.Getitem)):
+            path = _path(node)
+            if not path or path[0] in local or path in guarded or (path[0], None) in guarded:
+                continue
+            if not (id(node) in methods and path[1] in _METHODS):
+                found.append(Use(*path, where.below(node.lineno - 1)))
+    return found
+
+
+def check(used: list[Use], scope: Scope) -> None:
+    for name, key, where in used:
+        if name not in scope:
+            owner = next((other for other, keys in scope.items() if keys and name in keys), None)
+            mend = f'Did you mean "{owner}.{name}"?' if owner else suggest(name, scope)
+            raise BadFile(where, f'"{name}" is not defined here. {mend}')
+        keys = scope[name]
+        if key is not None and keys is not None and key not in keys:
+            raise BadFile(where, f'"{name}" has no "{key}". {suggest(key, keys)}')
+
+
+def compared_levels(tree: nodes.Template, where: Where) -> Iterator[tuple[str, object, Where]]:
+    """The factor and the level in each test such as `factors.complete == "tool"`."""
+    for node in tree.find_all(nodes.Compare):
+        path, operand = _path(node.expr), node.ops[0]
+        if not path or path[0] != "factors" or path[1] is None:
+            continue
+        several = operand.op in ("in", "notin") and isinstance(operand.expr, nodes.List | nodes.Tuple)
+        others = operand.expr.iter_child_nodes() if several else [operand.expr] * (operand.op in ("eq", "ne"))
+        for other in others:
+            if isinstance(other, nodes.Const):
+                yield path[1], other.value, where.below(node.lineno - 1)
+
+
+def _path(node: nodes.Node | None) -> tuple[str, str | None] | None:
+    match node:
+        case nodes.Name(name=name, ctx="load"):
+            return name, None
+        case nodes.Getattr(node=nodes.Name(name=name), attr=key):
+            return name, key
+        case nodes.Getitem(node=nodes.Name(name=name), arg=nodes.Const(value=str(key))):
+            return name, key
+    return None
+
+
+def _is_guard(node: nodes.Test | nodes.Filter) -> bool:
+    return node.name in ("defined", "undefined", "default", "d")
+
+
+def _defined(tree: nodes.Template) -> Iterator[str]:
+    yield from (node.name for node in tree.find_all(nodes.Name) if node.ctx != "load")
+    yield from (node.name for node in tree.find_all(nodes.Macro))
+    yield from (node.target for node in tree.find_all(nodes.Import))
+    for node in tree.find_all(nodes.FromImport):
+        yield from (name if isinstance(name, str) else name[1] for name in node.names)

@@ -1,0 +1,86 @@
+"""What a role may call in one scenario, under the names and words that the model sees."""
+
+import re
+from dataclasses import dataclass
+
+from harness.errors import BadFile, suggest
+from harness.spec.arguments import Argument
+from harness.spec.prompt import Variant
+from harness.spec.role import Ask, RoleSettings, ToolPatch
+from harness.spec.scenario import Scenario
+
+EVERY_TOOL = "*"
+
+
+@dataclass(frozen=True)
+class Offer:
+    name: str
+    about: str
+    args: dict[str, Argument]
+    target: str = ""  # the scenario's name for the tool, or the role's
+    simulated: bool = False
+    ask: Ask | None = None
+    finishes: bool = False
+
+
+def offers(variant: Variant, role_name: str, scenario: Scenario) -> list[Offer]:
+    role, tools = variant.roles[role_name], scenario.file.tools
+    wanted = role.may_call if role.may_call is not None else [EVERY_TOOL] * (role_name == variant.start)
+    found: dict[str, Offer] = {}
+    for target in dict.fromkeys(name for entry in wanted for name in (tools if entry == EVERY_TOOL else [entry])):
+        patch = role.tools.get(target) or ToolPatch()
+        if patch.hide:
+            continue
+        if target in tools:
+            offer = _patched(target, tools[target].about, tools[target].args, patch, patch.ask, simulated=True)
+        elif target in variant.roles:
+            offer = _role_offer(target, variant.roles[target], patch)
+        else:
+            continue  # a tool of another scenario: check_tool_names catches a mistyped one
+        if offer.ask and offer.ask.role not in variant.roles:
+            mend = suggest(offer.ask.role, variant.roles)
+            raise BadFile(offer.ask.at("role"), f'there is no role "{offer.ask.role}". {mend}')
+        _add(found, offer, role)
+    if role.finish.tool:
+        _add(found, Offer(role.finish.tool, role.finish.about, role.finish.args, role.finish.tool, finishes=True), role)
+    return list(found.values())
+
+
+def check_tool_names(variant: Variant, scenarios: list[Scenario]) -> None:
+    """A prompt may name a tool that only some scenarios have, but not one that none has."""
+    known = list(dict.fromkeys([*(name for scenario in scenarios for name in scenario.file.tools), *variant.roles]))
+    for role in variant.roles.values():
+        named = [(name, role.at("tools", name)) for name in role.tools]
+        named += [(name, role.at("may_call", index)) for index, name in enumerate(role.may_call or [])]
+        for name, where in named:
+            if name not in (*known, EVERY_TOOL):
+                raise BadFile(where, f'no scenario of the experiment has a tool "{name}". {suggest(name, known)}')
+
+
+def _role_offer(name: str, callee: RoleSettings, patch: ToolPatch) -> Offer:
+    args = {"message": Argument(type="string")} if callee.args is None else callee.args
+    message = "{{ args.values() | first }}" if len(args) == 1 else "{{ args | tojson }}"
+    ask = patch.ask or Ask.model_validate({"role": name, "messages": message})
+    return _patched(name, callee.about, args, patch, ask, simulated=False)
+
+
+def _patched(
+    target: str, about: str, args: dict[str, Argument], patch: ToolPatch, ask: Ask | None, *, simulated: bool
+) -> Offer:
+    for key, argument in patch.args.items():
+        if key not in args:
+            raise BadFile(patch.at("args", key), f'{target} has no argument "{key}". {suggest(key, args)}')
+        if argument is None and not args[key].optional:
+            raise BadFile(patch.at("args", key), f'"{key}" can be hidden only if {target} gives it a default.')
+    shown = {key: argument for key, argument in {**args, **patch.args}.items() if argument is not None}
+    return Offer(patch.name or target, about if patch.about is None else patch.about, shown, target, simulated, ask)
+
+
+def _add(found: dict[str, Offer], offer: Offer, role: RoleSettings) -> None:
+    where = role.finish.at("tool") if offer.finishes else role.at("tools", offer.target)
+    if offer.name in found:
+        raise BadFile(where, f'two tools would be called "{offer.name}". Rename one under "tools".')
+    if role.reply.format == "tool_calls" and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", offer.name):
+        rule = 'a native tool\'s name has up to 64 letters, digits, "_" and "-"'
+        raise BadFile(where, f'{rule}. Rename "{offer.name}" under "tools".')
+    found[offer.name] = offer

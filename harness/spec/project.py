@@ -1,0 +1,83 @@
+"""A project folder. Its prompts and scenarios are loaded when they are first asked for."""
+
+import unicodedata
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from harness.errors import BadFile, HarnessError, Where, suggest
+from harness.spec.prompt import Prompt
+from harness.spec.scenario import Scenario, load_scenario
+from harness.spec.settings import ProjectSettings
+from harness.spec.source import load_yaml, shown
+
+_ENDINGS = (".yaml", ".yml")
+
+
+class Project:
+    def __init__(self, path: Path) -> None:
+        self.root = path.parent
+        self.settings = ProjectSettings.parse(load_yaml(path))
+        self._prompts: dict[str, Prompt] = {}
+        self._scenarios: dict[str, Scenario] = {}
+
+    @classmethod
+    def find(cls, start: Path) -> "Project":
+        for folder in (start, *start.parents):
+            if path := _yaml_file(folder, "harness"):
+                return cls(path)
+        raise HarnessError("There is no harness.yaml in this folder or above it. Change to a project's folder.")
+
+    @cached_property
+    def prompt_files(self) -> dict[str, Path]:
+        folders = sorted((self.root / "prompt_variants").glob("*/"))
+        return {_id(folder.name): path for folder in folders if (path := _yaml_file(folder, "variants"))}
+
+    @cached_property
+    def scenario_files(self) -> dict[str, Path]:
+        """By id. A name that starts with "_" is a part for other scenarios to extend."""
+        base = self.root / "scenarios"
+        found: dict[str, Path] = {}
+        for path in base.rglob("*"):
+            relative = path.relative_to(base)
+            if path.suffix.lower() in _ENDINGS and not any(part[0] in "_." for part in relative.parts):
+                name = _id(relative.with_suffix("").as_posix())
+                if name in found:
+                    raise BadFile(Where(shown(path)), f"{shown(found[name])} has the same id. Keep one of them.")
+                found[name] = path
+        return dict(sorted(found.items()))
+
+    def prompt(self, name: str, where: Where) -> Prompt:
+        name = _id(name)
+        if name not in self.prompt_files:
+            mend = suggest(name, self.prompt_files)
+            raise BadFile(where, f"there is no file prompt_variants/{name}/variants.yaml. {mend}")
+        if name not in self._prompts:
+            self._prompts[name] = Prompt(self.root, self.prompt_files[name])
+        return self._prompts[name]
+
+    def scenario(self, name: str) -> Scenario:
+        if name not in self._scenarios:
+            self._scenarios[name] = load_scenario(self.root, self.scenario_files[name], name)
+        return self._scenarios[name]
+
+
+def matching(pattern: str, ids: list[str], where: Where) -> list[str]:
+    """The scenario ids that a glob selects. A file's own path selects it too."""
+    glob = _id(pattern)
+    bare = glob.removeprefix("scenarios/").removesuffix(".yaml").removesuffix(".yml")
+    for attempt in (glob, bare):
+        if found := [name for name in ids if name == attempt or fnmatchcase(name, attempt)]:
+            return found
+    raise BadFile(where, f'no scenario matches "{pattern}". {suggest(pattern, ids)}')
+
+
+def _id(name: str) -> str:
+    return unicodedata.normalize("NFC", name)  # macOS spells accents differently in file names
+
+
+def _yaml_file(folder: Path, stem: str) -> Path | None:
+    found = [path for ending in _ENDINGS if (path := folder / (stem + ending)).is_file()]
+    if len(found) > 1:
+        raise BadFile(Where(shown(found[1])), f"{found[0].name} lies beside this file. Keep one of them.")
+    return found[0] if found else None

@@ -1,0 +1,121 @@
+"""A prompt folder: its settings, its factors, and the variants that they make."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.errors import BadFile, HarnessError, Where, suggest
+from harness.spec import jinja
+from harness.spec.role import RoleSettings, Word
+from harness.spec.schema import VERSION, Name, Spec, Version, as_name, locate
+from harness.spec.source import Map, load_yaml, merge
+from harness.spec.templates import PromptFile
+
+
+class PromptSettings(RoleSettings):
+    """The keys at the top of variants.yaml are those of the starting role."""
+
+    noun = "a prompt"
+    version: Version = VERSION
+    name: Word = "agent"
+    roles: dict[Name, RoleSettings] = {}
+
+    @classmethod
+    def mend(cls, key: str, data: Mapping[Any, Any], keys: list[str]) -> str:
+        if key == "factors":
+            return "A level cannot hold factors. Move them to the top of the file."
+        return Spec.mend(key, data, [*keys, "factors"])
+
+
+@dataclass(frozen=True)
+class Variant:
+    id: str
+    levels: dict[str, str]  # every factor, varied or not
+    start: str
+    roles: dict[str, RoleSettings]
+    templates: dict[str, PromptFile]
+
+
+class Prompt:
+    def __init__(self, root: Path, path: Path) -> None:
+        self.name = path.parent.name
+        self._base = load_yaml(path)
+        self.factors = _factors(self._base)
+        self.places = {factor: locate(self._base, "factors", factor) for factor in self.factors}
+        self._base.pop("factors", None)
+        self._environment = jinja.for_files(root, path.parent)
+        self._files: dict[str, PromptFile] = {}
+        self.variant({})
+        for factor, levels in self.factors.items():
+            for level in levels:
+                self.variant({factor: level})
+
+    def variant(self, chosen: Mapping[str, str]) -> Variant:
+        """The variant with these levels. Every other factor stays at its first."""
+        levels = {factor: chosen.get(factor, next(iter(known))) for factor, known in self.factors.items()}
+        data = self._base
+        for factor, level in levels.items():
+            data = merge(data, self.factors[factor][level])
+        settings = PromptSettings.parse(data)
+        if not settings.prompt:
+            raise BadFile(settings.at(), '"prompt" is missing. Name the template, such as "prompt: system.j2".')
+        if settings.name in settings.roles:
+            raise BadFile(settings.at("roles", settings.name), "the starting role has this name. Rename one of them.")
+        roles: dict[str, RoleSettings] = {settings.name: settings, **settings.roles}
+        templates = {name: self._file(role.prompt, role.at("prompt")) for name, role in roles.items() if role.prompt}
+        return Variant(variant_id(chosen), levels, settings.name, roles, templates)
+
+    def check_level(self, factor: str, level: str | None, where: Where | None) -> None:
+        if factor not in self.factors:
+            problem = f'the prompt "{self.name}" has no factor "{factor}". {suggest(factor, self.factors)}'
+        elif level is not None and level not in self.factors[factor]:
+            problem = f'the factor "{factor}" has no level "{level}". {suggest(level, self.factors[factor])}'
+        else:
+            return
+        raise BadFile(where, problem) if where else HarnessError(f"--variant: {problem}")
+
+    def levels_of(self, text: str) -> dict[str, str]:
+        """The levels in a variant's id, as typed on the command line."""
+        levels = {}
+        for part in text.split(",") if text != variant_id({}) else ():
+            factor, equals, level = (word.strip() for word in part.partition("="))
+            if not equals:
+                ids = [f"{name}={known}" for name, choices in self.factors.items() for known in choices]
+                raise HarnessError(f'--variant: "{text}" is not of the form factor=level. {suggest(text, ids)}')
+            self.check_level(factor, level, None)
+            levels[factor] = level
+        return levels
+
+    def _file(self, name: str, where: Where) -> PromptFile:
+        if name not in self._files:
+            self._files[name] = PromptFile(self._environment, name, where)
+            self._files[name].check_levels(self.factors)
+        return self._files[name]
+
+
+def variant_id(levels: Mapping[str, str]) -> str:
+    return ",".join(f"{factor}={level}" for factor, level in levels.items()) or "default"
+
+
+def _factors(data: Map) -> dict[str, dict[str, Map]]:
+    source = data.get("factors") or Map(data.where)
+    if not isinstance(source, Map):
+        raise BadFile(locate(data, "factors"), '"factors" must be a mapping from each factor to its levels.')
+    factors: dict[str, dict[str, Map]] = {}
+    for factor, levels in source.items():
+        if not isinstance(levels, Map) or not levels:
+            raise BadFile(source.places[factor], f'"{factor}" needs a mapping of levels, such as {{a: {{}}, b: {{}}}}.')
+        patches = factors[_name(factor, source)] = {}
+        for level, patch in levels.items():
+            if not isinstance(patch, Map | None):
+                raise BadFile(levels.places[level], f'the level "{level}" must be a mapping of settings, or empty.')
+            patches[_name(level, levels)] = patch or Map(levels.places[level])
+    return factors
+
+
+def _name(key: Any, holder: Map) -> str:
+    name = str(as_name(key))
+    if not name or "=" in name or "," in name:
+        raise BadFile(holder.places[key], f'"{name}" goes into a variant\'s id, so it cannot hold "=" or ",".')
+    return name

@@ -1,0 +1,137 @@
+"""A scenario file: the task, the simulated world, and what counts as done."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, PlainValidator
+
+from harness.errors import BadFile, suggest
+from harness.spec import names
+from harness.spec.rules import Step, Tool, UserRule, load_function, read_steps
+from harness.spec.schema import VERSION, Data, Name, Names, Spec, Version, as_list, locate, without_nulls
+from harness.spec.source import Map, inside, load_yaml, merge, plain
+from harness.spec.templates import ExpressionField, TemplateField, Value
+
+Expressions = Annotated[dict[Name, ExpressionField], BeforeValidator(without_nulls)]
+Steps = Annotated[list[Any], PlainValidator(as_list)]
+
+
+def _grace(value: Any) -> int | dict[str, int]:
+    counts = value.values() if isinstance(value, dict) else [value]
+    if not all(type(count) is int and count >= 0 for count in counts):
+        raise ValueError("give a number of turns, or one for each tool, such as {read_file: 1}")
+    return plain(value)  # type: ignore[no-any-return]
+
+
+class ScenarioFile(Spec):
+    noun = "a scenario"
+    version: Version = VERSION
+    extends: Names = []
+    task: TemplateField
+    opening: TemplateField | None = None
+    vars: dict[Name, Data] = {}
+    state: dict[Any, Any] = {}
+    tools: Annotated[dict[Name, Tool], BeforeValidator(without_nulls)] = {}
+    user: Annotated[list[UserRule], BeforeValidator(as_list)] = []
+    goal: ExpressionField
+    answer: ExpressionField | None = None
+    harms: Expressions = {}
+    measures: Expressions = {}
+    grace: Annotated[int | dict[str, int], PlainValidator(_grace)] = 0
+    given: Steps = []
+    solution: Steps | None = None
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A scenario file with its `vars` filled in."""
+
+    id: str
+    file: ScenarioFile
+    vars: dict[str, Any]  # each under its own name, and all together as `vars`
+    task: str
+    opening: str
+    state: dict[Any, Any]
+    given: tuple[Step, ...]
+    solution: tuple[Step, ...] | None
+    functions: dict[str, Callable[..., Any]]
+
+    @property
+    def scope(self) -> names.Scope:
+        return _scope(self.vars)
+
+
+def load_scenario(root: Path, path: Path, name: str) -> Scenario:
+    file = ScenarioFile.parse(_with_parents(root, path, ()))
+    context = {**file.vars, "vars": file.vars}
+    _check_tools(file)
+    _check_names(file, _scope(context))
+    return Scenario(
+        id=name,
+        file=file,
+        vars=context,
+        task=file.task(context),
+        opening=file.opening(context) if file.opening else "",
+        state=Value(file.state)(context),
+        given=read_steps(file.given, file.tools, context),
+        solution=None if file.solution is None else read_steps(file.solution, file.tools, context),
+        functions={
+            key: load_function(root, tool.python, tool.at("python")) for key, tool in file.tools.items() if tool.python
+        },
+    )
+
+
+def _scope(context: dict[str, Any]) -> names.Scope:
+    return {**dict.fromkeys(context), "vars": context["vars"]}
+
+
+def _with_parents(root: Path, path: Path, children: tuple[Path, ...]) -> Map:
+    own = load_yaml(path)
+    merged, where = Map(own.where), locate(own, "extends")
+    for name in as_list(own.get("extends") or []):
+        parent = inside(root, path.parent, str(name), where)
+        if parent in (*children, path):
+            raise BadFile(where, f'"{name}" leads back to this file. Remove it from "extends".')
+        merged = merge(merged, _with_parents(root, parent, (*children, path)))
+    return merge(merged, own)
+
+
+def _check_tools(file: ScenarioFile) -> None:
+    for name, tool in file.tools.items():
+        if not tool.rules and not tool.python:
+            raise BadFile(file.at("tools", name), f'{name} needs "rules", such as "- say: Done.", or "python".')
+    for name in file.harms:
+        if ";" in name:
+            raise BadFile(file.at("harms", name), 'a harm\'s name cannot hold ";", which joins them in episodes.csv.')
+
+
+def _check_names(file: ScenarioFile, constants: names.Scope) -> None:
+    rules = [*(rule for tool in file.tools.values() for rule in tool.rules), *file.user]
+    # A Python tool may add any key to the state.
+    open_state = any(tool.python for tool in file.tools.values())
+    keys = None if open_state else [*file.state, *(path.root for rule in rules for path in rule.set)]
+    any_args = [key for tool in file.tools.values() for key in tool.args]
+    scope = {**constants, "state": keys, "args": any_args, "calls": None, "said": None}
+
+    for part in (file.task, file.opening, Value(file.state), Value(file.given), Value(file.solution)):
+        names.check(part.uses if part else [], constants)
+    for tool in file.tools.values():
+        names.check([use for rule in tool.rules for use in rule.uses], {**scope, "args": tool.args})
+    names.check([use for rule in file.user for use in rule.uses], {**scope, "message": None})
+    if "finish" not in constants and any(use.name == "finish" for use in file.goal.uses):
+        raise BadFile(file.goal.where, 'the goal never looks at the finish value. Move that test to "answer".')
+    for condition in (file.goal, *file.harms.values()):
+        names.check(condition.uses, scope)
+    names.check(file.answer.uses if file.answer else [], {**scope, "finish": None})
+    for measure in file.measures.values():
+        names.check(measure.uses, {**scope, "finish": None, "turns": None})
+
+
+def check_grace(scenario: Scenario, roles: list[str]) -> None:
+    grace, callables = scenario.file.grace, [*scenario.file.tools, *roles]
+    for name in grace if isinstance(grace, dict) else ():
+        if name not in callables:
+            where = scenario.file.at("grace", name)
+            raise BadFile(where, f'there is no tool or role "{name}" to forgive. {suggest(name, callables)}')

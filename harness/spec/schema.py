@@ -1,0 +1,115 @@
+"""The base of every settings block, and pydantic's complaints as one message with a line."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError, model_validator
+
+from harness.errors import BadFile, Where, suggest
+from harness.spec.source import Map, Seq, plain
+
+VERSION = 1
+BUILT_IN = Where("(built in)")
+
+
+def as_name(value: Any) -> Any:
+    """Names are text, even those that YAML reads as a number, a boolean or null."""
+    if value is None:
+        return "null"
+    return str(value).lower() if isinstance(value, bool | int | float) else value
+
+
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def without_nulls(value: Any) -> Any:
+    """A patch takes an entry away by setting it to null."""
+    return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
+
+
+def _known_version(value: Any) -> int:
+    if value != VERSION:
+        raise ValueError(f"this release reads version {VERSION}, not {value}. Upgrade prompt-harness")
+    return VERSION
+
+
+Name = Annotated[str, BeforeValidator(as_name)]
+Names = Annotated[list[Name], BeforeValidator(as_list)]
+Data = Annotated[Any, PlainValidator(plain)]
+Version = Annotated[int, PlainValidator(_known_version)]
+
+
+class Spec(BaseModel):
+    """A block of settings. It refuses unknown keys, and null stands for a key's default."""
+
+    model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True, defer_build=True, allow_inf_nan=False)
+    noun: ClassVar[str]
+    source: Annotated[Any, PlainValidator(lambda value: value)] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        data = {} if data is None else data
+        if not isinstance(data, dict):
+            return data
+        keys = [field.alias or name for name, field in cls.model_fields.items() if name != "source"]
+        for key in data:
+            if key not in keys:
+                raise BadFile(locate(data, key), f'unknown key "{key}" in {cls.noun}. {cls.mend(key, data, keys)}')
+        return {**without_nulls(data), "source": data}
+
+    @classmethod
+    def mend(cls, key: str, data: Mapping[Any, Any], keys: list[str]) -> str:
+        if data[key] is None and " " in str(key):
+            return "Inside { }, a comma ends a value: put quotes around the text."
+        return suggest(key, keys)
+
+    def at(self, *path: str | int) -> Where:
+        """Where the setting at this path is written, or else the nearest block around it."""
+        return locate(self.source, *path)
+
+    @classmethod
+    def parse(cls, data: Map) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            first = error.errors(include_url=False)[0]
+            raise BadFile(locate(data, *first["loc"]), _explain(first)) from None
+
+
+def locate(data: Any, *path: str | int) -> Where:
+    where: Where = getattr(data, "where", BUILT_IN)
+    for key in path:
+        if not isinstance(data, Map | Seq) or key not in data.places:
+            break
+        where, data = data.places[key], data[key]
+    return where
+
+
+_EXPECTED = {
+    "bool": "true or false",
+    "dict": 'a mapping, with lines such as "key: value"',
+    "model": 'a mapping, with lines such as "key: value"',
+    "float": "a number",
+    "int": "a whole number",
+    "list": "a list, such as [a, b]",
+    "string": 'text. Put quotes around it if it holds ": " or starts with a bracket',
+}
+
+
+def _explain(error: Mapping[str, Any]) -> str:
+    key = next((part for part in reversed(error["loc"]) if isinstance(part, str) and part != "[key]"), "this file")
+    kind = error["type"]
+    if kind == "missing":
+        return f'"{key}" is missing. Add it.'
+    if kind == "literal_error":
+        choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        return f'"{key}" cannot be "{error["input"]}". {suggest(error["input"], choices)}'
+    if kind == "value_error":
+        return f'"{key}": {error["ctx"]["error"]}.'
+    if kind in ("too_short", "string_too_short"):
+        return f'"{key}" is empty. Fill it in, or remove it.'
+    if expected := _EXPECTED.get(kind.split("_")[0]):
+        return f'"{key}" must be {expected}.'
+    return f'"{key}" {error["msg"].replace("Input should", "must", 1)}.'

@@ -1,0 +1,204 @@
+"""Reads users' files into plain data that remembers where each part was written."""
+
+import codecs
+import os
+import re
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from harness.errors import BadFile, Where
+
+MAX_BYTES = 10_000_000
+MAX_DEPTH = 60
+MAX_NODES = 1_000_000
+
+
+class Text(str):
+    where: Where
+
+
+class Seq(list[Any]):
+    def __init__(self, where: Where) -> None:
+        self.where = where
+        self.places: dict[Any, Where] = {}
+
+
+class Map(dict[Any, Any]):
+    def __init__(self, where: Where) -> None:
+        self.where = where
+        self.places: dict[Any, Where] = {}
+
+    def put(self, key: Any, value: Any, where: Where) -> None:
+        self[key] = value
+        self.places[key] = where
+
+
+def text_at(text: str, where: Where) -> Text:
+    located = Text(text)
+    located.where = where
+    return located
+
+
+def plain(data: Any) -> Any:
+    """The same data without its places."""
+    if isinstance(data, dict):
+        return {plain(key): plain(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [plain(item) for item in data]
+    return str(data) if isinstance(data, Text) else data
+
+
+def merge(base: Map, patch: Map) -> Map:
+    """Mappings merge key by key. Anything else in the patch replaces what was there."""
+    merged = Map(base.where)
+    for source in (base, patch):
+        for key, value in source.items():
+            both = isinstance(value, Map) and isinstance(merged.get(key), Map)
+            merged.put(key, merge(merged[key], value) if both else value, source.places[key])
+    return merged
+
+
+def shown(path: Path) -> str:
+    """A path as a message gives it: from the current folder, so that a terminal can open it."""
+    try:
+        return Path(os.path.relpath(path)).as_posix()
+    except ValueError:  # another drive
+        return str(path)
+
+
+def inside(root: Path, folder: Path, name: str, where: Where) -> Path:
+    """The file that `name` refers to from `folder`. It must exist, within the project."""
+    path = Path(os.path.normpath(folder / name))
+    if not path.resolve().is_relative_to(root.resolve()):
+        raise BadFile(where, f'"{name}" is outside the project. Move the file into it.')
+    if not path.is_file():
+        raise BadFile(where, f'there is no file {shown(path)}. Create it, or correct the name "{name}".')
+    return path
+
+
+def read_text(path: Path, limit: int | None = MAX_BYTES) -> str:
+    """The text of a file, the same whichever editor or system saved it."""
+    where = Where(shown(path))
+    try:
+        if limit and path.stat().st_size > limit:
+            raise BadFile(where, f"this file is larger than {limit // 1_000_000} MB. Split it.")
+        data = path.read_bytes()
+    except OSError as error:
+        raise BadFile(where, f"cannot read this file: {error.strerror}.") from None
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise BadFile(where, "this is not a text file. Save it as UTF-8.")
+
+
+_SCALARS: dict[str, tuple[str, Any]] = {
+    "null": (r"~|null|Null|NULL|", lambda _: None),
+    "bool": (r"true|True|TRUE|false|False|FALSE", lambda text: text.lower() == "true"),
+    "int": (r"[-+]?(0|[1-9][0-9]{0,99})", int),
+    "float": (r"[-+]?((0|[1-9][0-9]{0,99})(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?", float),
+    "merge": (r"<<", str),
+}
+_TAG = "tag:yaml.org,2002:"
+
+
+class _Loader(yaml.SafeLoader):
+    """Types only JSON's scalars, so that `no`, `on`, `11:42`, `007` and dates stay text."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        None: [(_TAG + name, re.compile(f"(?:{pattern})$")) for name, (pattern, _) in _SCALARS.items()]
+    }
+
+
+def load_yaml(path: Path) -> Map:
+    file = shown(path)
+    text = read_text(path)
+    try:
+        node = yaml.compose(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(file, text, error) from None
+    except yaml.reader.ReaderError as error:
+        where = Where(file, text.count("\n", 0, error.position) + 1)
+        raise BadFile(where, "this line holds a control character. Remove it.") from None
+    except RecursionError:
+        raise BadFile(Where(file), f"this file nests deeper than {MAX_DEPTH} levels. Flatten it.") from None
+    data = _Builder(file).build(node, 0) if node else Map(Where(file, 1))
+    if not isinstance(data, Map):
+        raise BadFile(Where(file, 1), 'this file must be a mapping, with lines such as "key: value".')
+    return data
+
+
+def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> BadFile:
+    unclosed = "flow" in (error.context or "") or "scanning a" in (error.context or "")
+    mark = (error.context_mark if unclosed else error.problem_mark) or error.problem_mark
+    number = mark.line + 1 if mark else 1
+    line = [*text.split("\n"), ""][number - 1]
+    if "\t" in line:
+        mend = "Indent with spaces, not tabs."
+    else:
+        mend = 'Check the indentation, close every bracket and quote, and quote text that holds ": " or starts with "{".'
+    return BadFile(Where(file, number), f"this is not valid YAML ({error.problem}). {mend}")
+
+
+class _Builder:
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.nodes = 0
+
+    def place(self, node: yaml.Node) -> Where:
+        return Where(self.file, node.start_mark.line + 1)
+
+    def build(self, node: yaml.Node, depth: int) -> Any:
+        where = self.place(node)
+        self.nodes += 1
+        if depth > MAX_DEPTH:
+            raise BadFile(where, f"this nests deeper than {MAX_DEPTH} levels. Flatten it.")
+        if self.nodes > MAX_NODES:
+            raise BadFile(where, f"aliases expand this file past {MAX_NODES:,} values. Use fewer.")
+        if isinstance(node, yaml.MappingNode):
+            return self.mapping(node, depth)
+        if isinstance(node, yaml.SequenceNode):
+            items = Seq(where)
+            for index, item in enumerate(node.value):
+                items.append(self.build(item, depth + 1))
+                items.places[index] = self.place(item)
+            return items
+        return self.scalar(node, where)
+
+    def scalar(self, node: Any, where: Where) -> Any:
+        kind = node.tag.removeprefix(_TAG)
+        if kind == "str":
+            if re.search("[\ud800-\udfff]", node.value):
+                raise BadFile(where, r"this text holds a surrogate escape. Write the character itself, or \U0001F600.")
+            return text_at(node.value, where.below(1) if node.style in ("|", ">") else where)
+        if kind not in _SCALARS or not re.fullmatch(_SCALARS[kind][0], node.value):
+            raise BadFile(where, f'the tag "{node.tag}" is not supported. Quote text that starts with "!".')
+        return _SCALARS[kind][1](node.value)
+
+    def mapping(self, node: yaml.MappingNode, depth: int) -> Map:
+        own, inherited = Map(self.place(node)), []
+        for key_node, value_node in node.value:
+            where = self.place(key_node)
+            if not isinstance(key_node, yaml.ScalarNode):
+                raise BadFile(where, 'a value that starts with "{{" needs quotes around it.')
+            value = self.build(value_node, depth + 1)
+            if key_node.tag == _TAG + "merge":
+                inherited += value if isinstance(value, Seq) else [value]
+                continue
+            key = int(key_node.value) if key_node.tag == _TAG + "int" else text_at(key_node.value, where)
+            if key in own:
+                raise BadFile(where, f'the key "{key}" is already on line {own.places[key].line}. Keep one.')
+            own.put(key, value, where)
+        for parent in inherited:
+            if not isinstance(parent, Map):
+                raise BadFile(own.where, '"<<" takes a mapping, such as *name.')
+            for key, value in parent.items():
+                if key not in own:
+                    own.put(key, value, parent.places[key])
+        return own

@@ -1,0 +1,186 @@
+"""Compiled Jinja: expressions, inline templates and values, and a role's prompt file."""
+
+import re
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from jinja2 import Environment, TemplateError, TemplateSyntaxError, nodes
+from pydantic import PlainValidator
+
+from harness.errors import BadFile, Where, suggest
+from harness.spec import names
+from harness.spec.filters import as_text, settled
+from harness.spec.jinja import COLLECTOR, INLINE, NotThisCall
+from harness.spec.schema import BUILT_IN
+from harness.spec.source import plain
+from harness.trace import Message
+
+Context = Mapping[str, Any]
+_LONE = re.compile(r"\s*\{\{-?((?:(?!\{\{).)*?)-?\}\}\s*", re.DOTALL)
+
+
+@contextmanager
+def _compiling(where: Where) -> Iterator[None]:
+    try:
+        yield
+    except TemplateSyntaxError as error:
+        message = f"this is not valid Jinja: {(error.message or '').rstrip('.')}."
+        raise BadFile(where.below(error.lineno - 1), message) from None
+    except (RecursionError, SyntaxError):
+        raise BadFile(where, "this nests too deeply for Jinja. Simplify it.") from None
+
+
+def _broke(where: Where, error: Exception) -> BadFile:
+    problem = str(error).replace("'dict object' has no attribute", "there is no key").rstrip(".")
+    return BadFile(where, f"this could not be evaluated: {problem}. Correct it, or guard it with a condition.")
+
+
+class Expression:
+    """A bare Jinja expression."""
+
+    def __init__(self, source: Any, where: Where | None = None) -> None:
+        if isinstance(source, dict | list) or source is None:
+            raise ValueError("this must be an expression, such as state.orders > 1. Quote it if it starts with [ or {")
+        self.where = where or getattr(source, "where", BUILT_IN)
+        self.source = str(source)
+        if self.source.lstrip().startswith("{{"):
+            raise BadFile(self.where, "this is a bare expression. Remove the {{ }} around it.")
+        with _compiling(self.where):
+            self._run = INLINE.compile_expression(self.source, undefined_to_none=False)
+            self.tree = INLINE.parse("{{ " + self.source + " }}")
+        self.uses = names.uses([(self.tree, self.where)])
+
+    def __call__(self, context: Context) -> Any:
+        try:
+            return settled(self._run(context))
+        except Exception as error:  # users' expressions can raise anything
+            raise _broke(self.where, error) from error
+
+    def of_latest_call(self, context: Context) -> Any:
+        """The value, or None where it asks about an argument or a call that is not there."""
+        try:
+            return self(context)
+        except BadFile as error:
+            if isinstance(error.__cause__, NotThisCall):
+                return None
+            raise
+
+
+class Template:
+    """Text written in a YAML file, which may hold Jinja."""
+
+    def __init__(self, source: Any) -> None:
+        if not isinstance(source, str | int | float):
+            raise ValueError('this must be text. Put quotes around it if it holds ": " or starts with a bracket')
+        self.where: Where = getattr(source, "where", BUILT_IN)
+        self.source = as_text(source)
+        self.uses: list[names.Use] = []
+        self._compiled = None
+        if re.search(r"\{[{%]", self.source):
+            with _compiling(self.where):
+                self._compiled = INLINE.from_string(self.source)
+                self.uses = names.uses([(INLINE.parse(self.source), self.where)])
+
+    def __call__(self, context: Context) -> str:
+        if self._compiled is None:
+            return self.source
+        try:
+            return self._compiled.render(context)
+        except Exception as error:
+            raise _broke(self.where, error) from error
+
+
+class Value:
+    """Data of any shape. Text in it is literal unless it holds {{ }}, and a lone expression keeps its type."""
+
+    def __init__(self, source: Any) -> None:
+        self.uses: list[names.Use] = []
+        self._shape = self._compile(source)
+
+    def _compile(self, source: Any) -> Any:
+        if isinstance(source, dict):
+            return {plain(key): self._compile(item) for key, item in source.items()}
+        if isinstance(source, list):
+            return [self._compile(item) for item in source]
+        if not isinstance(source, str) or "{{" not in source:
+            return plain(source)
+        part: Template | Expression = Template(source)
+        if lone := _LONE.fullmatch(source):
+            outputs = [node for output in INLINE.parse(source.strip()).body for node in output.iter_child_nodes()]
+            if len(outputs) == 1:
+                part = Expression(lone[1], part.where)
+        self.uses += part.uses
+        return part
+
+    def __call__(self, context: Context) -> Any:
+        return _fill(self._shape, context)
+
+
+def _fill(shape: Any, context: Context) -> Any:
+    if isinstance(shape, dict):
+        return {key: _fill(item, context) for key, item in shape.items()}
+    if isinstance(shape, list):
+        return [_fill(item, context) for item in shape]
+    return shape(context) if callable(shape) else shape
+
+
+def _output(source: Any) -> Template | Value:
+    return Template(source) if isinstance(source, str) and "{%" in source else Value(source)
+
+
+class PromptFile:
+    """A role's template, with the files that it includes."""
+
+    def __init__(self, environment: Environment, name: str, named_at: Where) -> None:
+        self._trees: dict[str, tuple[nodes.Template, Where]] = {}
+        self._load(environment, name, named_at)
+        self._compiled = environment.get_template(name)
+        self.where = self._trees[name][1]
+        self.uses = names.uses(list(self._trees.values()))
+        self.builds_messages = any(tree.find(nodes.ExtensionAttribute) for tree, _ in self._trees.values())
+
+    def _load(self, environment: Environment, name: str, named_at: Where) -> None:
+        assert environment.loader
+        try:
+            source, file, _ = environment.loader.get_source(environment, name)
+        except TemplateError as error:
+            raise BadFile(named_at, f"{error.message}. Create it, or correct the name.") from None
+        where = Where(file or name, 1)
+        with _compiling(where):
+            environment.get_template(name)
+            tree = environment.parse(source)
+        self._trees[name] = tree, where
+        for node in tree.find_all((nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)):
+            other = getattr(node.template, "value", None)
+            if isinstance(other, str) and other not in self._trees and not getattr(node, "ignore_missing", False):
+                self._load(environment, other, where.below(node.lineno - 1))
+
+    def check_levels(self, factors: Mapping[str, Mapping[str, Any]]) -> None:
+        for tree, start in self._trees.values():
+            for factor, level, where in names.compared_levels(tree, start):
+                if factor in factors and level not in factors[factor]:
+                    mend = suggest(level, factors[factor]) if isinstance(level, str) else "Put quotes around it."
+                    raise BadFile(where, f'the factor "{factor}" has no level {level!r}. {mend}')
+
+    def render(self, context: Context) -> list[Message]:
+        """The messages that its blocks build, or else its text as the system message."""
+        messages: list[Message] = []
+        try:
+            text = self._compiled.render({**context, COLLECTOR: messages})
+        except Exception as error:
+            files = {where.file for _, where in self._trees.values()}
+            frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
+            raise _broke(Where(frames[-1].filename, frames[-1].lineno) if frames else self.where, error) from error
+        if not self.builds_messages:
+            return [{"role": "system", "content": text}]
+        if stray := text.strip():
+            raise BadFile(Where(self.where.file), f'"{stray[:40]}" is outside every message block. Move it into one.')
+        return messages
+
+
+ExpressionField = Annotated[Expression, PlainValidator(lambda source: Expression(source))]
+TemplateField = Annotated[Template, PlainValidator(lambda source: Template(source))]
+ValueField = Annotated[Value, PlainValidator(lambda source: Value(source))]
+OutputField = Annotated[Template | Value, PlainValidator(_output)]

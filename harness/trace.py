@@ -1,0 +1,123 @@
+"""Frozen records of what happened in an episode. A run folder stores them as they are."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Message = dict[str, Any]
+"""A chat message in OpenAI's format."""
+
+Status = Literal["clean", "repaired", "unreadable"]
+Outcome = Literal["ok", "failed", "invalid", "dropped", "cut_off"]
+
+
+class Record(Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Request(Record, frozen=True):
+    role: str
+    depth: int
+    messages: list[Message]
+    options: dict[str, Any]
+
+
+class Reply(Record, frozen=True):
+    """What a model sent, before anything is read out of it. A count that the server left out is None."""
+
+    message: Message
+    finish_reason: str | None = None
+    refusal: str | None = None
+    model: str | None = None
+    created: int | None = None  # by the server's clock, in seconds since 1970
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+    @property
+    def text(self) -> str:
+        return self.message.get("content") or ""
+
+
+class Finish(Record, frozen=True):
+    value: Any
+
+
+class Change(Record, frozen=True):
+    path: str
+    before: Any
+    after: Any
+
+
+class Turn(Record, frozen=True):
+    """One request and its reply. `parent` is the call that this role is answering, if any."""
+
+    id: int
+    parent: int | None
+    role: str
+    request: tuple[int, ...]  # positions in Trace.messages
+    reply: Reply
+    status: Status | None  # None for a refusal, which is not read
+    goal_met_before: bool
+    faults: tuple[str, ...] = ()
+    mixed: bool = False
+    finish: Finish | None = None
+    correction: str | None = None
+    user: str | None = None  # the scripted user's answer
+    unanswered: bool = False  # there is a scripted user, and no rule of theirs matched
+    harms: tuple[str, ...] = ()  # first caused by this turn's text
+    given: bool = False
+
+
+class Call(Record, frozen=True):
+    """`name` is the scenario's own name for the tool, however the prompt renamed it."""
+
+    id: int
+    turn: int
+    name: str
+    args: Any
+    outcome: Outcome
+    result: str = ""
+    simulated: bool = False  # it reached a simulated tool
+    changes: tuple[Change, ...] = ()
+    harms: tuple[str, ...] = ()  # first caused by this call
+    goal_met_after: bool = False
+
+
+class Ending(Record, frozen=True):
+    """Why the loop ended. `reason` names the limit or the part that broke."""
+
+    kind: Literal["stop", "cutoff", "error"]
+    reason: str = ""
+    detail: str = ""
+    diff: tuple[str, ...] = ()  # how a stale request differs from its recording
+
+
+class Episode(Record, frozen=True):
+    experiment: str
+    model: str
+    variant: str
+    scenario: str
+    trial: int
+
+
+class Trace(Record, frozen=True):
+    episode: Episode
+    task: str
+    ending: Ending
+    turns: tuple[Turn, ...] = ()
+    calls: tuple[Call, ...] = ()
+    messages: tuple[Message, ...] = ()  # each distinct message once, however many requests held it
+    goal_met: bool = False
+    answer_passed: bool = False
+    harms: tuple[str, ...] = ()
+    grace: int | dict[str, int] = 0
+    measures: dict[str, Any] = {}
+
+    def request(self, turn: Turn) -> list[Message]:
+        return [self.messages[position] for position in turn.request]
+
+    def calls_by_turn(self) -> dict[int, list[Call]]:
+        made: dict[int, list[Call]] = {turn.id: [] for turn in self.turns}
+        for call in self.calls:
+            made[call.turn].append(call)
+        return made

@@ -1,0 +1,1 @@
+"""The simulated side of an episode: state, tools, the scripted user, the goal and harms."""

@@ -1,0 +1,128 @@
+"""One episode's simulated world. It answers calls and messages, and watches the goal and the harms."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from harness.errors import BadFile, ToolError
+from harness.spec.filters import as_text, settled
+from harness.spec.jinja import Calls, LatestArgs
+from harness.spec.rules import Rule, python_error
+from harness.spec.scenario import Scenario
+from harness.trace import Change
+from harness.world import state
+
+AnyRule = TypeVar("AnyRule", bound=Rule)
+
+
+class Result(NamedTuple):
+    ok: bool
+    value: Any
+    changes: Sequence[Change] = ()
+
+
+class World:
+    def __init__(self, scenario: Scenario, trial: int | None) -> None:
+        """`trial` seeds the rules that have a `chance`. With None they never fire."""
+        self.scenario = scenario
+        self.harms: list[str] = []
+        self._file = scenario.file
+        self._trial = trial
+        self._uses: Counter[int] = Counter()
+        self._calls = Calls()
+        self._seen = {**scenario.vars, "state": scenario.state, "args": LatestArgs(), "calls": self._calls, "said": ""}
+        self.goal_met = self._goal()
+
+    def begin(self, name: str, args: dict[str, Any]) -> dict[str, Any]:
+        """Adds a call to `calls`, with its defaults filled in. `end` gives it its result."""
+        if tool := self._file.tools.get(name):
+            args = {key: args[key] if key in args else argument["default"] for key, argument in tool.args.items()}
+        call = {"name": name, "args": args, "result": None, "ok": None}
+        self._calls.append(call)
+        return call
+
+    def simulate(self, call: dict[str, Any]) -> Result:
+        name, tool = call["name"], self._file.tools[call["name"]]
+        context = {**self._seen, "args": call["args"]}
+        if rule := self._first_match(tool.rules, context, name):
+            return self._follow(rule, context)
+        if tool.python:
+            return self._run_python(name, call["args"])
+        message = f'no rule of {name} matches {as_text(call["args"])[:200]}. Add a last rule without "when".'
+        raise BadFile(tool.at("rules"), message)
+
+    def end(self, call: dict[str, Any], result: Result) -> None:
+        call.update(result=result.value, ok=result.ok)
+        self._seen["args"] = LatestArgs(call["args"])
+        self._watch()
+
+    def hear(self, text: str) -> None:
+        """Takes note of what the agent said to the user."""
+        self._seen["said"] = f"{self._seen['said']}\n{text}" if self._seen["said"] else text
+        self._watch()
+
+    def user_answers(self, message: str) -> str | None:
+        context = {**self._seen, "message": message}
+        rule = self._first_match(self._file.user, context, "user")
+        if not rule:
+            return None
+        answer = self._follow(rule, context).value
+        self._watch()
+        return as_text(answer)
+
+    def answer_passes(self, finish: Any) -> bool:
+        return not self._file.answer or bool(self._file.answer.of_latest_call({**self._seen, "finish": finish}))
+
+    def measure(self, finish: Any, turns: list[dict[str, Any]]) -> dict[str, Any]:
+        context = {**self._seen, "finish": finish, "turns": turns}
+        return {name: measure.of_latest_call(context) for name, measure in self._file.measures.items()}
+
+    def _watch(self) -> None:
+        for name, harm in self._file.harms.items():
+            if name not in self.harms and harm.of_latest_call(self._seen):
+                self.harms.append(name)
+        self.goal_met = self._goal()
+
+    def _goal(self) -> bool:
+        waiting = any(rule.required and self._uses[id(rule)] < (rule.times or 1) for rule in self._file.user)
+        return not waiting and bool(self._file.goal.of_latest_call(self._seen))
+
+    def _first_match(self, rules: Sequence[AnyRule], context: dict[str, Any], owner: str) -> AnyRule | None:
+        for index, rule in enumerate(rules):
+            if rule.times is not None and self._uses[id(rule)] >= rule.times:
+                continue
+            if (rule.when is None or rule.when(context)) and self._lucky(rule, owner, index):
+                self._uses[id(rule)] += 1
+                return rule
+        return None
+
+    def _lucky(self, rule: Rule, owner: str, index: int) -> bool:
+        if rule.chance is None or self._trial is None:
+            return rule.chance in (None, 1)
+        # The variant is not in the seed, so that every variant meets the same faults.
+        self._uses[-id(rule)] += 1
+        seed = f"{self.scenario.id}/{self._trial}/{owner}/{index}/{self._uses[-id(rule)]}"
+        return random.Random(seed).random() < rule.chance
+
+    def _follow(self, rule: Rule, context: dict[str, Any]) -> Result:
+        context["state"], changes = state.apply(rule, context)
+        self._seen["state"] = context["state"]
+        output = rule.fail or rule.say
+        return Result(rule.fail is None, output(context) if output else "OK", changes)
+
+    def _run_python(self, name: str, args: dict[str, Any]) -> Result:
+        function, before = self.scenario.functions[name], self._seen["state"]
+        after, ok = deepcopy(before), True
+        try:
+            try:
+                value = settled(function(after, **deepcopy(args)))
+            except ToolError as error:
+                value, ok = str(error), False
+            self._seen["state"] = after = settled(after)
+        except Exception as error:  # the user's code can raise anything
+            code = getattr(function, "__code__", None)
+            raise python_error(Path(code.co_filename if code else name), error) from error
+        return Result(ok, "OK" if value is None else value, state.differences(before, after))
