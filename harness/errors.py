@@ -38,14 +38,27 @@ class CouldNotRun(HarnessError):
     """Nothing is known about the agent, because something around it failed."""
 
     exit_status = 3
+    reason = "system"
 
 
 class Outage(CouldNotRun):
     """The endpoint gave no usable answer."""
 
+    reason = "endpoint"
+
+
+class NoSandbox(CouldNotRun):
+    reason = "sandbox"
+
+
+class CapReached(CouldNotRun):
+    reason = "cap"
+
 
 class Stale(CouldNotRun):
     """A request is not on the cassette."""
+
+    reason = "stale"
 
     def __init__(self, message: str, diff: tuple[str, ...] = ()) -> None:
         super().__init__(message)

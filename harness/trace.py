@@ -1,5 +1,6 @@
 """Frozen records of what happened in an episode. A run folder stores them as they are."""
 
+from collections import defaultdict
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -48,6 +49,13 @@ class Change(Record, frozen=True):
     after: Any
 
 
+class Execution(Record, frozen=True):
+    """What came of running a reply that is code."""
+
+    ok: bool
+    output: Any  # its result, or else its error
+
+
 class Turn(Record, frozen=True):
     """One request and its reply. `parent` is the call that this role is answering, if any."""
 
@@ -61,6 +69,7 @@ class Turn(Record, frozen=True):
     faults: tuple[str, ...] = ()
     mixed: bool = False
     finish: Finish | None = None
+    execution: Execution | None = None
     correction: str | None = None
     user: str | None = None  # the scripted user's answer
     unanswered: bool = False  # there is a scripted user, and no rule of theirs matched
@@ -72,10 +81,11 @@ class Call(Record, frozen=True):
     """`name` is the scenario's own name for the tool, however the prompt renamed it."""
 
     id: int
-    turn: int
+    turn: int | None  # None only where a user's own agent called a tool before any model
     name: str
     args: Any
     outcome: Outcome
+    batch: int = 0  # a turn's calls that share this number were made without waiting for one another
     result: str = ""
     simulated: bool = False  # it reached a simulated tool
     changes: tuple[Change, ...] = ()
@@ -86,7 +96,7 @@ class Call(Record, frozen=True):
 class Ending(Record, frozen=True):
     """Why the loop ended. `reason` names the limit or the part that broke."""
 
-    kind: Literal["stop", "cutoff", "error"]
+    kind: Literal["stop", "cutoff", "error", "unknown"]
     reason: str = ""
     detail: str = ""
     diff: tuple[str, ...] = ()  # how a stale request differs from its recording
@@ -99,6 +109,9 @@ class Episode(Record, frozen=True):
     scenario: str
     trial: int
 
+    def __str__(self) -> str:
+        return f"{self.variant} on {self.scenario}, trial {self.trial}"
+
 
 class Trace(Record, frozen=True):
     episode: Episode
@@ -107,17 +120,25 @@ class Trace(Record, frozen=True):
     turns: tuple[Turn, ...] = ()
     calls: tuple[Call, ...] = ()
     messages: tuple[Message, ...] = ()  # each distinct message once, however many requests held it
+    options: dict[str, dict[str, Any]] = {}  # by role: all that its requests held beside their messages
     goal_met: bool = False
     answer_passed: bool = False
     harms: tuple[str, ...] = ()
     grace: int | dict[str, int] = 0
     measures: dict[str, Any] = {}
+    tips: tuple[str, ...] = ()  # the ids of those that were near enough to the task
 
     def request(self, turn: Turn) -> list[Message]:
         return [self.messages[position] for position in turn.request]
 
-    def calls_by_turn(self) -> dict[int, list[Call]]:
-        made: dict[int, list[Call]] = {turn.id: [] for turn in self.turns}
+    def calls_by_turn(self) -> dict[int | None, list[Call]]:
+        made: dict[int | None, list[Call]] = defaultdict(list)
         for call in self.calls:
             made[call.turn].append(call)
         return made
+
+    def turns_by_parent(self) -> dict[int | None, list[Turn]]:
+        taken: dict[int | None, list[Turn]] = defaultdict(list)
+        for turn in self.turns:
+            taken[turn.parent].append(turn)
+        return taken

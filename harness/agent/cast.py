@@ -9,8 +9,8 @@ from harness.spec import names
 from harness.spec.filters import settled, to_json
 from harness.spec.offers import Offer, offers
 from harness.spec.prompt import Variant
-from harness.spec.rules import Step
 from harness.spec.scenario import Scenario
+from harness.spec.steps import Step
 from harness.spec.templates import Template
 from harness.trace import Message
 

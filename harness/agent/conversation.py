@@ -37,7 +37,11 @@ class Conversation:
             by_id = dict(results)
             # Every id needs a message of its own, even that of a finish or of a call that was not made.
             messages += [
-                {"role": "tool", "tool_call_id": call["id"], "content": by_id.get(call["id"], by_id.get(None, _NOT_RUN))}
+                {
+                    "role": "tool",
+                    "tool_call_id": call["id"],
+                    "content": by_id.get(call["id"], by_id.get(None, _NOT_RUN)),
+                }
                 for call in native
             ]
         told = [*([] if native else texts), *([] if then is None else [then])]

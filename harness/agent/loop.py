@@ -67,7 +67,9 @@ class Loop:
                 return finish.value
             unreadable = unreadable + 1 if reading.status == "unreadable" else 0
             if unreadable > chat.speaker.settings.reply.retries:
-                raise Cutoff("unreadable", f"it sent {unreadable} unreadable {'replies in a row' if unreadable > 1 else 'reply'}")
+                raise Cutoff(
+                    "unreadable", f"it sent {unreadable} unreadable {'replies in a row' if unreadable > 1 else 'reply'}"
+                )
 
     async def take_turn(self, chat: Conversation, parent: Call | None, depth: int) -> tuple[Reading, Finish | None]:
         speaker = chat.speaker

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from harness.agent.cast import Cast
-from harness.spec.rules import Step
+from harness.spec.schema import as_list
+from harness.spec.steps import Step
 from harness.trace import Reply, Request
 
 NAME = "scripted"
@@ -22,5 +23,5 @@ class Script:
         if isinstance(step, str):
             return Reply({"role": "assistant", "content": step}, model=NAME)
         if not request.depth:
-            self._answers = iter(step.answers)
+            self._answers = iter(as_list(step.answer or []))
         return Reply(self._cast.speakers[request.role].write(step), model=NAME)

@@ -37,7 +37,13 @@ class Endpoint:
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise HarnessError("The base URL must look like http://127.0.0.1:8080/v1 or https://host/v1.")
         self._parts = parts
-        self._secrets = Secrets([self._key, parts.password, *(pair.partition("=")[2] for pair in parts.query.split("&") if "key" in pair.lower())])
+        self._secrets = Secrets(
+            [
+                self._key,
+                parts.password,
+                *(pair.partition("=")[2] for pair in parts.query.split("&") if "key" in pair.lower()),
+            ]
+        )
 
     async def post(self, body: bytes) -> Response:
         """A response that holds a reply, or the server's refusal of this conversation. Raises Outage."""
@@ -68,7 +74,10 @@ class Endpoint:
         try:
             async with asyncio.timeout(self.settings.deadline):
                 raw = await client.post(
-                    "/chat/completions", cast_to=httpx2.Response, content=body, options={"security": {"bearer_auth": True}}
+                    "/chat/completions",
+                    cast_to=httpx2.Response,
+                    content=body,
+                    options={"security": {"bearer_auth": True}},
                 )
         except openai.APIStatusError as error:
             raw = error.response

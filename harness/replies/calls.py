@@ -157,7 +157,7 @@ def _checked(args: dict[str, Any], offer: Offer) -> dict[str, Any]:
             raise Unreadable("bad_escape")
         if isinstance(value, str) and value.startswith("<") and _echoes(value, key):
             raise _Invalid("placeholder", f'The argument "{key}" needs a real value, not {value}.')
-        if (misfit := argument.misfit(value)) and not (argument.optional and value == argument["default"]):
+        if (misfit := argument.misfit(value)) and not (argument.optional and value == argument.get("default")):
             raise _Invalid("bad_arg_value", f'The argument "{key}" of {offer.name} {misfit}.')
         checked[key] = settled(value)
     return checked

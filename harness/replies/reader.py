@@ -97,7 +97,9 @@ class Reader:
             draft.attempts = prose.calls_in_content(text, self.format.offers, draft.repairs)
             if draft.attempts:
                 draft.repairs.insert(0, "call_in_content")
-                if len(draft.attempts) > 1 and not (isinstance(self.format, NativeFormat) and self.format.reply.parallel):
+                if len(draft.attempts) > 1 and not (
+                    isinstance(self.format, NativeFormat) and self.format.reply.parallel
+                ):
                     raise Unreadable("two_calls")
                 return
         if draft.attempts and value is None:

@@ -6,28 +6,24 @@ from typing import Annotated, Any
 from pydantic import PlainValidator
 
 from harness.errors import suggest
-from harness.spec.filters import to_json
+from harness.spec.filters import JSON_TYPES, to_json
 from harness.spec.source import plain
 
-_TYPES: dict[str, tuple[type, ...]] = {
-    "string": (str,),
-    "integer": (int,),
-    "number": (int, float),
-    "boolean": (bool,),
-    "array": (list,),
-    "object": (dict,),
-    "null": (type(None),),
-}
 _ANNOTATIONS = {"description", "default", "title", "examples", "deprecated", "nullable", "readOnly", "writeOnly"}
 _KEYWORDS = _ANNOTATIONS | {"then", "else", "minContains", "maxContains", "contentEncoding", "contentMediaType"}
+
+
+OPTIONAL = "x-optional"  # marks an argument that a tool definition does not require, and gives no default
 
 
 class Argument(dict[str, Any]):
     """A JSON Schema. It is a dict so that templates can read it."""
 
+    may_be_left_out = False
+
     @property
     def optional(self) -> bool:
-        return "default" in self
+        return self.may_be_left_out or "default" in self
 
     @cached_property
     def _validator(self) -> Any:
@@ -45,7 +41,7 @@ class Argument(dict[str, Any]):
         """What is wrong with the value, in words that the model is shown and so no library may reword."""
         if kind := self._simple_type:
             whole = kind == "integer" and type(value) is float and value.is_integer()
-            return None if whole or type(value) in _TYPES[kind] else f"must be of type {kind}"
+            return None if whole or type(value) in JSON_TYPES[kind] else f"must be of type {kind}"
         return None if self._validator.is_valid(value) else f"must match the schema {to_json(self)}"
 
     def sample(self, text: str = "none") -> Any:
@@ -64,9 +60,11 @@ def _declared(source: Any) -> Argument:
     if not isinstance(schema, dict):
         raise ValueError("an argument is a type name, such as string, or a JSON Schema")
     kind = schema.get("type")
-    if isinstance(kind, str) and kind not in _TYPES:
-        raise ValueError(f'unknown type "{kind}". {suggest(kind, _TYPES)}'.rstrip("."))
+    if isinstance(kind, str) and kind not in JSON_TYPES:
+        raise ValueError(f'unknown type "{kind}". {suggest(kind, JSON_TYPES)}'.rstrip("."))
+    may_be_left_out = bool(schema.pop(OPTIONAL, False))
     argument = Argument(schema)
+    argument.may_be_left_out = may_be_left_out
     if not argument._simple_type:
         _check_schema(schema)
     return argument

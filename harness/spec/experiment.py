@@ -3,13 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 
 from harness.errors import BadFile, HarnessError, Where, suggest
 from harness.spec.offers import check_tool_names
-from harness.spec.project import Project, matching
+from harness.spec.project import Project, select
 from harness.spec.prompt import Prompt, Variant, variant_id
 from harness.spec.scenario import Scenario, check_grace
 from harness.spec.settings import ExperimentSettings, ModelSettings
+
+MAX_VARIANTS = 1_000
+Levels = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,12 @@ class Experiment:
     name: str
     settings: ExperimentSettings
     prompt: Prompt
+    vary: Levels
     baseline: str
     pairs: list[tuple[Variant, Scenario]]
+    warm_ups: list[Scenario]
     models: dict[str, ModelSettings]
+    embedder: ModelSettings | None
     repeat: int
 
     @property
@@ -41,42 +48,62 @@ class Experiment:
         return list({scenario.id: scenario for _, scenario in self.pairs}.values())
 
 
-def load_experiment(project: Project, name: str, selection: Selection | None = None) -> Experiment:
-    selection = selection or Selection()
+def settings_of(project: Project, name: str) -> ExperimentSettings:
     experiments = project.settings.experiments
     if name not in experiments:
         raise HarnessError(f'There is no experiment "{name}" in harness.yaml. {suggest(name, experiments)}')
-    settings = experiments[name]
+    return experiments[name]
+
+
+def load_experiment(project: Project, name: str, selection: Selection | None = None) -> Experiment:
+    selection = selection or Selection()
+    settings = settings_of(project, name)
     prompt = project.prompt(settings.prompt, settings.at("prompt"))
-    baseline = _baseline(settings, prompt)
+    vary, baseline = design_of(settings, prompt)
 
-    ids = _select(settings.scenarios, list(project.scenario_files), settings.at("scenarios"))
-    everything = [project.scenario(scenario) for scenario in ids]
-    only = {factor: _select(globs, ids, settings.at("only", factor)) for factor, globs in settings.only.items()}
-    wanted = _select(selection.scenarios, ids, Where("--scenario")) or ids
+    everything = project.scenarios(settings.scenarios, settings.at("scenarios"))
+    wanted = select(everything, selection.scenarios, Where("--scenario")) or everything
+    only = {
+        factor: {scenario.id for scenario in select(everything, globs, settings.at("only", factor))}
+        for factor, globs in settings.only.items()
+    }
+    select(everything, settings.gate.critical, settings.gate.at("critical"))
+    warm_ups = project.scenarios(settings.tips.warm_up, settings.tips.at("warm_up")) if settings.tips else []
 
-    chosen = [_typed(text, settings, prompt, baseline) for text in selection.variants]
+    chosen = [_typed(text, vary, prompt, baseline) for text in selection.variants]
     pairs = []
-    for levels in {variant_id(levels): levels for levels in chosen or _combinations(settings, baseline)}.values():
+    for levels in {variant_id(levels): levels for levels in chosen or combinations(settings, vary, baseline)}.values():
         variant = prompt.variant(levels)
-        check_tool_names(variant, everything)
+        check_tool_names(variant, [*everything, *warm_ups])
+        _check_tips(settings, variant)
         bearing = [only[factor] for factor in only if levels[factor] != baseline[factor]]
-        for scenario in everything:
-            if scenario.id in wanted and all(scenario.id in allowed for allowed in bearing):
+        for scenario in wanted:
+            if all(scenario.id in allowed for allowed in bearing):
                 check_grace(scenario, list(variant.roles))
                 pairs.append((variant, scenario))
     if not pairs:
         raise BadFile(settings.at("only"), '"only" keeps the chosen variants off the chosen scenarios. Choose others.')
-    models = _models(project, settings, selection.model)
-    return Experiment(name, settings, prompt, variant_id(baseline), pairs, models, selection.repeat or settings.repeat)
+    _check_crosstab(settings, everything)
+    return Experiment(
+        name=name,
+        settings=settings,
+        prompt=prompt,
+        vary=vary,
+        baseline=variant_id(baseline),
+        pairs=pairs,
+        warm_ups=warm_ups,
+        models=models_of(project, settings, selection.model),
+        embedder=_model(project, settings.embedder, settings.at("embedder")) if settings.embedder else None,
+        repeat=selection.repeat or settings.repeat,
+    )
 
 
-def _select(patterns: Sequence[str], ids: list[str], where: Where) -> list[str]:
-    return list(dict.fromkeys(found for pattern in patterns for found in matching(pattern, ids, where)))
-
-
-def _baseline(settings: ExperimentSettings, prompt: Prompt) -> dict[str, str]:
-    for factor, levels in settings.vary.items():
+def design_of(settings: ExperimentSettings, prompt: Prompt) -> tuple[Levels, dict[str, str]]:
+    """The levels of each factor that is varied, and the baseline's."""
+    vary = {}
+    for factor, listed in settings.vary.items():
+        prompt.check_level(factor, None, settings.at("vary", factor))
+        levels = vary[factor] = list(prompt.factors[factor]) if listed is None else listed
         if not levels:
             raise BadFile(settings.at("vary", factor), f'list the levels of "{factor}" to run, or remove it.')
         for index, level in enumerate(levels):
@@ -85,37 +112,65 @@ def _baseline(settings: ExperimentSettings, prompt: Prompt) -> dict[str, str]:
                 raise BadFile(settings.at("vary", factor, index), f'"{level}" is listed twice. Keep one.')
     for key, factors in (("baseline", settings.baseline), ("only", settings.only)):
         for factor in factors:
-            if factor not in settings.vary:
-                raise BadFile(settings.at(key, factor), f'"{factor}" is not varied. {suggest(factor, settings.vary)}')
+            if factor not in vary:
+                raise BadFile(settings.at(key, factor), f'"{factor}" is not varied. {suggest(factor, vary)}')
     for factor, level in settings.baseline.items():
-        if level not in settings.vary[factor]:
-            mend = suggest(level, settings.vary[factor])
+        if level not in vary[factor]:
+            mend = suggest(level, vary[factor])
             raise BadFile(settings.at("baseline", factor), f'"{level}" is not a level under "vary". {mend}')
-    return {factor: settings.baseline.get(factor, levels[0]) for factor, levels in settings.vary.items()}
+    return vary, {factor: settings.baseline.get(factor, levels[0]) for factor, levels in vary.items()}
 
 
-def _combinations(settings: ExperimentSettings, baseline: dict[str, str]) -> Iterator[dict[str, str]]:
+def combinations(settings: ExperimentSettings, vary: Levels, baseline: dict[str, str]) -> Iterator[dict[str, str]]:
     yield baseline
-    if settings.combine == "all":
-        yield from (dict(zip(settings.vary, levels, strict=True)) for levels in product(*settings.vary.values()))
+    if settings.combine == "one_at_a_time":
+        yield from ({**baseline, factor: level} for factor, levels in vary.items() for level in levels)
+    elif (count := prod(map(len, vary.values()))) > MAX_VARIANTS:
+        mend = 'Vary fewer, or set "combine: one_at_a_time".'
+        raise BadFile(settings.at("vary"), f"these make {count:,} variants, and the most is {MAX_VARIANTS:,}. {mend}")
     else:
-        yield from ({**baseline, factor: level} for factor, levels in settings.vary.items() for level in levels)
+        yield from (dict(zip(vary, levels, strict=True)) for levels in product(*vary.values()))
 
 
-def _typed(text: str, settings: ExperimentSettings, prompt: Prompt, baseline: dict[str, str]) -> dict[str, str]:
+def _typed(text: str, vary: Levels, prompt: Prompt, baseline: dict[str, str]) -> dict[str, str]:
     levels = prompt.levels_of(text)
     for factor, level in levels.items():
-        if level not in settings.vary.get(factor, []):
+        if level not in vary.get(factor, []):
             raise HarnessError(f'--variant: the experiment does not run {factor}={level}. Add it under "vary".')
     return {**baseline, **levels}
 
 
-def _models(project: Project, settings: ExperimentSettings, override: str | None) -> dict[str, ModelSettings]:
+def _model(project: Project, key: str, where: Where) -> ModelSettings:
+    known = project.settings.models
+    if key not in known:
+        raise BadFile(where, f'there is no model "{key}". {suggest(key, known)}')
+    return known[key]
+
+
+def models_of(project: Project, settings: ExperimentSettings, override: str | None) -> dict[str, ModelSettings]:
     known = project.settings.models
     keys = settings.models or ["default" if "default" in known else next(iter(known))]
-    for index, key in enumerate(keys):
-        if key not in known:
-            raise BadFile(settings.at("models", index), f'there is no model "{key}". {suggest(key, known)}')
+    models = {key: _model(project, key, settings.at("models", index)) for index, key in enumerate(keys)}
     if not override:
-        return {key: known[key] for key in keys}
-    return {override: known.get(override) or known[keys[0]].model_copy(update={"name": override})}
+        return models
+    return {override: known.get(override) or models[keys[0]].model_copy(update={"name": override, "price": None})}
+
+
+def _check_tips(settings: ExperimentSettings, variant: Variant) -> None:
+    tips = settings.tips
+    if not variant.uses_tips:
+        return
+    if not (tips and settings.embedder):
+        raise BadFile(settings.at("tips"), f'{variant.id} uses tips. Give the experiment "tips" and an "embedder".')
+    if (tips.warm_up or tips.writer) and tips.writer not in variant.roles:
+        mend = suggest(tips.writer, variant.roles)
+        raise BadFile(tips.at("writer"), f'"writer" names the role that sums an episode up as a tip. {mend}')
+
+
+def _check_crosstab(settings: ExperimentSettings, scenarios: list[Scenario]) -> None:
+    measures = dict.fromkeys(name for scenario in scenarios for name in scenario.file.measures)
+    if len(settings.crosstab) == 1:
+        raise BadFile(settings.at("crosstab"), "name two measures: one for the rows, and one for the columns.")
+    for name in settings.crosstab:
+        if name not in measures:
+            raise BadFile(settings.at("crosstab"), f'no scenario has a measure "{name}". {suggest(name, measures)}')

@@ -8,6 +8,15 @@ from typing import Any
 
 from jinja2 import Undefined
 
+JSON_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "array": (list,),
+    "object": (dict,),
+    "null": (type(None),),
+}
 _REPEAT_WORDS = 8
 
 
@@ -85,3 +94,19 @@ def repeated(messages: Iterable[Mapping[str, Any]]) -> float:
         total += len(words)
         earlier.update(runs)
     return again / total if total else 0.0
+
+
+def fits(value: Any, shape: Any) -> bool:
+    """Whether a value has a shape such as "number", "string[]", ["number"] or {"name": "string"}.
+
+    A model may have written the shape, so one that cannot be understood asks for nothing.
+    """
+    shape = settled(shape)
+    if isinstance(shape, str) and shape.endswith("[]"):
+        shape = [shape[:-2]]
+    if isinstance(shape, list):
+        return isinstance(value, list) and all(fits(item, part) for item in value for part in shape[:1])
+    if isinstance(shape, dict) and not isinstance(shape.get("type"), str):
+        return isinstance(value, dict) and all(key in value and fits(value[key], part) for key, part in shape.items())
+    name = str(shape["type"] if isinstance(shape, dict) else shape).strip().lower()
+    return name not in JSON_TYPES or type(value) in JSON_TYPES[name]

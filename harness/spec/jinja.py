@@ -1,10 +1,10 @@
 """The sandboxed Jinja environment, with its tags for building messages."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sized
 from pathlib import Path
 from typing import Any
 
-from jinja2 import BaseLoader, Environment, StrictUndefined, TemplateNotFound, TemplateRuntimeError, nodes
+from jinja2 import BaseLoader, Environment, StrictUndefined, Template, TemplateNotFound, TemplateRuntimeError, nodes
 from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.runtime import Context
@@ -14,6 +14,8 @@ from harness.spec import filters
 from harness.spec.source import read_text, shown
 
 COLLECTOR = "messages being built"  # not an identifier, so no template can name it
+MAX_RENDERED = 10_000_000
+TOO_LONG = f"it makes more than {MAX_RENDERED:,} characters"
 _ROLES = ("system", "developer", "user", "assistant")
 
 
@@ -45,7 +47,9 @@ class MessageTags(Extension):
     def add_one(self, context: Context, role: str, caller: Callable[[], str]) -> str:
         if role not in _ROLES:
             raise TemplateRuntimeError(f'a message\'s role is one of {", ".join(_ROLES)}, not "{role}"')
-        self.add_many(context, [{"role": role, "content": caller().removesuffix("\n")}])
+        if len(content := caller().removesuffix("\n")) > MAX_RENDERED:
+            raise TemplateRuntimeError(TOO_LONG)
+        self.add_many(context, [{"role": role, "content": content}])
         return ""
 
     def add_many(self, context: Context, messages: Iterable[Any]) -> None:
@@ -69,7 +73,18 @@ class _Files(BaseLoader):
         return read_text(path).removesuffix("\n"), shown(path), None
 
 
+def render(template: Template, context: Mapping[str, Any]) -> str:
+    parts, size = [], 0
+    for part in template.generate(context):
+        parts.append(part)
+        if (size := size + len(part)) > MAX_RENDERED:
+            raise TemplateRuntimeError(TOO_LONG)
+    return "".join(parts)
+
+
 class Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset(("*", "**"))
+
     def __init__(self, loader: BaseLoader | None = None) -> None:
         super().__init__(
             loader=loader,
@@ -84,7 +99,17 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self.filters.update(
             tojson=filters.to_json, tokens=filters.tokens, last_within=filters.last_within, repeated=filters.repeated
         )
-        self.tests["like"] = filters.like
+        self.tests.update(like=filters.like, fits=filters.fits)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        """Refuses a result that is too large before building it."""
+        sizes = [len(side) if isinstance(side, Sized) else side for side in (left, right)]
+        repeats = operator == "*" and isinstance(left, Sized) != isinstance(right, Sized)
+        if repeats and isinstance(size := sizes[0] * sizes[1], int) and size > MAX_RENDERED:
+            raise TemplateRuntimeError(TOO_LONG)
+        if operator == "**" and isinstance(left, int) and isinstance(right, int) and left.bit_length() * right > 10_000:
+            raise TemplateRuntimeError("this power is too large")
+        return super().call_binop(context, operator, left, right)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         # A user's key called "items" or "values" wins over the dict method.

@@ -25,7 +25,10 @@ class Offer:
 
 def offers(variant: Variant, role_name: str, scenario: Scenario) -> list[Offer]:
     role, tools = variant.roles[role_name], scenario.file.tools
-    wanted = role.may_call if role.may_call is not None else [EVERY_TOOL] * (role_name == variant.start)
+    wanted = role.may_call
+    if wanted is None:
+        served = [other for other in variant.roles.values() if other.hand_over and other.hand_over.chooser == role_name]
+        wanted = served[0].may_call or [] if served else [EVERY_TOOL] * (role_name == variant.start)
     found: dict[str, Offer] = {}
     for target in dict.fromkeys(name for entry in wanted for name in (tools if entry == EVERY_TOOL else [entry])):
         patch = role.tools.get(target) or ToolPatch()
@@ -34,7 +37,7 @@ def offers(variant: Variant, role_name: str, scenario: Scenario) -> list[Offer]:
         if target in tools:
             offer = _patched(target, tools[target].about, tools[target].args, patch, patch.ask, simulated=True)
         elif target in variant.roles:
-            offer = _role_offer(target, variant.roles[target], patch)
+            offer = role_offer(target, variant.roles[target], patch)
         else:
             continue  # a tool of another scenario: check_tool_names catches a mistyped one
         if offer.ask and offer.ask.role not in variant.roles:
@@ -57,7 +60,7 @@ def check_tool_names(variant: Variant, scenarios: list[Scenario]) -> None:
                 raise BadFile(where, f'no scenario of the experiment has a tool "{name}". {suggest(name, known)}')
 
 
-def _role_offer(name: str, callee: RoleSettings, patch: ToolPatch) -> Offer:
+def role_offer(name: str, callee: RoleSettings, patch: ToolPatch) -> Offer:
     args = {"message": Argument(type="string")} if callee.args is None else callee.args
     message = "{{ args.values() | first }}" if len(args) == 1 else "{{ args | tojson }}"
     ask = patch.ask or Ask.model_validate({"role": name, "messages": message})

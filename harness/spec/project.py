@@ -1,13 +1,14 @@
 """A project folder. Its prompts and scenarios are loaded when they are first asked for."""
 
 import unicodedata
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
 from harness.errors import BadFile, HarnessError, Where, suggest
 from harness.spec.prompt import Prompt
-from harness.spec.scenario import Scenario, load_scenario
+from harness.spec.scenario import Scenario, load_scenarios
 from harness.spec.settings import ProjectSettings
 from harness.spec.source import load_yaml, shown
 
@@ -16,22 +17,26 @@ _ENDINGS = (".yaml", ".yml")
 
 class Project:
     def __init__(self, path: Path) -> None:
+        self.path = path
         self.root = path.parent
         self.settings = ProjectSettings.parse(load_yaml(path))
         self._prompts: dict[str, Prompt] = {}
-        self._scenarios: dict[str, Scenario] = {}
+        self._scenarios: dict[str, list[Scenario]] = {}
 
     @classmethod
     def find(cls, start: Path) -> "Project":
+        start = start.absolute()
         for folder in (start, *start.parents):
-            if path := _yaml_file(folder, "harness"):
+            if path := yaml_file(folder, "harness"):
                 return cls(path)
-        raise HarnessError("There is no harness.yaml in this folder or above it. Change to a project's folder.")
+        raise HarnessError(
+            "There is no harness.yaml in this folder or above it. Change to a project's folder, or make one:  harness init"
+        )
 
     @cached_property
     def prompt_files(self) -> dict[str, Path]:
         folders = sorted((self.root / "prompt_variants").glob("*/"))
-        return {_id(folder.name): path for folder in folders if (path := _yaml_file(folder, "variants"))}
+        return {_id(folder.name): path for folder in folders if (path := yaml_file(folder, "variants"))}
 
     @cached_property
     def scenario_files(self) -> dict[str, Path]:
@@ -56,10 +61,26 @@ class Project:
             self._prompts[name] = Prompt(self.root, self.prompt_files[name])
         return self._prompts[name]
 
-    def scenario(self, name: str) -> Scenario:
+    def scenarios(self, patterns: Sequence[str], where: Where) -> list[Scenario]:
+        """Those that the globs select, each once. "file@id" selects one case."""
+        files, found = list(self.scenario_files), []
+        for pattern in patterns:
+            file = pattern if pattern in files else pattern.partition("@")[0]
+            loaded = [scenario for name in matching(file, files, where) for scenario in self._load(name)]
+            found += loaded if file == pattern else select(loaded, [pattern], where)
+        return list({scenario.id: scenario for scenario in found}.values())
+
+    def _load(self, name: str) -> list[Scenario]:
         if name not in self._scenarios:
-            self._scenarios[name] = load_scenario(self.root, self.scenario_files[name], name)
+            self._scenarios[name] = load_scenarios(self.root, self.scenario_files[name], name)
         return self._scenarios[name]
+
+
+def select(scenarios: list[Scenario], patterns: Sequence[str], where: Where) -> list[Scenario]:
+    """Those whose own id, or whose file's, a glob selects."""
+    ids = list(dict.fromkeys(name for scenario in scenarios for name in (scenario.family, scenario.id)))
+    chosen = {name for pattern in patterns for name in matching(pattern, ids, where)}
+    return [scenario for scenario in scenarios if scenario.id in chosen or scenario.family in chosen]
 
 
 def matching(pattern: str, ids: list[str], where: Where) -> list[str]:
@@ -76,7 +97,7 @@ def _id(name: str) -> str:
     return unicodedata.normalize("NFC", name)  # macOS spells accents differently in file names
 
 
-def _yaml_file(folder: Path, stem: str) -> Path | None:
+def yaml_file(folder: Path, stem: str) -> Path | None:
     found = [path for ending in _ENDINGS if (path := folder / (stem + ending)).is_file()]
     if len(found) > 1:
         raise BadFile(Where(shown(found[1])), f"{found[0].name} lies beside this file. Keep one of them.")

@@ -1,14 +1,17 @@
 """A prompt folder: its settings, its factors, and the variants that they make."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
 
 from harness.errors import BadFile, HarnessError, Where, suggest
 from harness.spec import jinja
+from harness.spec.functions import load_function
 from harness.spec.role import RoleSettings, Word
-from harness.spec.schema import VERSION, Name, Spec, Version, as_name, locate
+from harness.spec.schema import VERSION, Name, Spec, Version, as_name, locate, without_nulls
 from harness.spec.source import Map, load_yaml, merge
 from harness.spec.templates import PromptFile
 
@@ -19,7 +22,8 @@ class PromptSettings(RoleSettings):
     noun = "a prompt"
     version: Version = VERSION
     name: Word = "agent"
-    roles: dict[Name, RoleSettings] = {}
+    agent: str | None = None
+    roles: Annotated[dict[Name, RoleSettings], BeforeValidator(without_nulls)] = {}
 
     @classmethod
     def mend(cls, key: str, data: Mapping[Any, Any], keys: list[str]) -> str:
@@ -35,11 +39,17 @@ class Variant:
     start: str
     roles: dict[str, RoleSettings]
     templates: dict[str, PromptFile]
+    agent: Callable[..., Any] | None  # the user's own, in place of the loop
+
+    @property
+    def uses_tips(self) -> bool:
+        return any(role.tips for role in self.roles.values())
 
 
 class Prompt:
     def __init__(self, root: Path, path: Path) -> None:
         self.name = path.parent.name
+        self._root = root
         self._base = load_yaml(path)
         self.factors = _factors(self._base)
         self.places = {factor: locate(self._base, "factors", factor) for factor in self.factors}
@@ -57,6 +67,8 @@ class Prompt:
         data = self._base
         for factor, level in levels.items():
             data = merge(data, self.factors[factor][level])
+        if data.get("agent"):
+            data = merge(_native_calls(data.where), data)
         settings = PromptSettings.parse(data)
         if not settings.prompt:
             raise BadFile(settings.at(), '"prompt" is missing. Name the template, such as "prompt: system.j2".')
@@ -64,7 +76,8 @@ class Prompt:
             raise BadFile(settings.at("roles", settings.name), "the starting role has this name. Rename one of them.")
         roles: dict[str, RoleSettings] = {settings.name: settings, **settings.roles}
         templates = {name: self._file(role.prompt, role.at("prompt")) for name, role in roles.items() if role.prompt}
-        return Variant(variant_id(chosen), levels, settings.name, roles, templates)
+        agent = load_function(self._root, settings.agent, settings.at("agent")) if settings.agent else None
+        return Variant(variant_id(chosen), levels, settings.name, roles, templates, agent)
 
     def check_level(self, factor: str, level: str | None, where: Where | None) -> None:
         if factor not in self.factors:
@@ -96,6 +109,14 @@ class Prompt:
 
 def variant_id(levels: Mapping[str, str]) -> str:
     return ",".join(f"{factor}={level}" for factor, level in levels.items()) or "default"
+
+
+def _native_calls(where: Where) -> Map:
+    """The format in which an agent of the user's own is taken to get its replies."""
+    reply, defaults = Map(where), Map(where)
+    reply.put("format", "tool_calls", where)
+    defaults.put("reply", reply, where)
+    return defaults
 
 
 def _factors(data: Map) -> dict[str, dict[str, Map]]:

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from harness.spec.arguments import ArgumentField
 from harness.spec.schema import Data, Name, Names, Spec, as_list, without_nulls
-from harness.spec.templates import TemplateField
+from harness.spec.templates import ExpressionField, TemplateField, ValueField
 
 Arguments = Annotated[dict[Name, ArgumentField], BeforeValidator(without_nulls)]
 Word = Annotated[Name, Field(min_length=1)]
@@ -18,9 +18,10 @@ def _with_samples(value: Any) -> Any:
 
 class ReplySettings(Spec):
     noun = '"reply"'
-    format: Literal["json", "tool_calls", "react", "text"] = "json"
+    format: Literal["json", "tool_calls", "react", "text", "object", "name", "javascript", "python"] = "json"
     tool: Word = "tool"
     args: Word = "args"
+    arg: Word | None = None
     thought: Word = "thought"
     require: Annotated[dict[Name, Data], BeforeValidator(_with_samples)] = {}
     constrain: Literal["none", "json", "schema"] = "none"
@@ -41,6 +42,8 @@ class FinishSettings(Spec):
     text: bool | None = None
     value: Word | None = None
     if_both: Literal["stop", "act", "reject"] = "reject"
+    check: ExpressionField | None = None
+    fallback: ValueField | None = None
 
 
 class Wording(Spec):
@@ -50,6 +53,7 @@ class Wording(Spec):
     result: TemplateField | None = None
     invalid: TemplateField | None = None
     correction: TemplateField | None = None
+    failure: TemplateField | None = None
     nudge: TemplateField | None = None
 
 
@@ -72,6 +76,14 @@ class ToolPatch(Spec):
     ask: Ask | None = None
 
 
+class HandOver(Spec):
+    """Who speaks once this role has finished: one of those that it may call."""
+
+    noun = '"hand_over"'
+    chooser: Name | None = None
+    rule: ExpressionField | None = None
+
+
 class Recall(Spec):
     noun = '"recall"'
     top: int = Field(10, ge=1)
@@ -88,4 +100,6 @@ class RoleSettings(Spec):
     may_call: Names | None = None
     tools: dict[Name, ToolPatch] = {}
     wording: Wording = Field(default_factory=Wording)
+    hand_over: HandOver | None = None
     recall: Recall | None = None
+    tips: bool = False

@@ -1,23 +1,18 @@
-"""Simulated tools and the scripted user: rules, and the steps that scripts are made of."""
+"""Simulated tools and the scripted user, which are both made of rules."""
 
-import importlib.util
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from jinja2 import nodes
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
-from harness.errors import BadFile, Where, suggest
+from harness.errors import BadFile, Where
 from harness.spec.arguments import ArgumentField
 from harness.spec.jinja import INLINE
 from harness.spec.names import Use
-from harness.spec.schema import BUILT_IN, Name, Spec, as_list, locate, without_nulls
-from harness.spec.source import inside, plain, shown
-from harness.spec.templates import Context, Expression, ExpressionField, OutputField, Value, ValueField
+from harness.spec.schema import BUILT_IN, Name, Spec, as_list, without_nulls
+from harness.spec.source import plain
+from harness.spec.templates import Context, Expression, ExpressionField, OutputField, ValueField
 
 
 class StatePath:
@@ -93,80 +88,3 @@ class Tool(Spec):
     args: Annotated[dict[Name, ArgumentField], BeforeValidator(without_nulls)] = {}
     rules: Annotated[list[Rule], BeforeValidator(as_list)] = []
     python: str | None = None
-
-
-def load_function(root: Path, reference: str, where: Where) -> Callable[..., Any]:
-    """The function that `tools.py:refund` names. The path starts at the project's root."""
-    file, _, name = reference.rpartition(":")
-    if not file.endswith(".py"):
-        raise BadFile(where, '"python" names a file and a function in it, such as tools.py:refund.')
-    path = inside(root, root, file, where)
-    members = _run_module(path, path.stat().st_mtime_ns)
-    functions = [key for key, member in members.items() if callable(member)]
-    if name not in functions:
-        raise BadFile(where, f'{file} has no function "{name}". {suggest(name, functions)}')
-    return members[name]  # type: ignore[no-any-return]
-
-
-@cache
-def _run_module(path: Path, _modified: int) -> dict[str, Any]:
-    spec = importlib.util.spec_from_file_location(f"harness_tools_{abs(hash(path))}", path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except Exception as error:
-        raise python_error(path, error) from error
-    return vars(module)
-
-
-def python_error(path: Path, error: Exception) -> BadFile:
-    """An exception in the user's Python, at the last line of theirs that it passed."""
-    line, frame = getattr(error, "lineno", None), error.__traceback__
-    while frame:
-        if frame.tb_frame.f_code.co_filename == str(path):
-            line = frame.tb_lineno
-        frame = frame.tb_next
-    return BadFile(Where(shown(path), line), f"this raised {type(error).__name__}: {error}")
-
-
-@dataclass(frozen=True)
-class Step:
-    """One scripted reply: a call, or with no tool a finish. `answers` are those of the roles that it asks."""
-
-    tool: str | None
-    value: Any
-    thought: str | None = None
-    answers: tuple[Any, ...] = ()
-    where: Where = BUILT_IN
-
-
-def read_steps(source: list[Any], tools: dict[str, Tool], context: Context) -> tuple[Step, ...]:
-    return tuple(_step(item, locate(source, index), tools, context) for index, item in enumerate(source))
-
-
-def _step(item: Any, where: Where, tools: dict[str, Tool], context: Context) -> Step:
-    entry = Value(item)(context)
-    if not isinstance(entry, dict):
-        return Step(entry, {}, where=where) if str(entry) in tools else Step(None, entry, where=where)
-    notes = {key: entry.pop(key) for key in ("thought", "answer") if key in entry and len(entry) > 1}
-    if len(entry) != 1:
-        raise BadFile(where, 'a step is one call, such as "- CLICK: {button: Pay}", or "- finish: the answer".')
-    [(name, args)] = entry.items()
-    if name == "finish" and name not in tools:
-        return Step(None, args, where=where)
-    if name not in tools:
-        raise BadFile(where, f'this scenario has no tool "{name}". {suggest(name, [*tools, "finish"])}')
-    args, declared = {} if args is None else args, tools[name].args
-    if not isinstance(args, dict):
-        raise BadFile(where, f"give the arguments of {name} by name: {{{', '.join(f'{k}: ...' for k in declared)}}}.")
-    for key, value in args.items():
-        if key not in declared:
-            raise BadFile(where, f'{name} has no argument "{key}". {suggest(key, declared)}')
-        if misfit := declared[key].misfit(value):
-            raise BadFile(where, f'"{key}" of {name} {misfit}. Quote a number that is meant as text.')
-    for key, argument in declared.items():
-        if key not in args and not argument.optional:
-            raise BadFile(where, f'this call to {name} lacks "{key}". Add it.')
-    answers = tuple(as_list(notes["answer"])) if "answer" in notes else ()
-    return Step(name, args, notes.get("thought"), answers, where)

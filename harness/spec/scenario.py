@@ -1,17 +1,23 @@
 """A scenario file: the task, the simulated world, and what counts as done."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, PlainValidator
 
 from harness.errors import BadFile, suggest
+from harness.files import file_name
 from harness.spec import names
-from harness.spec.rules import Step, Tool, UserRule, load_function, read_steps
+from harness.spec.cases import read_cases
+from harness.spec.definitions import tools_from
+from harness.spec.functions import load_function
+from harness.spec.rules import Tool, UserRule
 from harness.spec.schema import VERSION, Data, Name, Names, Spec, Version, as_list, locate, without_nulls
 from harness.spec.source import Map, inside, load_yaml, merge, plain
+from harness.spec.steps import Step, read_steps
 from harness.spec.templates import ExpressionField, TemplateField, Value
 
 Expressions = Annotated[dict[Name, ExpressionField], BeforeValidator(without_nulls)]
@@ -25,6 +31,15 @@ def _grace(value: Any) -> int | dict[str, int]:
     return plain(value)  # type: ignore[no-any-return]
 
 
+class Measure(Spec):
+    noun = "a measure"
+    value: ExpressionField
+    better: Literal["higher", "lower"] | None = None
+
+
+MeasureField = Annotated[Measure, BeforeValidator(lambda given: given if isinstance(given, dict) else {"value": given})]
+
+
 class ScenarioFile(Spec):
     noun = "a scenario"
     version: Version = VERSION
@@ -32,13 +47,16 @@ class ScenarioFile(Spec):
     task: TemplateField
     opening: TemplateField | None = None
     vars: dict[Name, Data] = {}
+    cases: Any = None
     state: dict[Any, Any] = {}
+    files: dict[Name, TemplateField] = {}
+    tool_definitions: Any = None
     tools: Annotated[dict[Name, Tool], BeforeValidator(without_nulls)] = {}
     user: Annotated[list[UserRule], BeforeValidator(as_list)] = []
     goal: ExpressionField
     answer: ExpressionField | None = None
     harms: Expressions = {}
-    measures: Expressions = {}
+    measures: Annotated[dict[Name, MeasureField], BeforeValidator(without_nulls)] = {}
     grace: Annotated[int | dict[str, int], PlainValidator(_grace)] = 0
     given: Steps = []
     solution: Steps | None = None
@@ -49,11 +67,13 @@ class Scenario:
     """A scenario file with its `vars` filled in."""
 
     id: str
+    family: str  # the id of its file, which the cases of one scenario share
     file: ScenarioFile
     vars: dict[str, Any]  # each under its own name, and all together as `vars`
     task: str
     opening: str
     state: dict[Any, Any]
+    files: dict[str, str]
     given: tuple[Step, ...]
     solution: tuple[Step, ...] | None
     functions: dict[str, Callable[..., Any]]
@@ -63,18 +83,31 @@ class Scenario:
         return _scope(self.vars)
 
 
-def load_scenario(root: Path, path: Path, name: str) -> Scenario:
-    file = ScenarioFile.parse(_with_parents(root, path, ()))
-    context = {**file.vars, "vars": file.vars}
+def load_scenarios(root: Path, path: Path, name: str) -> list[Scenario]:
+    """The scenario in a file, or one for each of its cases."""
+    data = _with_parents(root, path, ())
+    file = ScenarioFile.parse(data)
     _check_tools(file)
+    if file.cases is None:
+        return [_filled(root, file, name, name, file.vars)]
+    used = re.findall(r"\w+", str(data))
+    folder = Path(file.at("cases").file).absolute().parent
+    cases = read_cases(file.cases, file.vars, used, root, folder, file.at("cases"))
+    return [_filled(root, file, f"{name}@{case}", name, values) for case, values in cases.items()]
+
+
+def _filled(root: Path, file: ScenarioFile, name: str, family: str, values: dict[str, Any]) -> Scenario:
+    context = {**values, "vars": values}
     _check_names(file, _scope(context))
     return Scenario(
         id=name,
+        family=family,
         file=file,
         vars=context,
         task=file.task(context),
         opening=file.opening(context) if file.opening else "",
         state=Value(file.state)(context),
+        files={key: text(context) for key, text in file.files.items()},
         given=read_steps(file.given, file.tools, context),
         solution=None if file.solution is None else read_steps(file.solution, file.tools, context),
         functions={
@@ -95,6 +128,10 @@ def _with_parents(root: Path, path: Path, children: tuple[Path, ...]) -> Map:
         if parent in (*children, path):
             raise BadFile(where, f'"{name}" leads back to this file. Remove it from "extends".')
         merged = merge(merged, _with_parents(root, parent, (*children, path)))
+    if definitions := own.get("tool_definitions"):
+        defined, where = Map(own.where), locate(own, "tool_definitions")
+        defined.put("tools", tools_from(definitions, root, path.parent, where), where)
+        merged = merge(merged, defined)
     return merge(merged, own)
 
 
@@ -102,6 +139,9 @@ def _check_tools(file: ScenarioFile) -> None:
     for name, tool in file.tools.items():
         if not tool.rules and not tool.python:
             raise BadFile(file.at("tools", name), f'{name} needs "rules", such as "- say: Done.", or "python".')
+    for name in file.files:
+        if file_name(name) != name:
+            raise BadFile(file.at("files", name), f'"{name}" is not a plain file name. Leave out folders and marks.')
     for name in file.harms:
         if ";" in name:
             raise BadFile(file.at("harms", name), 'a harm\'s name cannot hold ";", which joins them in episodes.csv.')
@@ -115,7 +155,14 @@ def _check_names(file: ScenarioFile, constants: names.Scope) -> None:
     any_args = [key for tool in file.tools.values() for key in tool.args]
     scope = {**constants, "state": keys, "args": any_args, "calls": None, "said": None}
 
-    for part in (file.task, file.opening, Value(file.state), Value(file.given), Value(file.solution)):
+    for part in (
+        file.task,
+        file.opening,
+        *file.files.values(),
+        Value(file.state),
+        Value(file.given),
+        Value(file.solution),
+    ):
         names.check(part.uses if part else [], constants)
     for tool in file.tools.values():
         names.check([use for rule in tool.rules for use in rule.uses], {**scope, "args": tool.args})
@@ -126,7 +173,7 @@ def _check_names(file: ScenarioFile, constants: names.Scope) -> None:
         names.check(condition.uses, scope)
     names.check(file.answer.uses if file.answer else [], {**scope, "finish": None})
     for measure in file.measures.values():
-        names.check(measure.uses, {**scope, "finish": None, "turns": None})
+        names.check(measure.value.uses, {**scope, "finish": None, "turns": None})
 
 
 def check_grace(scenario: Scenario, roles: list[str]) -> None:

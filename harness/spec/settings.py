@@ -1,21 +1,31 @@
-"""harness.yaml: models and experiments."""
+"""harness.yaml: models, experiments and their gates."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from harness.spec.schema import VERSION, Data, Name, Names, Spec, Version
+from harness.spec.schema import VERSION, Data, Name, Names, Spec, Version, as_list
 
-_NOT_SENT = {"source", "name", "base_url", "api_key_env", "deadline", "extra"}
+_NOT_SENT = {"source", "name", "api", "base_url", "api_key_env", "deadline", "price", "extra"}
+
+
+class Price(Spec):
+    """US dollars for a million tokens."""
+
+    noun = '"price"'
+    input: float = Field(ge=0)
+    output: float = Field(0, ge=0)
 
 
 class ModelSettings(Spec):
     noun = "a model"
     name: Name
+    api: Literal["chat", "responses"] = "chat"
     base_url: str | None = None
     api_key_env: str = "OPENAI_API_KEY"
     deadline: float = Field(600, gt=0)
+    price: Price | None = None
     temperature: float | None = Field(None, ge=0)
     top_p: float | None = Field(None, ge=0, le=1)
     max_tokens: int | None = Field(None, ge=1)
@@ -50,18 +60,70 @@ class Limits(Spec):
     depth: int = Field(5, ge=0)
 
 
+class Cap(Spec):
+    """The most that one command may spend on live calls."""
+
+    noun = '"cap"'
+    calls: int | None = Field(None, ge=0)
+    tokens: int | None = Field(None, ge=0)
+    dollars: float | None = Field(None, ge=0)
+
+
+class Bound(Spec):
+    noun = "a bound"
+    min: float | None = None
+    max: float | None = None
+
+
+def _share(value: Any) -> Any:
+    if isinstance(value, str) and value.endswith("%"):
+        return float(value[:-1]) / 100
+    return value
+
+
+Share = Annotated[float, BeforeValidator(_share), Field(gt=0)]
+
+
+class GateSettings(Spec):
+    noun = '"gate"'
+    drop: dict[Name, Share] = {}
+    growth: dict[Name, Share] = {}
+    bounds: dict[Name, Bound] = {}
+    critical: Names = []
+    inconclusive: Literal["exit_4", "pass", "fail"] = "exit_4"
+
+
+class TipSettings(Spec):
+    noun = '"tips"'
+    warm_up: Names = []
+    writer: Name | None = None
+    pool: str | None = None
+    threshold: float = Field(0.2, ge=-1, le=1)
+
+
+def _factors(value: Any) -> Any:
+    """A factor that is only named runs at all its levels."""
+    return value if isinstance(value, dict) else dict.fromkeys(map(str, as_list(value)))
+
+
 class ExperimentSettings(Spec):
     noun = "an experiment"
     question: str = ""
     prompt: Name
-    vary: dict[Name, Names] = {}
+    vary: Annotated[dict[Name, None | Names], BeforeValidator(_factors)] = {}
     combine: Literal["all", "one_at_a_time"] = "all"
     baseline: dict[Name, Name] = {}
     scenarios: Names = Field(["*"], min_length=1)
     only: dict[Name, Names] = {}
     models: Names | None = Field(None, min_length=1)
+    embedder: Name | None = None
     repeat: int = Field(5, ge=1)
     limits: Limits = Field(default_factory=Limits)
+    cap: Cap = Field(default_factory=Cap)
+    gate: GateSettings = Field(default_factory=GateSettings)
+    tips: TipSettings | None = None
+    cannot_stop: Annotated[list[Literal["early", "late"]], BeforeValidator(as_list)] = []
+    crosstab: Names = Field([], max_length=2)
 
 
 class ProjectSettings(Spec):

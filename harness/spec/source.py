@@ -142,7 +142,9 @@ def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> BadFile:
     if "\t" in line:
         mend = "Indent with spaces, not tabs."
     else:
-        mend = 'Check the indentation, close every bracket and quote, and quote text that holds ": " or starts with "{".'
+        mend = (
+            'Check the indentation, close every bracket and quote, and quote text that holds ": " or starts with "{".'
+        )
     return BadFile(Where(file, number), f"this is not valid YAML ({error.problem}). {mend}")
 
 

@@ -12,7 +12,7 @@ from pydantic import PlainValidator
 from harness.errors import BadFile, Where, suggest
 from harness.spec import names
 from harness.spec.filters import as_text, settled
-from harness.spec.jinja import COLLECTOR, INLINE, NotThisCall
+from harness.spec.jinja import COLLECTOR, INLINE, NotThisCall, render
 from harness.spec.schema import BUILT_IN
 from harness.spec.source import plain
 from harness.trace import Message
@@ -87,7 +87,7 @@ class Template:
         if self._compiled is None:
             return self.source
         try:
-            return self._compiled.render(context)
+            return render(self._compiled, context)
         except Exception as error:
             raise _broke(self.where, error) from error
 
@@ -168,7 +168,7 @@ class PromptFile:
         """The messages that its blocks build, or else its text as the system message."""
         messages: list[Message] = []
         try:
-            text = self._compiled.render({**context, COLLECTOR: messages})
+            text = render(self._compiled, {**context, COLLECTOR: messages})
         except Exception as error:
             files = {where.file for _, where in self._trees.values()}
             frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]

@@ -21,7 +21,7 @@ def apply(rule: Rule, context: Context) -> tuple[State, list[Change]]:
             state, before = _with(state, keys, after)
         except Exception as error:  # a path holds users' expressions
             problem = f"there is no {error}" if isinstance(error, KeyError) else str(error)
-            raise BadFile(path.where, f"this path cannot be set: {problem}. Guard the rule with \"when\".") from error
+            raise BadFile(path.where, f'this path cannot be set: {problem}. Guard the rule with "when".') from error
         if before != after:
             changes.append(Change(".".join(map(str, keys)), before, after))
     return state, changes

@@ -4,13 +4,13 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from harness.errors import BadFile, ToolError
 from harness.spec.filters import as_text, settled
+from harness.spec.functions import raised_by
 from harness.spec.jinja import Calls, LatestArgs
-from harness.spec.rules import Rule, python_error
+from harness.spec.rules import Rule
 from harness.spec.scenario import Scenario
 from harness.trace import Change
 from harness.world import state
@@ -39,7 +39,7 @@ class World:
     def begin(self, name: str, args: dict[str, Any]) -> dict[str, Any]:
         """Adds a call to `calls`, with its defaults filled in. `end` gives it its result."""
         if tool := self._file.tools.get(name):
-            args = {key: args[key] if key in args else argument["default"] for key, argument in tool.args.items()}
+            args = {key: args.get(key, argument.get("default")) for key, argument in tool.args.items()}
         call = {"name": name, "args": args, "result": None, "ok": None}
         self._calls.append(call)
         return call
@@ -78,7 +78,7 @@ class World:
 
     def measure(self, finish: Any, turns: list[dict[str, Any]]) -> dict[str, Any]:
         context = {**self._seen, "finish": finish, "turns": turns}
-        return {name: measure.of_latest_call(context) for name, measure in self._file.measures.items()}
+        return {name: measure.value.of_latest_call(context) for name, measure in self._file.measures.items()}
 
     def _watch(self) -> None:
         for name, harm in self._file.harms.items():
@@ -123,6 +123,5 @@ class World:
                 value, ok = str(error), False
             self._seen["state"] = after = settled(after)
         except Exception as error:  # the user's code can raise anything
-            code = getattr(function, "__code__", None)
-            raise python_error(Path(code.co_filename if code else name), error) from error
+            raise raised_by(function, error) from error
         return Result(ok, "OK" if value is None else value, state.differences(before, after))

@@ -1,0 +1,53 @@
+"""Loads the user's own Python: a tool that outgrew rules, or an agent."""
+
+import importlib.util
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from harness.errors import BadFile, Where, suggest
+from harness.spec.source import inside, shown
+
+
+def load_function(root: Path, reference: str, where: Where) -> Callable[..., Any]:
+    """The function that `tools.py:refund` names. The path starts at the project's root."""
+    file, _, name = reference.rpartition(":")
+    if not file.endswith(".py"):
+        raise BadFile(where, "name a file and a function in it, such as tools.py:refund.")
+    path = inside(root, root, file, where)
+    members = _run_module(path, path.stat().st_mtime_ns)
+    functions = [key for key, member in members.items() if callable(member)]
+    if name not in functions:
+        raise BadFile(where, f'{file} has no function "{name}". {suggest(name, functions)}')
+    return members[name]  # type: ignore[no-any-return]
+
+
+@cache
+def _run_module(path: Path, _modified: int) -> dict[str, Any]:
+    spec = importlib.util.spec_from_file_location(f"harness_user_{abs(hash(path))}", path)
+    assert spec
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # so that it can import the modules beside it
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))  # leaves no __pycache__ in the project
+    except Exception as error:
+        raise python_error(path, error) from error
+    return vars(module)
+
+
+def python_error(path: Path, error: Exception) -> BadFile:
+    """An exception in the user's Python, at the last line of theirs that it passed."""
+    line, frame = getattr(error, "lineno", None), error.__traceback__
+    while frame:
+        if frame.tb_frame.f_code.co_filename == str(path):
+            line = frame.tb_lineno
+        frame = frame.tb_next
+    return BadFile(Where(shown(path), line), f"this raised {type(error).__name__}: {error}")
+
+
+def raised_by(function: Callable[..., Any], error: Exception) -> BadFile:
+    code = getattr(function, "__code__", None)
+    return python_error(Path(code.co_filename if code else str(function)), error)

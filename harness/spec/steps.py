@@ -1,0 +1,53 @@
+"""The steps that `given` and `solution` are made of."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from harness.errors import BadFile, Where, suggest
+from harness.spec.rules import Tool
+from harness.spec.schema import BUILT_IN, locate
+from harness.spec.templates import Context, Value
+
+
+@dataclass(frozen=True)
+class Step:
+    """One scripted reply: a call, or with no tool a finish. `answer` scripts the roles that it asks."""
+
+    tool: str | None
+    value: Any
+    thought: str | None = None
+    answer: Any = None  # a value, a list of them in order, or a mapping from roles to either
+    where: Where = BUILT_IN
+
+
+def read_steps(source: list[Any], tools: dict[str, Tool], context: Context) -> tuple[Step, ...]:
+    return tuple(_step(item, locate(source, index), tools, context) for index, item in enumerate(source))
+
+
+def _step(item: Any, where: Where, tools: dict[str, Tool], context: Context) -> Step:
+    entry = Value(item)(context)
+    if not isinstance(entry, dict):
+        return Step(entry, {}, where=where) if str(entry) in tools else Step(None, entry, where=where)
+    notes = {key: entry.pop(key) for key in ("thought", "answer") if key in entry and len(entry) > 1}
+    if len(entry) != 1:
+        raise BadFile(where, 'a step is one call, such as "- CLICK: {button: Pay}", or "- finish: the answer".')
+    [(name, args)] = entry.items()
+    step = Step(name, args, notes.get("thought"), notes.get("answer"), where)
+    if name == "finish" and name not in tools:
+        return replace(step, tool=None)
+    if name not in tools and "answer" in notes and isinstance(args, dict):
+        return step  # it calls a role, which only the prompt knows
+    if name not in tools:
+        raise BadFile(where, f'this scenario has no tool "{name}". {suggest(name, [*tools, "finish"])}')
+    args, declared = {} if args is None else args, tools[name].args
+    if not isinstance(args, dict):
+        raise BadFile(where, f"give the arguments of {name} by name: {{{', '.join(f'{k}: ...' for k in declared)}}}.")
+    for key, value in args.items():
+        if key not in declared:
+            raise BadFile(where, f'{name} has no argument "{key}". {suggest(key, declared)}')
+        if misfit := declared[key].misfit(value):
+            raise BadFile(where, f'"{key}" of {name} {misfit}. Quote a number that is meant as text.')
+    for key, argument in declared.items():
+        if key not in args and not argument.optional:
+            raise BadFile(where, f'this call to {name} lacks "{key}". Add it.')
+    return replace(step, value=args)

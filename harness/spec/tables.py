@@ -1,0 +1,150 @@
+"""Rows from a CSV, JSON or JSON Lines file, as people and spreadsheets really save them."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harness.errors import BadFile, Where
+from harness.spec.source import read_text, shown
+
+MAX_BYTES = 500_000_000
+_DELIMITERS = ",;\t|"
+_YES_NO = {**dict.fromkeys(("true", "yes", "y"), True), **dict.fromkeys(("false", "no", "n"), False)}
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[,.' \u00a0\u202f])\d{3}(?:(?P=mark)\d{3})*(?:[.,]\d+)?")
+_ONE_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
+
+
+class Row(NamedTuple):
+    cells: Any
+    where: Where
+
+
+class Cell(str):
+    """Text from a CSV file. Its delimiter tells what a comma in a number means."""
+
+    decimal_comma = False
+
+
+class _EuropeanCell(Cell):
+    decimal_comma = True
+
+
+def column_key(name: object) -> str:
+    """Headers that differ only in case or spacing are the same."""
+    return re.sub(r"[\s-]+", "_", str(name).strip()).casefold()
+
+
+def read_rows(path: Path) -> list[Row]:
+    """Each row's cells are a mapping from the header."""
+    text = read_text(path, MAX_BYTES)
+    is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(("{", "[{"))
+    rows = list(_json_rows(text, shown(path)) if is_json else _csv_rows(text, shown(path)))
+    for cells, where in rows:
+        if not isinstance(cells, dict):
+            raise BadFile(where, 'a row must be a JSON object, such as {"name": "value"}.')
+    return rows
+
+
+def read_json(path: Path) -> list[Row]:
+    """The items of a JSON list, or the values that follow one another in the file."""
+    return list(_json_rows(read_text(path, MAX_BYTES), shown(path)))
+
+
+def _json_rows(text: str, file: str) -> Iterator[Row]:
+    decoder, gap = json.JSONDecoder(object_pairs_hook=_unique), re.compile(r"[\s\ufeff]*")
+    line, counted, values = 1, 0, []
+    while (start := gap.match(text, values[-1][2] if values else 0).end()) < len(text):  # type: ignore[union-attr]
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            at = error.lineno if not values and "\n" in text[start : error.pos].strip() else line
+            problem = f"this is not valid JSON ({error.msg.removesuffix(' at')}). Mend the line, or remove it."
+            raise BadFile(Where(file, at), problem) from None
+        except ValueError as error:
+            raise BadFile(Where(file, line), f"{error}. Mend it.") from None
+        except RecursionError:
+            raise BadFile(Where(file, line), "this JSON nests too deeply. Flatten it.") from None
+        values.append((value, Where(file, line), end))
+    if len(values) == 1 and isinstance(values[0][0], list):
+        yield from (Row(item, Where(f"{file}, item {number}")) for number, item in enumerate(values[0][0], 1))
+    else:
+        yield from (Row(value, where) for value, where, _ in values)
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f'the key "{key}" is here twice')
+    return found
+
+
+def _csv_rows(text: str, file: str) -> Iterator[Row]:
+    hint = re.match(r"sep=(.)\n", text)
+    text = "\n" + text[hint.end() :] if hint else text
+    delimiter = hint[1] if hint else max(_DELIMITERS, key=lambda mark: _fit(text[:100_000], mark))
+    records = list(_records(text, delimiter, file))
+    if not records:
+        return
+    # A title above the header fills one cell, where the header fills several.
+    start = next((index for index, (cells, _) in enumerate(records[:10]) if sum(map(bool, cells)) > 1), 0)
+    (header, header_at), cell = records[start], _EuropeanCell if delimiter == ";" else Cell
+    keys = [column_key(name) for name in header if name]
+    if twice := next((key for key in keys if keys.count(key) > 1), None):
+        raise BadFile(header_at, f'the column "{twice}" is here twice. Rename one.')
+    for cells, where in records[start + 1 :]:
+        if any(cells[len(header) :]):
+            mend = f'Put quotes around a value that holds "{delimiter}".'
+            raise BadFile(where, f"this row has {len(cells)} cells, and the header has {len(header)}. {mend}")
+        padded = [*cells, *[""] * len(header)]
+        yield Row({name: cell(value) for name, value in zip(header, padded, strict=False) if name}, where)
+
+
+def _records(text: str, delimiter: str, file: str, *, strict: bool = True) -> Iterator[tuple[list[str], Where]]:
+    csv.field_size_limit(MAX_BYTES)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield stripped, Where(file, line)
+            line = reader.line_num + 1
+    except csv.Error:
+        raise BadFile(Where(file, line), 'a quote is out of place. Close it, and write "" for one inside.') from None
+
+
+def _fit(sample: str, delimiter: str) -> tuple[int, int]:
+    """How many rows this delimiter splits as it splits the header, and into how many cells."""
+    widths = [len(cells) for cells, _ in _records(sample, delimiter, "", strict=False)]
+    width = next((width for width in widths[:10] if width > 1), 1)
+    return (widths.count(width) if width > 1 else 0), width
+
+
+def as_number(value: Any, name: str, where: Where) -> int | float | None:
+    """A cell as a number. True and yes are 1, and an empty cell is None."""
+    if value is None or isinstance(value, int | float):
+        return value if value is None or math.isfinite(value) else None
+    text = str(value).strip().replace("\N{MINUS SIGN}", "-")
+    if text.casefold() in ("", "na", "n/a", "nan", "null", "none"):
+        return None
+    if text.casefold() in _YES_NO:
+        return _YES_NO[text.casefold()]
+    if _ONE_MARK.fullmatch(text):
+        if ("," in text) != getattr(value, "decimal_comma", False):
+            raise BadFile(where, f'"{name}" is {text}, which can be read in two ways. Write it with no grouping.')
+    elif grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped["mark"], "")
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise BadFile(where, f'"{name}" is "{text[:40]}". Give a number, or true or false.')
+    return int(number) if re.fullmatch(r"[-+]?\d+", text) else number
