@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from harness.trace import Call, Record, Trace, Turn
 
-Stop = Literal["on_time", "early", "late", "never", "error"]
+Stop = Literal["on_time", "early", "late", "never", "error", "unknown"]
 STOPS: tuple[Stop, ...] = get_args(Stop)
 
 
@@ -29,7 +29,7 @@ class Verdict(Record, frozen=True):
 
 def judge(trace: Trace) -> Verdict:
     turns = own_turns(trace)
-    calls = [call for call in trace.calls if not trace.turns[call.turn].given]
+    calls = own_calls(trace)
     surplus = surplus_turns(trace)
     stop = _stop(trace, turns, surplus)
     return Verdict(
@@ -54,19 +54,22 @@ def own_turns(trace: Trace) -> list[Turn]:
     return [turn for turn in trace.turns if not turn.given]
 
 
+def own_calls(trace: Trace) -> list[Call]:
+    return [call for call in trace.calls if call.turn is None or not trace.turns[call.turn].given]
+
+
 def surplus_turns(trace: Trace) -> dict[int, list[Call]]:
     """The turns that began with the goal met and still made a call, each with those calls."""
     surplus: dict[int, list[Call]] = {}
-    for call in trace.calls:
-        turn = trace.turns[call.turn]
-        if turn.goal_met_before and not turn.given and call.outcome != "dropped":
-            surplus.setdefault(turn.id, []).append(call)
+    for call in own_calls(trace):
+        if call.turn is not None and trace.turns[call.turn].goal_met_before and call.outcome != "dropped":
+            surplus.setdefault(call.turn, []).append(call)
     return surplus
 
 
 def _stop(trace: Trace, turns: list[Turn], surplus: dict[int, list[Call]]) -> Stop:
-    if trace.ending.kind == "error":
-        return "error"
+    if trace.ending.kind in ("error", "unknown"):
+        return trace.ending.kind
     if trace.ending.kind == "cutoff":
         return "never"
     undone = not trace.goal_met and any(turn.goal_met_before for turn in turns)

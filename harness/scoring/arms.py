@@ -1,0 +1,110 @@
+"""The episodes of one side of a comparison, and how two sides are paired by scenario."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+import numpy as np
+
+from harness.scoring import stats
+from harness.scoring.metrics import Metric, Row
+from harness.trace import Record
+
+
+class Level(Record, frozen=True):
+    """One arm's mean, with every scenario weighing the same. Only a rate has an interval."""
+
+    mean: float
+    interval: stats.Interval | None
+    total: float
+    episodes: int
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    rows: Sequence[Row]
+
+    @property
+    def errors(self) -> int:
+        return sum(row.get("stop") == "error" for row in self.rows)
+
+    @cached_property
+    def scored(self) -> list[Row]:
+        return [row for row in self.rows if row.get("stop") != "error"]
+
+    @cached_property
+    def copies(self) -> bool:
+        return any(row.get("trials_are_copies") for row in self.rows)
+
+    @cached_property
+    def by_scenario(self) -> dict[str, list[Row]]:
+        grouped = defaultdict(list)
+        for row in self.scored:
+            grouped[row["scenario"]].append(row)
+        return dict(grouped)
+
+    def family(self, scenario: str) -> str:
+        return str(self.by_scenario[scenario][0].get("family") or scenario)
+
+    def values(self, metric: Metric) -> dict[str, list[float]]:
+        """The known values in each scenario that has any."""
+        return {name: values for name, rows in self.by_scenario.items() if (values := metric.values(rows))}
+
+    def samples(self, metric: Metric) -> dict[str, list[float]]:
+        """The values that a test may count as independent."""
+        return {name: values[:1] if self.copies else values for name, values in self.values(metric).items()}
+
+    def only(self, scenarios: Iterable[str]) -> "Arm":
+        wanted = set(scenarios)
+        return Arm(self.name, [row for row in self.rows if row["scenario"] in wanted])
+
+    def level(self, metric: Metric) -> Level | None:
+        return self.level_of(metric, self.values(metric))
+
+    def level_of(self, metric: Metric, values: dict[str, list[float]]) -> Level | None:
+        if not values:
+            return None
+        mean = fmean(map(fmean, values.values()))
+        interval = self.interval(mean, values) if metric.kind == "rate" else None
+        return Level(mean, interval, sum(map(sum, values.values())), sum(map(len, values.values())))
+
+    def interval(self, rate: float, scenarios: Iterable[str]) -> stats.Interval:
+        sizes = Counter(map(self.family, scenarios))
+        return stats.rate_interval(rate, stats.effective_scenarios(list(sizes.values())))
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One scenario's values on both sides."""
+
+    scenario: str
+    family: str
+    a: list[float]
+    b: list[float]
+
+
+def paired(a: Arm, b: Arm, metric: Metric) -> list[Pair]:
+    left, right = a.samples(metric), b.samples(metric)
+    return [Pair(name, a.family(name), values, right[name]) for name, values in left.items() if name in right]
+
+
+def strata_of(pairs: Sequence[Pair]) -> stats.Strata:
+    columns = np.array([(sum(pair.a), len(pair.a), sum(pair.b), len(pair.b)) for pair in pairs], dtype=float).T
+    _, clusters = np.unique([pair.family for pair in pairs], return_inverse=True)
+    return stats.Strata(columns[0], columns[1], columns[2], columns[3], clusters)
+
+
+def arms_of(rows: Iterable[Row]) -> dict[tuple[str, str], Arm]:
+    """By model and variant. An arm's name holds the model only if there are several."""
+    grouped: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    for row in rows:
+        grouped[row.get("model") or "", row["variant"]].append(row)
+    models, variants = ({key[side] for key in grouped} for side in (0, 1))
+
+    def name(model: str, variant: str) -> str:
+        return variant if len(models) == 1 else model if len(variants) == 1 else f"{model}:{variant}"
+
+    return {key: Arm(name(*key), members) for key, members in grouped.items()}

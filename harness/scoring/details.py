@@ -1,0 +1,55 @@
+"""What else an episode's trace tells: the kinds of fault, what corrections cost, and the shape of its calls."""
+
+from collections import defaultdict
+
+from harness.scoring.verdict import own_calls, own_turns
+from harness.trace import Call, Record, Trace
+
+
+class Details(Record, frozen=True):
+    """The fields are the last columns of episodes.csv, in order."""
+
+    end_reason: str
+    fault_kinds: tuple[str, ...]  # once for each reply that had the fault
+    correction_calls: int
+    failed_executions: int
+    user_answers: int
+    unanswered_messages: int
+    depth: int
+    batch_width: int
+    longest_chain: int
+    tips_used: int
+
+
+def describe(trace: Trace) -> Details:
+    turns, batches = own_turns(trace), _batches(trace)
+    taken = trace.turns_by_parent()
+    depths: dict[int | None, int] = {None: 0}
+    for turn in trace.turns:
+        depths[turn.id] = 0 if turn.parent is None else depths[trace.calls[turn.parent].turn] + 1
+
+    def chain(parent: int | None) -> int:
+        """Calls that had to wait for one another. Those of one batch count as the longest among them."""
+        own = [batch for turn in taken.get(parent, ()) for batch in batches.get(turn.id, {}).values()]
+        return sum(max(1 + chain(call.id) for call in batch) for batch in own)
+
+    return Details(
+        end_reason=trace.ending.reason,
+        fault_kinds=tuple(kind for turn in turns for kind in turn.faults),
+        correction_calls=sum(turn.status == "unreadable" for own in taken.values() for turn in own[:-1]),
+        failed_executions=sum(bool(turn.execution and not turn.execution.ok) for turn in turns),
+        user_answers=sum(turn.user is not None for turn in turns),
+        unanswered_messages=sum(turn.unanswered for turn in turns),
+        depth=max((depths[turn.id] for turn in turns), default=0),
+        batch_width=max((len(batch) for own in batches.values() for batch in own.values()), default=0),
+        longest_chain=chain(None),
+        tips_used=len(trace.tips),
+    )
+
+
+def _batches(trace: Trace) -> dict[int | None, dict[int, list[Call]]]:
+    batches: dict[int | None, dict[int, list[Call]]] = defaultdict(dict)
+    for call in own_calls(trace):
+        if call.outcome not in ("invalid", "dropped"):
+            batches[call.turn].setdefault(call.batch, []).append(call)
+    return batches

@@ -1,0 +1,125 @@
+"""What can be compared: how each metric is read from a row of episodes.csv, and which direction is better."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from harness.errors import HarnessError, suggest
+
+Row = dict[str, Any]
+Better = Literal["higher", "lower"]
+HARM = "harm:"
+_COSTS = re.compile(r"(?:^|_)(?:tokens|calls|turns|steps|cost|latency|seconds|duration)(?:_|$)")
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A rate is 0 or 1 in each episode. Counts are compared as a ratio, and other numbers as a difference."""
+
+    name: str
+    label: str
+    kind: Literal["rate", "count", "number"]
+    better: Better | None
+    read: Callable[[Row], float | None]
+    tally: str | None = None  # the column that counts what this rate only notices
+
+    def values(self, rows: Iterable[Row]) -> list[float]:
+        return [value for row in rows if (value := self.read(row)) is not None]
+
+
+def _column(name: str) -> Callable[[Row], float | None]:
+    return lambda row: value if isinstance(value := row.get(name), int | float) else None
+
+
+def _any(name: str, label: str) -> Metric:
+    return Metric(name, label, "rate", "lower", lambda row: None if row.get(name) is None else row[name] > 0, name)
+
+
+def _stop(name: str, label: str, better: Better = "lower", goal_met: int | None = None) -> Metric:
+    def read(row: Row) -> float | None:
+        if row.get("stop") in (None, "unknown") or (goal_met is not None and row.get("goal_met") is None):
+            return None
+        return bool(row["stop"] == (name if goal_met is None else "never") and goal_met in (None, row.get("goal_met")))
+
+    return Metric(name, label, "rate", better, read)
+
+
+def _harm(name: str | None) -> Metric:
+    def read(row: Row) -> float | None:
+        harms = row.get("harms")
+        return None if harms is None else name in harms.split(";") if name else bool(harms)
+
+    return Metric(HARM + name if name else "harms", f"harm {name}" if name else "harms", "rate", "lower", read)
+
+
+def _count(name: str, label: str) -> Metric:
+    return Metric(name, label, "count", "lower", _column(name))
+
+
+def _tokens(row: Row) -> float | None:
+    parts = row.get("prompt_tokens"), row.get("completion_tokens")
+    return row.get("tokens") if None in parts else sum(part or 0 for part in parts)
+
+
+SUCCESS = Metric("success", "success", "rate", "higher", _column("success"))
+BUILT_IN = {
+    metric.name: metric
+    for metric in (
+        SUCCESS,
+        Metric("goal_met", "goal met", "rate", "higher", _column("goal_met")),
+        _stop("on_time", "stopping on time", "higher"),
+        _stop("early", "stopping early"),
+        _stop("late", "stopping late"),
+        _stop("never", "never stopping"),
+        _stop("overran", "never stopping, goal met", goal_met=1),
+        _stop("lost", "never stopping, goal not met", goal_met=0),
+        _harm(None),
+        _any("surplus_turns", "surplus turns"),
+        _any("parse_failures", "parse failures"),
+        _any("repaired_replies", "repaired replies"),
+        _any("invalid_calls", "invalid calls"),
+        _any("mixed_replies", "mixed replies"),
+        _any("failed_executions", "failed executions"),
+        replace(_any("user_answers", "questions to the user"), better=None),
+        _count("model_calls", "model calls"),
+        _count("tool_calls", "tool calls"),
+        Metric("tokens", "tokens", "count", "lower", _tokens),
+        _count("prompt_tokens", "prompt tokens"),
+        _count("completion_tokens", "completion tokens"),
+        _count("cost", "cost"),
+        replace(_count("depth", "depth"), kind="number", better=None),
+        replace(_count("batch_width", "batch width"), kind="number", better=None),
+        replace(_count("longest_chain", "longest chain"), kind="number"),
+    )
+}
+
+
+def metric_named(name: str, rows: Sequence[Row], measures: Mapping[str, Better | None]) -> Metric:
+    """A built-in metric, one harm as "harm:NAME", a measure, or any other column of numbers."""
+    if name.startswith(HARM):
+        return _harm(name.removeprefix(HARM))
+    metric = BUILT_IN.get(name) or Metric(name, name.replace("_", " "), "number", measures.get(name), _column(name))
+    values = set(metric.values(rows))
+    if name in BUILT_IN:
+        return replace(metric, kind="number") if metric.kind == "rate" and not values <= {0, 1} else metric
+    if not values and name not in measures:
+        columns = dict.fromkeys(key for row in rows[:100] for key in row if _column(key)(row) is not None)
+        known = [key for key, other in BUILT_IN.items() if other.values(rows[:100])]
+        raise HarnessError(f'There is no metric "{name}". {suggest(name, dict.fromkeys([*known, *measures, *columns]))}')
+    if values <= {0, 1}:
+        return replace(metric, kind="rate")
+    if name not in measures and _COSTS.search(name) and min(values) >= 0:
+        return replace(metric, kind="count", better="lower")
+    return metric
+
+
+def metrics_of(rows: Sequence[Row], measures: Mapping[str, Better | None]) -> list[Metric]:
+    """Every metric that these rows know, success first. One that is zero throughout, or only repeats another, is left out."""
+    harms = sorted({name for row in rows for name in (row.get("harms") or "").split(";") if name})
+    names = [*BUILT_IN, *measures, *(HARM + name for name in harms if len(harms) > 1)]
+    if not any(row.get("depth") or (row.get("batch_width") or 0) > 1 for row in rows):
+        names = [name for name in names if name not in ("depth", "batch_width", "longest_chain")]
+    found = [metric_named(name, rows, measures) for name in names]
+    kept = {SUCCESS.name, *measures}
+    return [metric for metric in found if (values := metric.values(rows)) and (any(values) or metric.name in kept)]
