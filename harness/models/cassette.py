@@ -4,23 +4,25 @@ vcrpy gives the format. Its patching is not used: it is process-wide, and mixes 
 """
 
 import json
+from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.errors import BadFile, Cutoff, Where
 from harness.files import file_name, write_text
-from harness.models.wire import Failure, Response, read_response
+from harness.models.wire import READERS, Failure, Response
 from harness.spec.source import read_text, shown
 from harness.trace import Episode
 
 VERSION = 1
 # The real address stays out of the file: replay must not depend on it, and it can hold an account's name.
-URI = "https://endpoint.invalid/v1/chat/completions"
+BASE_URL = "https://endpoint.invalid/v1"
 _MEND = "Restore it from version control, or delete it and run again with --record."
 
 
 class Interaction(NamedTuple):
+    path: str
     request: str
     response: Response
 
@@ -36,14 +38,14 @@ def save(path: Path, interactions: list[Interaction]) -> None:
     from vcr.serialize import serialize
     from vcr.serializers import jsonserializer
 
-    requests = [Request("POST", URI, sent, {"Content-Type": "application/json"}) for sent, _ in interactions]
+    requests = [Request("POST", BASE_URL + to, sent, {"Content-Type": "application/json"}) for to, sent, _ in interactions]
     responses = [
         {
             "status": {"code": response.status, "message": HTTPStatus(response.status).phrase},
             "headers": {"Content-Type": ["application/json"]},
             "body": {"string": response.body},
         }
-        for _, response in interactions
+        for *_, response in interactions
     ]
     cassette = {"requests": requests, "responses": responses, "metadata": {"harness": VERSION}}
     write_text(path, serialize(cassette, jsonserializer))
@@ -62,20 +64,27 @@ def load(path: Path) -> list[Interaction]:
         return [_interaction(entry) for entry in data["interactions"]]
     except json.JSONDecodeError as error:
         raise damaged(path, f"it is not valid JSON ({error.msg.removesuffix(' at')})", error.lineno) from None
-    except (AttributeError, KeyError, TypeError, RecursionError):
+    except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
         raise damaged(path, "it does not hold vcrpy interactions") from None
 
 
 def verify(path: Path) -> None:
     """Reads every request and reply, so that damage shows before any money is spent."""
-    for number, (request, response) in enumerate(load(path), 1):
+    for number, interaction in enumerate(load(path), 1):
+        request_of(path, number, interaction)
         try:
-            json.loads(request)["messages"]
-            read_response(response)
-        except (Failure, ValueError, KeyError, TypeError):
-            raise damaged(path, f"interaction {number} is not a request and its reply") from None
+            READERS[interaction.path](interaction.response)
+        except Failure:
+            raise damaged(path, f"interaction {number} holds no reply") from None
         except Cutoff:
             pass
+
+
+def request_of(path: Path, number: int, interaction: Interaction) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(request := json.loads(interaction.request), dict):
+            return request
+    raise damaged(path, f"interaction {number} holds no request")
 
 
 def damaged(path: Path, problem: str, line: int | None = None) -> BadFile:
@@ -87,4 +96,5 @@ def _interaction(entry: Any) -> Interaction:
     status, body = response["status"]["code"], response["body"]["string"]
     if not (isinstance(request, str) and isinstance(body, str) and isinstance(status, int)):
         raise TypeError
-    return Interaction(request, Response(status, body))
+    [path] = [known for known in READERS if entry["request"]["uri"].endswith(known)]
+    return Interaction(path, request, Response(status, body))

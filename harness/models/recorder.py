@@ -1,88 +1,84 @@
-"""The model as one episode sees it: its cassette as far as that matches, then the endpoint if there is one."""
+"""One episode's cassette: replayed as far as it matches, and then recorded if that is allowed."""
 
-import difflib
 import json
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import msgspec
+from harness.errors import Cutoff, Stale
+from harness.models import cassette, journal, stale
+from harness.models.cassette import Interaction
+from harness.models.wire import EXECUTIONS, READERS, Failure, Response
 
-from harness.errors import Stale
-from harness.models import cassette
-from harness.models.endpoint import Endpoint
-from harness.models.wire import Failure, Response, read_response
-from harness.trace import Reply, Request
+Send = Callable[[str, bytes], Awaitable[tuple[Response, Any]]]
 
-_DIFF_LINES = 12
+
+class _Track(NamedTuple):
+    path: Path
+    interactions: list[Interaction]
 
 
 class Recorder:
-    def __init__(self, path: Path, parameters: dict[str, Any], endpoint: Endpoint | None, *, fresh: bool) -> None:
+    def __init__(self, path: Path, borrowed: Sequence[Path] = (), *, record: bool, fresh: bool = False) -> None:
+        """`path` is the episode's own cassette. The `borrowed` ones are read first, and never written."""
         self.path = path
-        self.replayed = 0
-        self.live = 0
-        self._parameters = parameters
-        self._endpoint = endpoint
-        self._interactions = [] if fresh else cassette.load(path)
-        self._replaces = fresh and path.exists()
+        self.live = self.replayed = 0
+        self._record = record
+        self._played: list[Interaction] = []
+        self._journal = journal.journal_path(path)
+        self._journaled = False
+        tracks = [] if fresh else [_Track(source, cassette.load(source)) for source in (*borrowed, path)]
+        if record and not fresh:
+            tracks.append(_Track(self._journal, journal.read(self._journal)))
+        self._tracks = [track for track in tracks if track.interactions]
+        self._resumes = any(track.path == self._journal for track in self._tracks)
 
     @property
     def unplayed(self) -> int:
         """How many recorded calls the episode did not reach."""
-        return len(self._interactions) - self.replayed - self.live
+        return max(0, len(self._tracks[0].interactions) - len(self._played)) if self._tracks else 0
 
-    async def ask(self, request: Request) -> Reply:
-        body = msgspec.json.encode({**self._parameters, **request.options, "messages": request.messages})
-        response = self._replay(body.decode())
-        if response is None:
-            assert self._endpoint
-            response = await self._endpoint.post(body)
-            self._interactions[self.replayed + self.live :] = [cassette.Interaction(body.decode(), response)]
-            self.live += 1
-        try:
-            return read_response(response)
-        except Failure:
-            raise cassette.damaged(self.path, f"interaction {self.replayed} holds no reply") from None
+    async def exchange(self, path: str, body: bytes, send: Send) -> Any:
+        request, position = body.decode(), len(self._played)
+        reaching = [track for track in self._tracks if len(track.interactions) > position]
+        matching = [track for track in reaching if _matches(track, position, path, request)]
+        if matching:
+            response = matching[0].interactions[position].response
+            self._tracks = [track for track in matching if track.interactions[position].response == response]
+            self._played.append(Interaction(path, request, response))
+            self.replayed += path != EXECUTIONS
+            try:
+                return READERS[path](response)
+            except Failure:
+                raise cassette.damaged(matching[0].path, f"interaction {position + 1} holds no reply") from None
+        if not self._record:
+            if reaching:
+                changes = stale.diff(json.loads(reaching[0].interactions[position].request), json.loads(request))
+                raise Stale("sends a request that differs from its recording", changes)
+            raise Stale("goes on past the end of its recording" if position else "has no recording")
 
-    def _replay(self, body: str) -> Response | None:
-        if not self.unplayed:
-            if self._endpoint:
-                return None
-            raise Stale("goes on past the end of its recording" if self._interactions else "has no recording")
-        recorded = self._interactions[self.replayed]
-        if recorded.request != body and (before := self._parsed(recorded.request)) != (now := json.loads(body)):
-            if self._endpoint:
-                return None
-            raise Stale("sends a request that differs from its recording", _diff(before, now))
-        self.replayed += 1
-        return recorded.response
+        response, read = await send(path, body)
+        self._tracks = []
+        self._played.append(Interaction(path, request, response))
+        self.live += path != EXECUTIONS
+        journal.write(self._journal, self._played[-1:] if self._journaled else self._played, append=self._journaled)
+        self._journaled = True
+        if isinstance(read, Cutoff):
+            raise read
+        return read
 
-    def _parsed(self, request: str) -> Any:
-        cassette.verify(self.path)
-        return json.loads(request)
-
-    def save(self, *, whole: bool) -> None:
-        """Keeps what was paid for. An unfinished episode does not replace a recording that `fresh` set aside."""
-        if self.live and (whole or not self._replaces):
-            cassette.save(self.path, self._interactions)
-
-
-def _diff(before: dict[str, Any], now: dict[str, Any]) -> tuple[str, ...]:
-    changes = list(difflib.unified_diff(_lines(before), _lines(now), n=0, lineterm=""))[2:]
-    lines = [f"{line[0]} {line[1:]}" for line in changes if not line.startswith("@@")]
-    if len(lines) > _DIFF_LINES:
-        return (*lines[:_DIFF_LINES], f"  ... and {len(lines) - _DIFF_LINES} more lines")
-    return tuple(lines)
+    def finish(self) -> None:
+        """Stores an episode that has ended. Until then its old cassette stays as it was."""
+        if self._journaled or (self._resumes and self._tracks and self._tracks[0].path == self._journal):
+            cassette.save(self.path, self._played)
+        if self._journaled or self._resumes:
+            with suppress(OSError):
+                self._journal.unlink()
 
 
-def _lines(request: dict[str, Any]) -> list[str]:
-    lines = []
-    for key, value in sorted(request.items()):
-        if key != "messages":
-            items = value if isinstance(value, list) else [value]
-            lines += [f"{key}: {json.dumps(item, ensure_ascii=False)}" for item in items]
-    for message in request["messages"]:
-        rest = {key: value for key, value in message.items() if key not in ("role", "content")}
-        lines += [f"[{message.get('role')}]", *str(message.get("content") or "").split("\n")]
-        lines += [json.dumps(rest, ensure_ascii=False)] if rest else []
-    return lines
+def _matches(track: _Track, position: int, path: str, request: str) -> bool:
+    recorded = track.interactions[position]
+    if recorded.request == request:
+        return recorded.path == path
+    return cassette.request_of(track.path, position + 1, recorded) == json.loads(request) and recorded.path == path

@@ -1,11 +1,18 @@
-"""The Chat Completions wire format, as servers really speak it."""
+"""Responses as servers really send them."""
 
 import json
 import re
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, Protocol
 
+import msgspec
+
 from harness.errors import Cutoff
-from harness.trace import Message, Reply, Request
+from harness.models import responses
+from harness.trace import Execution, Message, Reply, Request
+
+CHAT, RESPONSES, EMBEDDINGS = "/chat/completions", "/responses", "/embeddings"
+EXECUTIONS = "/executions"  # no endpoint has this path: it marks the results of generated Python on a cassette
 
 _FULL_CONTEXT = re.compile(
     r"context[_ ](?:length|window|size)|maximum context|(?:prompt|input) is too long|too many (?:input )?tokens"
@@ -19,6 +26,12 @@ _ONLY_IN_REPLIES = {"role", "content", "tool_calls", "refusal", "annotations", "
 
 class Model(Protocol):
     async def ask(self, request: Request) -> Reply: ...
+
+    async def embed(self, texts: list[str]) -> list[list[float]] | None:
+        """None if no embedding model is configured."""
+
+    async def executed(self, job: dict[str, Any], run: Callable[[], Awaitable[Execution]]) -> Execution:
+        """The recorded result of a job, or else what `run` gives."""
 
 
 class Response(NamedTuple):
@@ -38,15 +51,21 @@ class Failure(Exception):
 
 def load_json(text: str) -> Any:
     """JSON that can be written again: half of a surrogate pair becomes U+FFFD, and NaN becomes null."""
-    data = json.loads(text, parse_constant=lambda _: None) if "NaN" in text or "Infinity" in text else json.loads(text)
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        data = json.loads(text, parse_constant=lambda _: None, parse_float=_finite)
     if _SURROGATE_ESCAPE.search(text):
         whole = json.dumps(data, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return json.loads(whole)
     return data
 
 
-def read_response(response: Response) -> Reply:
-    """Raises Cutoff where the server refuses this conversation, and Failure for any other error."""
+def _finite(text: str) -> float | None:
+    return number if (number := float(text)) - number == 0 else None
+
+
+def _object_in(response: Response) -> dict[str, Any]:
     try:
         data = load_json(response.body)
     except (ValueError, RecursionError):
@@ -55,6 +74,32 @@ def read_response(response: Response) -> Reply:
         data = data[0]
     if not isinstance(data, dict):
         raise Failure(response.status, f"the body is not an object: {response.body[:120]!r}")
+    return data
+
+
+def read_embeddings(response: Response) -> list[list[float]]:
+    data = _object_in(response)
+    if data.get("error") or response.status != 200:
+        raise _failure(response.status, data.get("error") or data)
+    try:
+        items = sorted(data["data"], key=lambda item: item.get("index", 0))
+        return msgspec.convert([item["embedding"] for item in items], list[list[float]])
+    except (AttributeError, KeyError, TypeError, msgspec.ValidationError):
+        raise Failure(response.status, "the body holds no embeddings") from None
+
+
+def read_execution(response: Response) -> Execution:
+    try:
+        return msgspec.json.decode(response.body, type=Execution)
+    except msgspec.DecodeError:
+        raise Failure(response.status, "the body holds no result") from None
+
+
+def read_response(response: Response) -> Reply:
+    """Raises Cutoff where the server refuses this conversation, and Failure for any other error."""
+    data = _object_in(response)
+    if "choices" not in data and isinstance(data.get("output"), list):
+        data = responses.as_chat(data)
     choices = data.get("choices")
     choice = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else {}
     error = data.get("error") or choice.get("error")
@@ -106,15 +151,25 @@ def _count(value: Any) -> int | None:
     return value if type(value) is int and 0 <= value < 2**35 else None
 
 
-def _refusal_or_failure(status: int, error: Any) -> Exception:
+def _failure(status: int, error: Any) -> Failure:
     details = error if isinstance(error, dict) else {"message": error}
     message = str(details.get("message") or details.get("detail") or "no reason was given")[:500]
     code = " ".join(str(details[key]) for key in ("type", "code", "status") if details.get(key))
-    if status == 200 and type(details.get("code")) is int:
-        status = details["code"]
-    if status in (200, 400, 413, 422):
-        if _FULL_CONTEXT.search(f"{code} {message}"):
-            return Cutoff("context", message)
-        if _FILTERED.search(f"{code} {message}"):
-            return Cutoff("refusal", message)
-    return Failure(status, message, code)
+    return Failure(details["code"] if status == 200 and type(details.get("code")) is int else status, message, code)
+
+
+def _refusal_or_failure(status: int, error: Any) -> Exception:
+    failure = _failure(status, error)
+    if failure.status in (200, 400, 413, 422) and "rate_limit" not in failure.code:
+        for reason, wording in (("context", _FULL_CONTEXT), ("refusal", _FILTERED)):
+            if wording.search(f"{failure.code} {failure.message}"):
+                return Cutoff(reason, failure.message)
+    return failure
+
+
+READERS: dict[str, Callable[[Response], Any]] = {
+    CHAT: read_response,
+    RESPONSES: read_response,
+    EMBEDDINGS: read_embeddings,
+    EXECUTIONS: read_execution,
+}

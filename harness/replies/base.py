@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from harness.errors import HarnessError
 from harness.spec.offers import Offer
 from harness.spec.role import RoleSettings
 from harness.trace import Finish, Message, Reply
@@ -19,6 +20,7 @@ class Attempt:
     args: Any
     id: str | None = None
     beside: dict[str, Any] | None = None
+    bare: bool = False  # the format holds the value of a tool's only argument, with no name
 
 
 @dataclass(slots=True)
@@ -27,6 +29,7 @@ class Draft:
 
     attempts: list[Attempt] = field(default_factory=list)
     finish: Finish | None = None
+    program: str | None = None
     prose: str = ""  # where a label or a stop word would count
     narration: str = ""
     thought: Any = None
@@ -37,7 +40,8 @@ class Draft:
 
 class Format(ABC):
     finishes: ClassVar[tuple[str, ...]]
-    """The keys of `finish` that work in this format."""
+    """The keys of `finish` that work in this format. With none, every reply that can be read finishes."""
+    calls: ClassVar[bool] = True
     default_finish: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, role: RoleSettings, offers: list[Offer]) -> None:
@@ -51,8 +55,8 @@ class Format(ABC):
     def extract(self, reply: Reply, draft: Draft) -> None:
         """Fills in the draft, or raises Unreadable."""
 
-    @abstractmethod
-    def write_call(self, name: str, args: dict[str, Any], thought: str, fields: dict[str, Any]) -> Message: ...
+    def write_call(self, name: str, args: dict[str, Any], thought: str, fields: dict[str, Any]) -> Message:
+        raise HarnessError(f"a reply in the {self.reply.format} format cannot call {name}")
 
     def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
         if self.finish.tool:

@@ -84,6 +84,8 @@ def _shaped(attempt: Attempt, offer: Offer, faults: list[str]) -> dict[str, Any]
     """The arguments as an object, from any shape that has one reading."""
     args, declared = attempt.args, offer.args
     wrong = _Invalid("args_wrong_shape", f"Give the arguments as an object, by name: {_signature(offer)}.")
+    if attempt.bare and len(declared) <= 1:
+        return {} if args is None else dict.fromkeys(declared, args)
     if attempt.beside:
         strayed = {key: value for key, value in attempt.beside.items() if key in (*declared, *ARGUMENT_KEYS)}
         if strayed:

@@ -27,6 +27,7 @@ FAULTS = {
     "no_command": "it neither calls a tool nor finishes",
     "empty_reply": "it is empty",
     "too_large": "it is too long or too deeply nested",
+    "no_single_choice": "it does not name exactly one of the choices",
     "mixed_reply": "it both calls a tool and finishes",
     # In a call
     "wrong_case": "the tool's name is in the wrong case",
@@ -39,7 +40,7 @@ FAULTS = {
     "wrong_arg_name": "an argument has the wrong name",
     "missing_arg": "an argument is missing",
     "bad_arg_value": "an argument has a wrong value",
-    # Counted, but no obstacle
+    # Counted, but no obstacle to a call
     "missing_field": "a required field is missing",
     "stop_word_in_text": "it mentions the stop word without stopping",
 }

@@ -30,7 +30,7 @@ def lookup(data: Any, path: str, default: Any = None) -> Any:
     return data
 
 
-def _nested(fields: dict[str, Any]) -> Any:
+def nested(fields: dict[str, Any]) -> Any:
     """An object from dotted paths. A step that is a number is a place in a list."""
     root: dict[str, Any] = {}
     for path, value in fields.items():
@@ -112,6 +112,8 @@ class JsonFormat(Format):
             holder, name, key = name, name["name"], "name"
         if self.names_no_tool(name):
             return None
+        if self.reply.arg:
+            return Attempt(name, lookup(data, self.reply.arg), bare=True)
         if args is not _ABSENT:
             return Attempt(name, args)
         paths = (self.reply.tool, self.reply.thought, self.value_path, self.finish.flag or "", *self.reply.require)
@@ -131,19 +133,19 @@ class JsonFormat(Format):
 
     def _fields(self, name: Any, args: Any, thought: Any, flag: Any) -> dict[str, Any]:
         fields = {self.reply.thought: thought, **self.reply.require}
-        fields |= {self.reply.thought: thought, self.reply.tool: name, self.reply.args: args}
+        fields |= {self.reply.thought: thought, self.reply.tool: name, self.reply.arg or self.reply.args: args}
         return fields | {self.finish.flag: flag} if self.finish.flag else fields
 
     def write_call(self, name: str, args: dict[str, Any], thought: str, fields: dict[str, Any]) -> Message:
-        own = self._fields(name, args, thought, False)
+        own = self._fields(name, next(iter(args.values()), "") if self.reply.arg else args, thought, False)
         if name == self.finish.tool and not self.finish.args:
             own[self.value_path] = thought
-        return said(to_json(_nested(own | fields)))
+        return said(to_json(nested(own | fields)))
 
     def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
         if not self.finish.flag:
             return super().write_finish(value, thought, fields)
-        return said(to_json(_nested(self._fields("", {}, thought, True) | {self.value_path: value} | fields)))
+        return said(to_json(nested(self._fields("", "" if self.reply.arg else {}, thought, True) | {self.value_path: value} | fields)))
 
     def options(self) -> dict[str, Any]:
         if self.reply.constrain != "schema":
@@ -151,7 +153,6 @@ class JsonFormat(Format):
         names = [*self.offers, *([""] if self.finish.flag or self.finish.text else [])]
         shapes = [*map(schemas.parameters, self.offers.values()), *([{"type": "object"}] if "" in names else [])]
         distinct = list({to_json(shape): shape for shape in map(schemas.strict, shapes)}.values())
-        fields = self._fields(schemas.Fixed(type="string", enum=names), schemas.Fixed(anyOf=distinct), "", False)
-        schema = schemas.strict(schemas.like_sample(_nested({self.value_path: "", **fields})))
-        wanted = {"name": "reply", "strict": True, "schema": schema}
-        return {"response_format": {"type": "json_schema", "json_schema": wanted}}
+        args = "" if self.reply.arg else schemas.Fixed(anyOf=distinct)
+        fields = self._fields(schemas.Fixed(type="string", enum=names), args, "", False)
+        return schemas.response_format(nested({self.value_path: "", **fields}))

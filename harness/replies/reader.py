@@ -11,7 +11,8 @@ from harness.replies.faults import FAULTS, Unreadable
 from harness.replies.json_format import JsonFormat
 from harness.replies.native_format import NativeFormat
 from harness.replies.react_format import ReactFormat
-from harness.replies.text_format import TextFormat
+from harness.replies.answer_formats import NameFormat, ObjectFormat, TextFormat
+from harness.replies.code_formats import CodeFormat, JavaScriptFormat
 from harness.spec.filters import settled
 from harness.spec.offers import Offer
 from harness.spec.role import RoleSettings
@@ -23,6 +24,10 @@ FORMATS: dict[str, type[Format]] = {
     "tool_calls": NativeFormat,
     "react": ReactFormat,
     "text": TextFormat,
+    "object": ObjectFormat,
+    "name": NameFormat,
+    "javascript": JavaScriptFormat,
+    "python": CodeFormat,
 }
 
 
@@ -33,6 +38,7 @@ class Reading:
     calls: list[ReadCall] = field(default_factory=list)  # those to make, and the invalid ones
     dropped: list[ReadCall] = field(default_factory=list)
     finish: Finish | None = None
+    program: str | None = None
     text: str = ""  # narration, or a message that does not finish
     problem: str = ""  # why it is unreadable, in the words that the model gets
 
@@ -61,7 +67,7 @@ class Reader:
         if len(reply.text) + sum(len(str(call["function"].get("arguments"))) for call in native) > MAX_REPLY:
             raise Unreadable("too_large")
         self.format.extract(reply, draft)
-        if draft.prose.strip() or not (draft.attempts or draft.finish):
+        if draft.prose.strip() or not (draft.attempts or draft.finish or draft.program):
             self._read_prose(reply, draft)
         if draft.repairs and not self.repair:
             raise Unreadable(draft.repairs[0])
@@ -83,7 +89,7 @@ class Reader:
         repaired = draft.repairs or any(call.faults for call in acted_on if not call.problem)
         faults = _distinct(draft.repairs, draft.notes, *(call.faults for call in acted_on))
         finish = Finish(settled(finish.value)) if finish else None
-        return Reading("repaired" if repaired else "clean", faults, calls, dropped, finish, draft.narration)
+        return Reading("repaired" if repaired else "clean", faults, calls, dropped, finish, draft.program, draft.narration)
 
     def _read_prose(self, reply: Reply, draft: Draft) -> None:
         """Looks for a finish or a stray call in the free text. Raises if the reply then still does nothing."""
@@ -130,12 +136,15 @@ def _distinct(*groups: list[str]) -> tuple[str, ...]:
 def _check_settings(role: RoleSettings, format: Format) -> None:
     name, ways = role.reply.format, ", ".join(format.finishes)
     chosen = [way for way in WAYS if getattr(format.finish, way)]
-    if not chosen:
+    if format.finishes and not chosen:
         raise BadFile(role.at("finish"), f'nothing says how this role finishes. Under "finish", set one of: {ways}.')
     for way in chosen:
         if way not in format.finishes:
-            raise BadFile(role.finish.at(way), f'a {name} reply cannot finish by "{way}". Use one of: {ways}.')
-    if role.reply.constrain == "schema" and name not in ("json", "tool_calls"):
+            mend = f"Use one of: {ways}." if ways else "It always finishes: set this to null."
+            raise BadFile(role.finish.at(way), f'a {name} reply cannot finish by "{way}". {mend}')
+    if role.reply.constrain == "schema" and name not in ("json", "object", "tool_calls"):
         raise BadFile(role.reply.at("constrain"), f"a {name} reply has no schema. Use the format json or tool_calls.")
-    if role.reply.require and name != "json":
+    if role.reply.require and name not in ("json", "object"):
         raise BadFile(role.reply.at("require"), f'a {name} reply has no fields. Set "require" to null for it.')
+    if role.finish.check and not isinstance(format, CodeFormat):
+        raise BadFile(role.finish.at("check"), f'"check" tests the result of code, and a {name} reply is none. Remove it.')

@@ -35,3 +35,8 @@ def like_sample(sample: Any) -> dict[str, Any]:
     if isinstance(sample, list):
         return {"type": "array", "items": like_sample(sample[0] if sample else "")}
     return {"type": {bool: "boolean", int: "integer", float: "number"}.get(type(sample), "string")}
+
+
+def response_format(sample: Any) -> dict[str, Any]:
+    wanted = {"name": "reply", "strict": True, "schema": strict(like_sample(sample))}
+    return {"response_format": {"type": "json_schema", "json_schema": wanted}}

@@ -1,0 +1,92 @@
+"""One attempt at one request, through the openai SDK."""
+
+import asyncio
+import os
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from harness.errors import HarnessError
+from harness.models.secrets import Secrets
+from harness.models.wire import Failure, Response
+from harness.spec.settings import ModelSettings
+
+OPENAI = "https://api.openai.com/v1"
+NO_CONNECTION = 0
+TIMED_OUT = 408
+
+
+class Transport:
+    def __init__(self, settings: ModelSettings, base_url: str | None) -> None:
+        self._deadline = settings.deadline
+        self._key = os.environ.get(settings.api_key_env, "").strip()
+        self._client: Any = None
+        try:
+            parts = urlsplit(base_url or settings.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI)
+            self.address = f"{parts.hostname}{f':{parts.port}' if parts.port else ''}"
+        except ValueError:
+            parts = urlsplit("")
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise HarnessError("The base URL must look like http://127.0.0.1:8080/v1 or https://host/v1.")
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise HarnessError(f"The key in {settings.api_key_env} holds a character that no key has. Copy it again.")
+        self._parts = parts
+        self._query = dict(parse_qsl(parts.query))
+        self._official = parts.hostname == urlsplit(OPENAI).hostname
+        self.lacks_key = self._official and not self._key
+        in_query = [value for name, value in self._query.items() if "version" not in name.lower()]
+        self.secrets = Secrets([self._key, parts.password, *in_query])
+
+    async def send(self, path: str, body: bytes) -> tuple[Response, float]:
+        """The response, and how long the server asks us to wait before trying again."""
+        import httpx2
+        import openai
+
+        client = self._client or self._connect()
+        try:
+            async with asyncio.timeout(self._deadline):
+                options = {"security": {"bearer_auth": True}}  # or an empty key would send the admin key
+                raw = await client.post(path, cast_to=httpx2.Response, content=body, options=options)
+        except openai.APIStatusError as error:
+            raw = error.response
+        except TimeoutError:
+            raise Failure(TIMED_OUT, f"no reply came within the deadline of {self._deadline:g} s") from None
+        except openai.APIConnectionError as error:
+            raise Failure(NO_CONNECTION, str(error.__cause__ or "") or "the connection failed") from None
+        self.secrets.learn(raw.headers)
+        response = Response(raw.status_code, self.secrets.hide(raw.content.decode(errors="replace")))
+        return response, 0.0 if raw.status_code == 200 else _retry_after(raw.headers)
+
+    def _connect(self) -> Any:
+        from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+        import openai
+
+        account: Any = {} if self._official else {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
+        self._client = openai.AsyncOpenAI(
+            base_url=self._parts._replace(query="").geturl(),
+            api_key=self._key or "none",
+            default_headers=account,
+            default_query=self._query,
+            max_retries=0,
+            timeout=openai.Timeout(None, connect=5),
+            http_client=openai.DefaultAsyncHttpxClient(cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[]))),
+        )
+        return self._client
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()
+            self._client = None
+
+
+def _retry_after(headers: Any) -> float:
+    with suppress(ValueError):
+        return float(headers.get("retry-after-ms", "")) / 1000
+    with suppress(ValueError):
+        return float(headers.get("retry-after", 0))
+    with suppress(ValueError):
+        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return 0.0

@@ -1,0 +1,71 @@
+"""Formats that call no tool: plain text, one JSON object, and the name of a choice."""
+
+import re
+from typing import Any
+
+from harness.replies import schemas
+from harness.replies.base import Draft, Format, said
+from harness.replies.faults import Unreadable
+from harness.replies.json_format import lookup, nested
+from harness.replies.surroundings import find_objects, without_thoughts
+from harness.spec.filters import to_json
+from harness.trace import Finish, Message, Reply
+
+
+class TextFormat(Format):
+    finishes = ("label", "word", "text")
+    default_finish = {"text": True}
+    calls = False
+
+    def extract(self, reply: Reply, draft: Draft) -> None:
+        draft.prose = without_thoughts(reply.text, draft.repairs)
+
+
+class ObjectFormat(Format):
+    """The object is the finish value, or else its field at `finish.value`."""
+
+    finishes = ()
+    calls = False
+
+    def extract(self, reply: Reply, draft: Draft) -> None:
+        text = without_thoughts(reply.text, draft.repairs)
+        objects = find_objects(text, self._is_whole, draft.repairs)
+        if len(objects) != 1:
+            raise Unreadable("two_calls" if objects else "prose_only" if text.strip() else "empty_reply")
+        [data] = objects
+        if not self._is_whole(data) and len(data) == 1 and self._is_whole(inner := next(iter(data.values()))):
+            draft.repairs.append("extra_wrapper")
+            data = inner
+        if not self._is_whole(data):
+            raise Unreadable("missing_field")
+        draft.finish = Finish(lookup(data, self.finish.value) if self.finish.value else data)
+
+    def _is_whole(self, data: Any) -> bool:
+        return all(lookup(data, path) is not None for path in (*self.reply.require, self.finish.value) if path)
+
+    def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
+        own = {self.finish.value: value} if self.finish.value else value if isinstance(value, dict) else {}
+        return said(to_json(nested(self.reply.require | own | fields)))
+
+    def options(self) -> dict[str, Any]:
+        if self.reply.constrain != "schema":
+            return super().options()
+        return schemas.response_format(nested(({self.finish.value: ""} if self.finish.value else {}) | self.reply.require))
+
+
+class NameFormat(Format):
+    """Any text that names exactly one of the role's choices. The finish value is that name."""
+
+    finishes = ()
+    calls = False
+
+    def extract(self, reply: Reply, draft: Draft) -> None:
+        text = without_thoughts(reply.text, draft.repairs)
+        spellings = {name: re.escape(name).replace("_", r"(?:\\?_| )") for name in self.offers}
+        named = [name for name, spelling in spellings.items() if re.search(rf"(?i)(?<!\w){spelling}(?!\w)", text)]
+        if len(named) != 1:
+            raise Unreadable("no_single_choice" if text.strip() else "empty_reply")
+        draft.finish = Finish(self.offers[named[0]].target)
+
+    def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
+        return said(next((name for name, offer in self.offers.items() if offer.target == value), str(value)))

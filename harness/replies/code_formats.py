@@ -1,0 +1,60 @@
+"""Replies that are a program. Running it makes the calls, and its result is the finish value."""
+
+import json
+import re
+from typing import Any
+
+from harness.replies.base import Draft, Format, said
+from harness.replies.faults import Unreadable
+from harness.replies.surroundings import describe, without_thoughts
+from harness.spec.filters import as_text
+from harness.trace import Message, Reply
+
+_FENCE_LINE = re.compile(r"^[ \t]{0,8}```[\w+-]{0,20}[ \t]*+$", re.MULTILINE)
+
+
+class CodeFormat(Format):
+    """Python. One fence around the code is no fault, since that is how models are trained to write it."""
+
+    finishes = ()
+    calls = False
+
+    def extract(self, reply: Reply, draft: Draft) -> None:
+        parts = _FENCE_LINE.split(without_thoughts(reply.text, draft.repairs))
+        if len(parts) == 2 or (len(parts) == 1 and reply.finish_reason == "length"):
+            raise Unreadable("truncated")
+        if len(parts) > 3:
+            raise Unreadable("two_calls")
+        if len(parts) == 3:
+            describe(parts[0] + parts[2], draft.repairs)
+        draft.program = parts[len(parts) // 2].strip("\n")
+        if not draft.program.strip():
+            raise Unreadable("empty_reply")
+
+    def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
+        return said(f"print({as_text(value)!r})")
+
+
+class JavaScriptFormat(CodeFormat):
+    """The body of an async function, in which every tool and role that may be called is an async function."""
+
+    calls = True
+
+    def write_call(self, name: str, args: dict[str, Any], thought: str, fields: dict[str, Any]) -> Message:
+        declared = self.offers[name].args if name in self.offers else args
+        given = next(iter(args.values())) if len(args) == len(declared) == 1 else args
+        callee = name if name.isidentifier() else f"globalThis[{json.dumps(name)}]"
+        return said(f"await {callee}({json.dumps(given) if args else ''});")
+
+    def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
+        return said(f"return {json.dumps(value)};")
+
+    def arguments(self, name: str, given: list[Any]) -> Any:
+        """Arguments by name, from those of a JavaScript call: one object of them, or their values in order."""
+        declared = self.offers[name].args if name in self.offers else {}
+        if len(given) == 1 and isinstance(given[0], dict):
+            fits_only = len(declared) == 1 and next(iter(declared.values())).misfit(given[0]) is None
+            if not fits_only:
+                return given[0]
+        names = [*declared, *(f"argument {number + 1}" for number in range(len(declared), len(given)))]
+        return dict(zip(names, given, strict=False))

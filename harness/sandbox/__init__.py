@@ -1,0 +1,1 @@
+"""Runs generated code in a child process, where it reaches no file, network or environment of ours."""

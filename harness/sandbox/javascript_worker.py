@@ -1,0 +1,67 @@
+"""The child's side of javascript.py. It is run as a script."""
+
+import json
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import quickjs
+
+STEP_SECONDS = 1
+CPU_SECONDS = 4
+MEMORY = 128 * 2**20
+MAX_JOBS = 100_000
+MAX_NESTING = 60
+
+
+def failed(problem: str) -> dict[str, Any]:
+    return {"ok": False, "output": problem}
+
+
+def is_shallow(value: Any, depth: int = 0) -> bool:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth <= MAX_NESTING and all(is_shallow(part, depth + 1) for part in parts)
+
+
+def is_well_formed(state: Any) -> bool:
+    """The code shares its built-in objects with host.js, and may have changed them."""
+    match state:
+        case {"calls": list(calls)}:
+            return all(isinstance(call, list) and list(map(type, call)) == [str, list] for call in calls)
+        case {"ok": bool(), "output": _}:
+            return True
+    return False
+
+
+def advance(engine: Any, host: Any, message: str) -> Any:
+    try:
+        host(message)
+        if all(engine.execute_pending_job() for _ in range(MAX_JOBS)):
+            return failed("it awaits without end")
+        state = json.loads(host())
+    except (quickjs.JSException, MemoryError) as error:
+        problem = str(error).partition("\n")[0]
+        return failed("it ran out of time" if "interrupted" in problem else "it ran out of memory" if problem in ("", "null") or "memory" in problem else problem)
+    except (TypeError, ValueError, RecursionError):
+        state = None
+    return state if is_well_formed(state) and is_shallow(state) else failed("it gave a value that cannot be passed on")
+
+
+def main() -> None:
+    with suppress(ImportError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    engine = quickjs.Context()
+    host = engine.eval(Path(__file__).with_name("host.js").read_text())
+    engine.set_memory_limit(MEMORY)
+    engine.set_time_limit(STEP_SECONDS)
+    print("{}", flush=True)
+    for line in sys.stdin:
+        print(json.dumps(advance(engine, host, line)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
