@@ -25,6 +25,8 @@ class HarnessError(Exception):
 
 
 class BadFile(HarnessError):
+    reason = "file"
+
     def __init__(self, where: Where, message: str) -> None:
         super().__init__(where, message)
         self.where = where

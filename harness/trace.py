@@ -8,6 +8,9 @@ from msgspec import Struct
 Message = dict[str, Any]
 """A chat message in OpenAI's format."""
 
+SCRIPTED = "scripted"
+"""The name that a scripted model answers with, so that no report passes it off as a real one."""
+
 Status = Literal["clean", "repaired", "unreadable"]
 Outcome = Literal["ok", "failed", "invalid", "dropped", "cut_off"]
 

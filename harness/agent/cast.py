@@ -1,17 +1,19 @@
 """A variant's roles, made ready for one scenario. Its episodes share them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harness.errors import BadFile, HarnessError
+from harness.errors import BadFile, HarnessError, suggest
 from harness.replies.reader import Reader
 from harness.spec import names
 from harness.spec.filters import settled, to_json
-from harness.spec.offers import Offer, offers
+from harness.spec.offers import Offer, offers, role_offer
 from harness.spec.prompt import Variant
+from harness.spec.role import HandOver, ToolPatch
 from harness.spec.scenario import Scenario
 from harness.spec.steps import Step
 from harness.spec.templates import Template
+from harness.spec.tips import Tip
 from harness.trace import Message
 
 # These words reach the model. Changing them makes every user's cassettes stale.
@@ -21,6 +23,7 @@ _WORDING = {
     "result": Template("{{ result }}"),
     "invalid": Template("{{ problem }}"),
     "correction": Template("Your reply could not be used: {{ problem }}. Reply again in the required format."),
+    "failure": Template("Your code failed: {{ problem }}\nReply with corrected code."),
     "nudge": Template("Continue."),
 }
 _OBSERVATIONS = {"result": Template("Observation: {{ result }}"), "invalid": Template("Observation: {{ problem }}")}
@@ -28,8 +31,10 @@ _WORDING_SEES = {
     "result": ("name", "args", "result", "ok"),
     "invalid": ("name", "problem"),
     "correction": ("problem", "faults"),
+    "failure": ("problem",),
     "nudge": (),
 }
+_PER_CONVERSATION = ("input", "tips")
 _PER_TURN = ("history", "steps", "recalled")
 
 
@@ -38,6 +43,10 @@ class Speaker:
         self.name = name
         self.settings = variant.roles[name]
         self.offers = offers(variant, name, scenario)
+        self.next_speakers: list[Offer] = []
+        if self.settings.hand_over:
+            self.next_speakers, self.offers = self.offers, []
+            self._prepare_hand_over(variant, self.settings.hand_over)
         self.reader = Reader(self.settings, self.offers)
         self.options = self.reader.format.options()
         self.template = variant.templates.get(name)
@@ -53,8 +62,34 @@ class Speaker:
         defaults = _WORDING | (_OBSERVATIONS if self.settings.reply.format == "react" else {})
         self._wording = {key: getattr(self.settings.wording, key) or default for key, default in defaults.items()}
         self._check_names({**dict.fromkeys(self.context), **scenario.scope, "factors": variant.levels})
-        fixed = self.template and not self.template.builds_messages
-        self.system = self.template.render(self.context) if self.template and fixed else []
+        self._system: list[Message] | None = None
+
+    def context_for(self, tips: Sequence[Tip], args: dict[str, Any]) -> dict[str, Any]:
+        """What a conversation's templates see. `input` is the call's arguments, or its only one if that is an object."""
+        only = next(iter(args.values())) if len(args) == 1 else None
+        texts = [tip.text for tip in tips] if self.settings.tips else []
+        return {**self.context, "input": only if isinstance(only, dict) else args, "tips": texts}
+
+    def system_for(self, context: dict[str, Any]) -> list[Message]:
+        if not self.template or self.template.builds_messages:
+            return []
+        if self._system is not None:
+            return self._system
+        if self.template.mentions.isdisjoint(_PER_CONVERSATION):
+            self._system = self.template.render(context)
+        return self._system or self.template.render(context)
+
+    def _prepare_hand_over(self, variant: Variant, how: HandOver) -> None:
+        if not self.next_speakers or any(offer.simulated for offer in self.next_speakers):
+            raise BadFile(how.at(), 'list the roles that can speak next, and no tools, under "may_call".')
+        if how.chooser and not how.rule:
+            if how.chooser not in variant.roles:
+                raise BadFile(
+                    how.at("chooser"), f'there is no role "{how.chooser}". {suggest(how.chooser, variant.roles)}'
+                )
+            self.chooser = role_offer(how.chooser, variant.roles[how.chooser], ToolPatch())
+        elif len(self.next_speakers) > 1 and not how.rule:
+            raise BadFile(how.at(), 'several roles can speak next. Give a "rule", or name a role as "chooser".')
 
     def say(self, sentence: str, **facts: Any) -> str:
         return self._wording[sentence]({**self.context, **facts})
@@ -86,11 +121,19 @@ class Speaker:
         return _as_example(self.reader.format.write_finish(settled(value), thought, settled(fields or {})))
 
     def _check_names(self, scope: names.Scope) -> None:
+        for sentence, template in self._wording.items():
+            names.check(template.uses, {**scope, **dict.fromkeys(_WORDING_SEES[sentence])})
+        scope = {**scope, **dict.fromkeys(_PER_CONVERSATION)}
         if self.template:
             per_turn = dict.fromkeys(_PER_TURN if self.template.builds_messages else ())
             names.check(self.template.uses, {**scope, **per_turn})
-        for sentence, template in self._wording.items():
-            names.check(template.uses, {**scope, **dict.fromkeys(_WORDING_SEES[sentence])})
+        finish, hand_over = self.settings.finish, self.settings.hand_over
+        for part, sees in (
+            (finish.check, "finish"),
+            (finish.fallback, "problem"),
+            (hand_over and hand_over.rule, "finish"),
+        ):
+            names.check(part.uses if part else [], {**scope, sees: None})
         for ask in (offer.ask for offer in self.offers if offer.ask):
             seen = {**scope, "args": None, "result": None}
             names.check([use for part in (ask.chat, *ask.messages) if part for use in part.uses], seen)
@@ -111,3 +154,13 @@ class Cast:
         self.speakers = {name: Speaker(variant, name, scenario) for name in variant.roles}
         self.start = self.speakers[variant.start]
         self.first_message = "\n\n".join(filter(None, (scenario.task, scenario.opening)))
+        self.first_input = {"task": self.first_message}
+        if variant.agent and (scenario.given or (self.start.template and self.start.template.builds_messages)):
+            problem = f'the "given" steps of {scenario.id}' if scenario.given else "message blocks"
+            raise BadFile(
+                self.start.settings.at("agent"), f"an agent of your own cannot take {problem}. Leave them out."
+            )
+        if scenario.given and self.start.settings.reply.format == "javascript":
+            raise BadFile(
+                scenario.given[0].where, 'a program has no earlier steps. Leave out "given", or this scenario.'
+            )

@@ -1,8 +1,6 @@
 """What one speaker has heard and said, and the request that it makes of that."""
 
-import math
-import re
-from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,14 +10,19 @@ from harness.replies import loose_json
 from harness.replies.faults import Unreadable
 from harness.replies.surroundings import one_value
 from harness.spec.filters import as_text, to_json
+from harness.spec.tips import Tip
 from harness.trace import Message, Reply
 
 _NOT_RUN = "OK"
 
 
 class Conversation:
-    def __init__(self, speaker: Speaker) -> None:
+    def __init__(self, speaker: Speaker, tips: Sequence[Tip], args: dict[str, Any]) -> None:
+        """`args` are those of the call that opened the conversation."""
         self.speaker = speaker
+        self.context = speaker.context_for(tips, args)
+        self.embedded: dict[str, dict[int, float]] = {}
+        self._system = speaker.system_for(self.context)
         self.history: list[Message] = []
         self.steps: list[dict[str, Any]] = []
 
@@ -51,27 +54,11 @@ class Conversation:
         result = "\n\n".join(message["content"] for message in messages[1:])
         self.steps.append({"reply": reply.text, "result": result, "messages": messages})
 
-    def request(self) -> list[Message]:
+    def request(self, recalled: list[dict[str, Any]]) -> list[Message]:
         template = self.speaker.template
         if not (template and template.builds_messages):
-            return [*self.speaker.system, *self.history]
-        per_turn = {"history": self.history, "steps": self.steps, "recalled": self._recall()}
-        return template.render({**self.speaker.context, **per_turn})
-
-    def _recall(self) -> list[dict[str, Any]]:
-        """The steps that share the most words with the recent ones, nearest first."""
-        recall = self.speaker.settings.recall
-        if not recall:
-            return []
-        words = [Counter(re.findall(r"\w+", f"{step['reply']} {step['result']}".casefold())) for step in self.steps]
-        query = sum(words[-recall.recent :], Counter[str]())
-        ranked = sorted(range(len(words)), key=lambda index: -_cosine(words[index], query))
-        return [self.steps[index] for index in ranked[: recall.top]]
-
-
-def _cosine(one: Counter[str], other: Counter[str]) -> float:
-    norms = sum(count**2 for count in one.values()) * sum(count**2 for count in other.values())
-    return sum(count * other[word] for word, count in one.items()) / math.sqrt(norms) if norms else 0.0
+            return [*self._system, *self.history]
+        return template.render({**self.context, "history": self.history, "steps": self.steps, "recalled": recalled})
 
 
 def with_call_ids(reply: Reply, turn: int) -> Reply:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from harness.errors import Cutoff
 from harness.spec.settings import Limits
-from harness.trace import Call, Message, Turn
+from harness.trace import Call, Message, Request, Turn
 
 
 class Log:
@@ -14,7 +14,8 @@ class Log:
         self.turns: list[Turn] = []
         self.calls: list[Call] = []
         self.messages: list[Message] = []
-        self._limits = limits
+        self.options: dict[str, dict[str, Any]] = {}
+        self.limits = limits
         self._spent = {"turns": 0, "calls": 0}
         self._positions: dict[Any, int] = {}
 
@@ -23,14 +24,17 @@ class Log:
         self.check(limit, self._spent[limit])
 
     def check(self, limit: str, amount: int) -> None:
-        if amount > (ceiling := getattr(self._limits, limit)):
+        if amount > (ceiling := getattr(self.limits, limit)):
             raise Cutoff(limit, f"it reached the limit on {limit} ({ceiling})")
 
-    def keep(self, request: list[Message]) -> tuple[int, ...]:
+    def keep(self, request: Request) -> tuple[int, ...]:
         """The positions of a request's messages. Each is stored once, or a trace would grow with its square."""
+        if request.options:
+            self.options[request.role] = request.options
         positions = []
-        for message in request:
-            key = (message["role"], message.get("content")) if len(message) == 2 else repr(message)
+        for message in request.messages:
+            plain = len(message) == 2 and isinstance(message.get("content"), str)
+            key = (message.get("role"), message["content"]) if plain else repr(message)
             position = self._positions.setdefault(key, len(self.messages))
             if position == len(self.messages):
                 self.messages.append(message)
@@ -40,8 +44,8 @@ class Log:
     def amend_turn(self, turn: Turn, **facts: Any) -> None:
         self.turns[turn.id] = replace(self.turns[turn.id], **facts)
 
-    def add_call(self, turn: Turn, **facts: Any) -> Call:
-        self.calls.append(Call(len(self.calls), turn.id, **facts))
+    def add_call(self, turn: Turn | None, **facts: Any) -> Call:
+        self.calls.append(Call(len(self.calls), turn.id if turn else None, **facts))
         return self.calls[-1]
 
     def amend_call(self, call: Call, **facts: Any) -> None:

@@ -1,160 +1,117 @@
 """The loop: ask the model, read calls or a finish out of the reply, perform the calls, repeat.
 
-A call that a role answers enters the same loop one level down.
+A sub-agent, a hand-over and a call from generated code all enter the same loop one level down.
 """
 
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
-from harness.agent.cast import Cast, Speaker
-from harness.agent.conversation import Conversation, with_call_ids
-from harness.agent.log import Log
+from harness.agent.conversation import Conversation
 from harness.agent.script import Script
-from harness.errors import BadFile, Cutoff, Outage, Stale
-from harness.models.wire import Model
+from harness.agent.similarity import recall
+from harness.agent.stage import Stage
+from harness.errors import BadFile, Cutoff, suggest
 from harness.replies.calls import ReadCall
-from harness.replies.reader import Reading
+from harness.replies.code_formats import JavaScriptFormat
+from harness.sandbox.javascript import run_javascript
 from harness.spec.filters import as_text
+from harness.spec.offers import Offer
 from harness.spec.role import Ask
-from harness.spec.settings import Limits
-from harness.trace import Call, Ending, Episode, Finish, Request, Trace, Turn
-from harness.world.world import Result, World
+from harness.trace import Call, Execution, Finish, Request, Turn
+from harness.world.world import Result
 
 
-async def play(episode: Episode, cast: Cast, model: Model, limits: Limits, *, faults: bool = True) -> Trace:
-    """Runs one episode to its end. `faults` says whether rules with a `chance` can fire."""
-    log, scenario = Log(limits), cast.scenario
-    facts: dict[str, Any] = {}
-    try:
-        world = World(scenario, episode.trial if faults else None)
-        try:
-            finish = await Loop(cast, world, log, model).run()
-            ending, facts["answer_passed"] = Ending("stop"), world.answer_passes(finish)
-        except Cutoff as cutoff:
-            ending, finish = Ending("cutoff", cutoff.reason, cutoff.detail), None
-        finally:
-            facts |= {"goal_met": world.goal_met, "harms": tuple(world.harms)}
-        if scenario.file.measures:
-            facts["measures"] = world.measure(finish, log.turns_for_measures())
-    except Stale as error:
-        ending = Ending("error", "stale", str(error), error.diff)
-    except (Outage, BadFile) as error:
-        ending = Ending("error", "endpoint" if isinstance(error, Outage) else "file", str(error))
-    events = tuple(log.turns), tuple(log.calls), tuple(log.messages)
-    return Trace(episode, scenario.task, ending, *events, grace=scenario.file.grace, **facts)
+class Setback(NamedTuple):
+    """A turn that came to nothing, and was answered with a correction."""
+
+    reason: str
+    problem: str
 
 
 class Loop:
-    def __init__(self, cast: Cast, world: World, log: Log, model: Model) -> None:
-        self.cast, self.world, self.log, self.model = cast, world, log, model
-        self.given: Script | None = None
+    def __init__(self, stage: Stage) -> None:
+        self.stage, self.log = stage, stage.log
         self.chats: dict[tuple[str, str], Conversation] = {}
 
     async def run(self) -> Any:
-        chat = Conversation(self.cast.start)
-        chat.hear(self.cast.first_message)
-        for step in self.cast.scenario.given:
-            self.given = Script(self.cast, [step])
+        stage, cast = self.stage, self.stage.cast
+        chat = Conversation(cast.start, stage.tips, cast.first_input)
+        chat.hear(cast.first_message)
+        for step in cast.scenario.given:
+            stage.given = Script(cast, [step])
             await self.take_turn(chat, None, 0)
-        self.given = None
+        stage.given = None
         return await self.converse(chat, None, 0)
 
     async def converse(self, chat: Conversation, parent: Call | None, depth: int) -> Any:
         """Takes turns until the speaker finishes, and gives the finish value."""
-        unreadable = 0
-        while True:
-            reading, finish = await self.take_turn(chat, parent, depth)
-            if finish:
-                return finish.value
-            unreadable = unreadable + 1 if reading.status == "unreadable" else 0
-            if unreadable > chat.speaker.settings.reply.retries:
-                raise Cutoff(
-                    "unreadable", f"it sent {unreadable} unreadable {'replies in a row' if unreadable > 1 else 'reply'}"
-                )
+        settings, setbacks = chat.speaker.settings, 0
+        while not isinstance(outcome := await self.take_turn(chat, parent, depth), Finish):
+            setbacks = setbacks + 1 if outcome else 0
+            if outcome and setbacks > settings.reply.retries:
+                if settings.finish.fallback:
+                    return settings.finish.fallback({**chat.context, "problem": outcome.problem})
+                what = "its code failed" if outcome.reason == "code" else "its reply was unreadable"
+                times = f" {setbacks} times in a row" if setbacks > 1 else ""
+                raise Cutoff(outcome.reason, f"{what}{times}: {outcome.problem}")
+        return outcome.value
 
-    async def take_turn(self, chat: Conversation, parent: Call | None, depth: int) -> tuple[Reading, Finish | None]:
-        speaker = chat.speaker
-        turn, reading = await self.ask_model(chat, parent, depth)
+    async def take_turn(self, chat: Conversation, parent: Call | None, depth: int) -> Finish | Setback | None:
+        stage, speaker = self.stage, chat.speaker
+        messages = chat.request(await recall(chat, stage.given or stage.model))
+        turn, reading = await stage.ask_model(speaker, Request(speaker.name, depth, messages, speaker.options), parent)
         if reading.status == "unreadable":
-            correction = speaker.say("correction", problem=reading.problem, faults=reading.faults)
-            self.log.amend_turn(turn, correction=correction)
-            chat.add(turn.reply, [(None, correction)])
-            return reading, None
+            self.correct(chat, turn, speaker.say("correction", problem=reading.problem, faults=reading.faults))
+            return Setback("unreadable", reading.problem)
+
+        finish = reading.finish
+        if reading.program:
+            execution = await self.execute(reading.program, chat, turn, depth)
+            finish = Finish(execution.output) if execution.ok else None
+            self.log.amend_turn(turn, execution=execution, finish=finish)
+            if not finish:
+                self.correct(chat, turn, speaker.say("failure", problem=execution.output))
+                return Setback("code", execution.output)
 
         if reading.text and not depth:
-            self.tell_user(turn, reading.text)
-        results = [(call.id, await self.perform(call, speaker, turn, depth)) for call in reading.calls]
+            stage.tell_user(turn, reading.text)
+        results = [(call.id, await self.answer(call, chat, turn, depth)) for call in reading.calls]
         for call in reading.dropped:
-            self.log.add_call(turn, name=_own_name(call), args=call.args, outcome="dropped")
+            self.log.add_call(turn, name=call.own_name, args=call.args, outcome="dropped")
+        if finish and speaker.settings.hand_over:
+            finish = await self.hand_over(finish, chat, turn, depth)
 
-        answer = None
-        if not depth and (reading.finish or not reading.calls):
-            answer = self.ask_user(turn, reading)
-        if answer is None and not (reading.finish or reading.calls):
-            chat.add(turn.reply, results, speaker.say("nudge"))
-        else:
-            chat.add(turn.reply, results, answer)
-        return reading, reading.finish if answer is None else None
+        waits = finish or not reading.calls
+        answer = stage.ask_user(turn, reading.text, finish) if waits and not depth else None
+        chat.add(turn.reply, results, speaker.say("nudge") if waits and not finish and answer is None else answer)
+        return finish if answer is None else None
 
-    async def ask_model(self, chat: Conversation, parent: Call | None, depth: int) -> tuple[Turn, Reading]:
-        speaker, number = chat.speaker, len(self.log.turns)
-        if not self.given:
-            self.log.charge("turns")
-        messages = chat.request()
-        reply = await (self.given or self.model).ask(Request(speaker.name, depth, messages, speaker.options))
-        reply = with_call_ids(reply, number)
-        reading = None if reply.refusal else speaker.reader.read(reply)
-        turn = Turn(
-            id=number,
-            parent=parent.id if parent else None,
-            role=speaker.name,
-            request=self.log.keep(messages),
-            reply=reply,
-            status=reading.status if reading else None,
-            goal_met_before=self.world.goal_met,
-            faults=reading.faults if reading else (),
-            mixed=bool(reading and reading.mixed),
-            finish=reading.finish if reading else None,
-            given=bool(self.given),
-        )
-        self.log.turns.append(turn)
-        if not reading:
-            raise Cutoff("refusal", f"the model refused: {reply.refusal}")
-        return turn, reading
+    def correct(self, chat: Conversation, turn: Turn, correction: str) -> None:
+        self.log.amend_turn(turn, correction=correction)
+        chat.add(turn.reply, [(None, correction)])
 
-    async def perform(self, read: ReadCall, speaker: Speaker, turn: Turn, depth: int) -> str:
-        """Makes one call, and gives the text that the speaker is shown."""
-        offer, world = read.offer, self.world
-        if read.problem or not offer:
-            text = speaker.say("invalid", name=read.name, problem=read.problem)
-            self.log.add_call(turn, name=_own_name(read), args=read.args, outcome="invalid", result=text)
-            return text
+    async def answer(self, read: ReadCall, chat: Conversation, turn: Turn, depth: int) -> str:
+        """The text that the speaker is shown for one of its calls."""
+        if read.problem or not read.offer:
+            return self.stage.refuse(read, chat.speaker, turn)
+        result = await self.perform(read.offer, read.args, chat, turn, depth)
+        return chat.speaker.say("result", name=read.name, args=read.args, result=as_text(result.value), ok=result.ok)
 
-        # Logged before it runs, so that it is on the trace even if a limit ends the episode inside it.
-        call = self.log.add_call(turn, name=offer.target, args=read.args, outcome="cut_off")
-        if not self.given:
-            self.log.charge("calls")
-        entry, result = world.begin(offer.target, read.args), Result(True, None)
-        if offer.simulated:
-            result = world.simulate(entry)
-            self.end_call(call, entry, result, simulated=True, changes=tuple(result.changes))
+    async def perform(
+        self, offer: Offer, args: Any, chat: Conversation, turn: Turn, depth: int, batch: int = 0
+    ) -> Result:
+        call, entry = self.stage.begin(offer.target, args, turn, batch)
+        result = self.stage.simulate(call, entry) if offer.simulated else Result(True, None)
         if offer.ask and result.ok:
-            context = {**speaker.context, "args": entry["args"], "result": result.value}
-            result = Result(True, await self.ask_role(offer.ask, context, call, depth + 1))
-            self.end_call(call, entry, result)
-        shown = as_text(result.value)
-        self.log.amend_call(call, outcome="ok" if result.ok else "failed", result=shown)
-        return speaker.say("result", name=read.name, args=read.args, result=shown, ok=result.ok)
-
-    def end_call(self, call: Call, entry: dict[str, Any], result: Result, **facts: Any) -> None:
-        known = len(self.world.harms)
-        self.world.end(entry, result)
-        harms = (*self.log.calls[call.id].harms, *self.world.harms[known:])
-        self.log.amend_call(call, harms=harms, goal_met_after=self.world.goal_met, **facts)
+            self.log.amend_call(call, outcome="cut_off")
+            context = {**chat.context, "args": entry["args"], "result": result.value}
+            result = self.stage.end(call, entry, Result(True, await self.ask_role(offer.ask, context, call, depth + 1)))
+        return result
 
     async def ask_role(self, ask: Ask, context: dict[str, Any], call: Call, depth: int) -> Any:
-        if not self.given:
+        if not self.stage.given:
             self.log.check("depth", depth)
-        chat = Conversation(self.cast.speakers[ask.role])
+        chat = Conversation(self.stage.cast.speakers[ask.role], self.stage.tips, context["args"])
         if ask.chat:
             chat = self.chats.setdefault((ask.role, ask.chat(context)), chat)
         answers = []
@@ -163,24 +120,47 @@ class Loop:
             answers.append(await self.converse(chat, call, depth))
         return ask.say({**context, "answer": answers[-1], "answers": answers}) if ask.say else answers[-1]
 
-    def tell_user(self, turn: Turn, text: str) -> None:
-        known = len(self.world.harms)
-        self.world.hear(text)
-        if new := self.world.harms[known:]:
-            self.log.amend_turn(turn, harms=(*self.log.turns[turn.id].harms, *new))
+    async def hand_over(self, finish: Finish, chat: Conversation, turn: Turn, depth: int) -> Finish:
+        """Passes the finish value to the next speaker, whose own then stands in its place."""
+        speaker, how = chat.speaker, chat.speaker.settings.hand_over
+        assert how
 
-    def ask_user(self, turn: Turn, reading: Reading) -> str | None:
-        """The scripted user's answer to a finish or a message, if they have one."""
-        message = reading.text
-        if reading.finish and reading.finish.value is not None:
-            message = as_text(reading.finish.value)
-            if message != reading.text:
-                self.tell_user(turn, message)
-        answer = self.world.user_answers(message)
-        if self.cast.scenario.file.user:
-            self.log.amend_turn(turn, user=answer, unanswered=answer is None)
-        return answer
+        async def pass_to(offer: Offer, batch: int) -> Any:
+            return (await self.perform(offer, dict.fromkeys(offer.args, finish.value), chat, turn, depth, batch)).value
 
+        name = speaker.next_speakers[0].target
+        if len(speaker.next_speakers) > 1:
+            context = {**chat.context, "finish": finish.value}
+            name = how.rule(context) if how.rule else await pass_to(speaker.chooser, 1)
+        for offer in speaker.next_speakers:
+            if offer.target == name:
+                return Finish(await pass_to(offer, 2))
+        mend = suggest(name, [offer.target for offer in speaker.next_speakers])
+        raise BadFile(how.at(), f'this hands over to "{name}", which is not under "may_call". {mend}')
 
-def _own_name(call: ReadCall) -> str:
-    return call.offer.target if call.offer else call.name
+    async def execute(self, program: str, chat: Conversation, turn: Turn, depth: int) -> Execution:
+        speaker, batches = chat.speaker, count()
+        language, check = speaker.reader.format, speaker.settings.finish.check
+
+        async def answer_batch(calls: list[tuple[str, list[Any]]]) -> list[tuple[bool, Any]]:
+            assert isinstance(language, JavaScriptFormat)
+            batch, answers = next(batches), []
+            for name, given in calls:  # one after another, so that a replay takes them in the same order
+                read = language.read_call(name, given)
+                if read.offer and not read.problem:
+                    answers.append((await self.perform(read.offer, read.args, chat, turn, depth, batch))[:2])
+                else:
+                    self.stage.charge("calls")  # or code could catch the refusal and try for ever
+                    self.log.amend_turn(
+                        turn, faults=tuple(dict.fromkeys((*self.log.turns[turn.id].faults, *read.faults)))
+                    )
+                    answers.append((False, self.stage.refuse(read, speaker, turn)))
+            return answers
+
+        if isinstance(language, JavaScriptFormat):
+            execution = await run_javascript(program, list(language.offers), chat.context["input"], answer_batch)
+        else:
+            execution = await self.stage.run_python(program)
+        if execution.ok and check and not check({**chat.context, "finish": execution.output}):
+            return Execution(False, f"its result does not have the requested format: {as_text(execution.output)[:200]}")
+        return execution

@@ -38,7 +38,9 @@ def save(path: Path, interactions: list[Interaction]) -> None:
     from vcr.serialize import serialize
     from vcr.serializers import jsonserializer
 
-    requests = [Request("POST", BASE_URL + to, sent, {"Content-Type": "application/json"}) for to, sent, _ in interactions]
+    requests = [
+        Request("POST", BASE_URL + to, sent, {"Content-Type": "application/json"}) for to, sent, _ in interactions
+    ]
     responses = [
         {
             "status": {"code": response.status, "message": HTTPStatus(response.status).phrase},

@@ -18,8 +18,12 @@ from harness.spec.settings import ModelSettings
 FIRST_WAIT = 0.2
 LONGEST_RETRY_AFTER = 300.0
 _LOST_CALLS_MEAN_DOWN = 3
-_UNKNOWN_MODEL = re.compile(r"model_not_found|model\b.{0,80}(not found|does not exist)|(invalid|unknown|not a valid) model", re.IGNORECASE)
-_BAD_KEY = re.compile(r"api[ _]key.{0,20}(invalid|not valid|expired)|(invalid|incorrect).{0,10}api[ _]key", re.IGNORECASE)
+_UNKNOWN_MODEL = re.compile(
+    r"model_not_found|model\b.{0,80}(not found|does not exist)|(invalid|unknown|not a valid) model", re.IGNORECASE
+)
+_BAD_KEY = re.compile(
+    r"api[ _]key.{0,20}(invalid|not valid|expired)|(invalid|incorrect).{0,10}api[ _]key", re.IGNORECASE
+)
 
 
 class Endpoint:

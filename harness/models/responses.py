@@ -28,7 +28,9 @@ def request_from(chat: dict[str, Any]) -> dict[str, Any]:
 def _items(message: Message) -> list[dict[str, Any]]:
     if message["role"] == "tool":
         return [{"type": "function_call_output", "call_id": message["tool_call_id"], "output": message["content"]}]
-    calls = [{"type": "function_call", "call_id": call["id"], **call["function"]} for call in message.get("tool_calls", ())]
+    calls = [
+        {"type": "function_call", "call_id": call["id"], **call["function"]} for call in message.get("tool_calls", ())
+    ]
     text = {"type": "message", "role": message["role"], "content": message.get("content") or ""}
     return [*message.get(_REASONING, ()), *([text] if text["content"] or not calls else []), *calls]
 

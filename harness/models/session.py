@@ -29,12 +29,13 @@ class Source:
 
 class Session:
     def __init__(self, recorder: Recorder, model: Source, embedder: Source | None) -> None:
+        self.name = model.settings.name
         self._recorder = recorder
         self._model = model
         self._embedder = embedder
 
     async def ask(self, request: Request) -> Reply:
-        path, body = CHAT, {**self._model.parameters, **request.options, "messages": request.messages}
+        path, body = CHAT, {**request.options, **self._model.parameters, "messages": request.messages}
         if self._model.settings.api == "responses":
             path, body = RESPONSES, responses.request_from(body)
         reply: Reply = await self._recorder.exchange(path, msgspec.json.encode(body), self._model.post)

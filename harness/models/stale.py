@@ -13,7 +13,10 @@ def diff(before: dict[str, Any], now: dict[str, Any]) -> tuple[str, ...]:
     marked = [(line[0], line[1:]) for line in changes if not line.startswith("@@")]
     removed, added = (next((text for sign, text in marked if sign == side), "") for side in "-+")
     # A long line is shown from just before the place where it changed.
-    same = next((at for at, pair in enumerate(zip(removed, added, strict=False)) if pair[0] != pair[1]), min(len(removed), len(added)))
+    same = next(
+        (at for at, pair in enumerate(zip(removed, added, strict=False)) if pair[0] != pair[1]),
+        min(len(removed), len(added)),
+    )
     lines = [f"{sign} {_excerpt(text, same if text in (removed, added) else 0)}" for sign, text in marked]
     if len(lines) > _MOST_LINES:
         return (*lines[:_MOST_LINES], f"  ... and {len(lines) - _MOST_LINES} more lines")

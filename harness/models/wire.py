@@ -25,6 +25,8 @@ _ONLY_IN_REPLIES = {"role", "content", "tool_calls", "refusal", "annotations", "
 
 
 class Model(Protocol):
+    name: str
+
     async def ask(self, request: Request) -> Reply: ...
 
     async def embed(self, texts: list[str]) -> list[list[float]] | None:

@@ -50,7 +50,9 @@ class ObjectFormat(Format):
     def options(self) -> dict[str, Any]:
         if self.reply.constrain != "schema":
             return super().options()
-        return schemas.response_format(nested(({self.finish.value: ""} if self.finish.value else {}) | self.reply.require))
+        return schemas.response_format(
+            nested(({self.finish.value: ""} if self.finish.value else {}) | self.reply.require)
+        )
 
 
 class NameFormat(Format):

@@ -35,6 +35,11 @@ class ReadCall:
     problem: str | None  # why it is invalid, in the words that the model gets
     faults: list[str]
 
+    @property
+    def own_name(self) -> str:
+        """The scenario's name for the tool, however the prompt renamed it."""
+        return self.offer.target if self.offer else self.name
+
 
 class _Invalid(Exception):
     def __init__(self, kind: str, problem: str) -> None:

@@ -4,7 +4,8 @@ import json
 import re
 from typing import Any
 
-from harness.replies.base import Draft, Format, said
+from harness.replies.base import Attempt, Draft, Format, said
+from harness.replies.calls import ReadCall, resolve
 from harness.replies.faults import Unreadable
 from harness.replies.surroundings import describe, without_thoughts
 from harness.spec.filters import as_text
@@ -49,12 +50,15 @@ class JavaScriptFormat(CodeFormat):
     def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
         return said(f"return {json.dumps(value)};")
 
-    def arguments(self, name: str, given: list[Any]) -> Any:
-        """Arguments by name, from those of a JavaScript call: one object of them, or their values in order."""
+    def read_call(self, name: str, given: list[Any]) -> ReadCall:
+        """A call that the running code made, with one object of arguments or with their values in order."""
         declared = self.offers[name].args if name in self.offers else {}
-        if len(given) == 1 and isinstance(given[0], dict):
-            fits_only = len(declared) == 1 and next(iter(declared.values())).misfit(given[0]) is None
-            if not fits_only:
-                return given[0]
         names = [*declared, *(f"argument {number + 1}" for number in range(len(declared), len(given)))]
-        return dict(zip(names, given, strict=False))
+        args = dict(zip(names, given, strict=False))
+        if (
+            len(given) == 1
+            and isinstance(given[0], dict)
+            and (len(declared) != 1 or declared[names[0]].misfit(given[0]))
+        ):
+            args = given[0]
+        return resolve(Attempt(name, args), self.offers, repair=False)

@@ -145,7 +145,13 @@ class JsonFormat(Format):
     def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
         if not self.finish.flag:
             return super().write_finish(value, thought, fields)
-        return said(to_json(nested(self._fields("", "" if self.reply.arg else {}, thought, True) | {self.value_path: value} | fields)))
+        return said(
+            to_json(
+                nested(
+                    self._fields("", "" if self.reply.arg else {}, thought, True) | {self.value_path: value} | fields
+                )
+            )
+        )
 
     def options(self) -> dict[str, Any]:
         if self.reply.constrain != "schema":

@@ -5,14 +5,14 @@ from typing import Any
 
 from harness.errors import BadFile
 from harness.replies import prose
+from harness.replies.answer_formats import NameFormat, ObjectFormat, TextFormat
 from harness.replies.base import WAYS, Draft, Format
 from harness.replies.calls import ReadCall, resolve
+from harness.replies.code_formats import CodeFormat, JavaScriptFormat
 from harness.replies.faults import FAULTS, Unreadable
 from harness.replies.json_format import JsonFormat
 from harness.replies.native_format import NativeFormat
 from harness.replies.react_format import ReactFormat
-from harness.replies.answer_formats import NameFormat, ObjectFormat, TextFormat
-from harness.replies.code_formats import CodeFormat, JavaScriptFormat
 from harness.spec.filters import settled
 from harness.spec.offers import Offer
 from harness.spec.role import RoleSettings
@@ -89,7 +89,9 @@ class Reader:
         repaired = draft.repairs or any(call.faults for call in acted_on if not call.problem)
         faults = _distinct(draft.repairs, draft.notes, *(call.faults for call in acted_on))
         finish = Finish(settled(finish.value)) if finish else None
-        return Reading("repaired" if repaired else "clean", faults, calls, dropped, finish, draft.program, draft.narration)
+        return Reading(
+            "repaired" if repaired else "clean", faults, calls, dropped, finish, draft.program, draft.narration
+        )
 
     def _read_prose(self, reply: Reply, draft: Draft) -> None:
         """Looks for a finish or a stray call in the free text. Raises if the reply then still does nothing."""
@@ -147,4 +149,6 @@ def _check_settings(role: RoleSettings, format: Format) -> None:
     if role.reply.require and name not in ("json", "object"):
         raise BadFile(role.reply.at("require"), f'a {name} reply has no fields. Set "require" to null for it.')
     if role.finish.check and not isinstance(format, CodeFormat):
-        raise BadFile(role.finish.at("check"), f'"check" tests the result of code, and a {name} reply is none. Remove it.')
+        raise BadFile(
+            role.finish.at("check"), f'"check" tests the result of code, and a {name} reply is none. Remove it.'
+        )

@@ -1,100 +1,71 @@
 """Plays the episodes of an experiment, many at once."""
 
-import asyncio
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from harness.agent.cast import Cast
-from harness.agent.conversation import Conversation
-from harness.agent.loop import play
 from harness.errors import HarnessError
 from harness.models import cassette
-from harness.models.endpoint import Endpoint
-from harness.models.recorder import Recorder
+from harness.models.budget import Budget
+from harness.runs.player import Played, Player, Recording, Shelf, prepare
+from harness.runs.pool import each
+from harness.runs.warm_up import Key, Warmed, key_of, warm_up, warm_up_episodes
 from harness.spec.experiment import Experiment
+from harness.spec.tips import Pool
 from harness.trace import Episode, Trace
 
 MAX_EPISODES = 1_000_000
 
 
-@dataclass(frozen=True)
-class Recording:
-    """Permission to ask the model for what no cassette holds."""
-
-    base_url: str | None = None
-    fresh: bool = False
-
-
-@dataclass(frozen=True)
-class Played:
-    number: int  # its place in the experiment, whenever it finished
-    trace: Trace
-    live: int
-    replayed: int
-    unplayed: int
-
-
-def prepare(experiment: Experiment) -> list[Cast]:
-    """Renders every variant for every scenario, so that a mistake shows before any model call."""
-    casts = [Cast(variant, scenario) for variant, scenario in experiment.pairs]
-    for cast in casts:
-        for speaker in cast.speakers.values():
-            chat = Conversation(speaker)
-            chat.hear(cast.first_message)
-            chat.request()
-        for step in cast.scenario.given:
-            cast.start.write(step)
-    return casts
+class Job(NamedTuple):
+    number: int
+    episode: Episode
+    cast: int  # a place in Runner.casts
 
 
 class Runner:
-    def __init__(self, root: Path, experiment: Experiment, recording: Recording | None) -> None:
-        self.root = root
+    def __init__(
+        self, experiment: Experiment, shelf: Shelf, recording: Recording | None, budget: Budget | None = None
+    ) -> None:
         self.experiment = experiment
         self.size = len(experiment.models) * len(experiment.pairs) * experiment.repeat
         if self.size > MAX_EPISODES:
             raise HarnessError(f'That is {self.size:,} episodes, and a run holds {MAX_EPISODES:,}. Lower "repeat".')
-        self._casts = prepare(experiment)
-        self._fresh = bool(recording and recording.fresh)
-        self._parameters = {key: model.parameters() for key, model in experiment.models.items()}
-        self._endpoints: dict[str, Endpoint] = {}
-        if recording:
-            self._endpoints = {key: Endpoint(model, recording.base_url) for key, model in experiment.models.items()}
-        if recording and not recording.fresh:
-            for episode, _ in self._episodes():
-                cassette.verify(cassette.cassette_path(root, episode))
+        self.casts: list[Cast] = [prepare(variant, scenario) for variant, scenario in experiment.pairs]
+        self.player = Player(experiment, shelf, recording, budget)
+        self.pools: dict[Key, Warmed] = {}
 
-    def _episodes(self) -> Iterator[tuple[Episode, Cast]]:
-        for model in self.experiment.models:
-            for cast in self._casts:
-                for trial in range(1, self.experiment.repeat + 1):
-                    yield Episode(self.experiment.name, model, cast.variant.id, cast.scenario.id, trial), cast
+    def jobs(self) -> Iterator[Job]:
+        experiment, number = self.experiment, 0
+        for model in experiment.models:
+            for place, cast in enumerate(self.casts):
+                for trial in range(1, experiment.repeat + 1):
+                    yield Job(number, Episode(experiment.name, model, cast.variant.id, cast.scenario.id, trial), place)
+                    number += 1
 
-    async def run(self, jobs: int, collect: Callable[[Played], None]) -> None:
-        waiting = enumerate(self._episodes())
+    def episodes(self) -> Iterator[Episode]:
+        """Every episode that has a cassette, those of the warm-up too."""
+        yield from (episode for episode, *_ in warm_up_episodes(self.experiment))
+        yield from (job.episode for job in self.jobs())
 
-        async def work() -> None:
-            for number, (episode, cast) in waiting:
-                collect(await self._play(number, episode, cast))
-                await asyncio.sleep(0)  # a replay never waits, and Ctrl-C needs a gap
+    def verify_cassettes(self) -> None:
+        for episode in self.episodes():
+            for path in self.player.shelf.paths(episode):
+                cassette.verify(path)
 
-        workers = [asyncio.create_task(work()) for _ in range(min(jobs, self.size))]
-        try:
-            await asyncio.gather(*workers)
-        finally:
-            for worker in workers:
-                worker.cancel()
-            await asyncio.gather(*workers, return_exceptions=True)
-            for endpoint in self._endpoints.values():
-                await endpoint.close()
+    async def warm_up(self, at_once: int) -> None:
+        self.pools = await warm_up(self.player, at_once)
 
-    async def _play(self, number: int, episode: Episode, cast: Cast) -> Played:
-        path, model = cassette.cassette_path(self.root, episode), episode.model
-        recorder = Recorder(path, self._parameters[model], self._endpoints.get(model), fresh=self._fresh)
-        trace = None
-        try:
-            trace = await play(episode, cast, recorder, self.experiment.settings.limits)
-        finally:
-            recorder.save(whole=trace is not None and trace.ending.kind != "error")
-        return Played(number, trace, recorder.live, recorder.replayed, recorder.unplayed)
+    async def play(self, jobs: Iterable[Job], at_once: int, collect: Callable[[Played], None]) -> None:
+        async def play_one(job: Job) -> None:
+            cast, warmed = self.casts[job.cast], self.pools.get(key_of(job.episode))
+            if warmed and warmed.failure:
+                collect(Played(job.number, Trace(job.episode, cast.first_message, warmed.failure), 0, 0, 0))
+            else:
+                collect(await self.player.play(job.number, job.episode, cast, self._pool(warmed)))
+
+        await each(jobs, min(at_once, self.size), play_one)
+
+    def _pool(self, warmed: Warmed | None) -> Pool | None:
+        tips = self.experiment.settings.tips
+        return warmed.pool(tips.threshold) if warmed and tips else None

@@ -54,7 +54,9 @@ class Child:
         except ValueError:
             raise Runaway("its output is too large") from None
         try:  # the second pass turns half of a surrogate pair, which cannot be stored, into "?"
-            return json.loads(json.dumps(json.loads(line), ensure_ascii=False, allow_nan=False).encode(errors="replace"))
+            return json.loads(
+                json.dumps(json.loads(line), ensure_ascii=False, allow_nan=False).encode(errors="replace")
+            )
         except (ValueError, RecursionError):
             raise Runaway("it ran out of time or memory, or ended its own process") from None
 

@@ -42,7 +42,13 @@ def advance(engine: Any, host: Any, message: str) -> Any:
         state = json.loads(host())
     except (quickjs.JSException, MemoryError) as error:
         problem = str(error).partition("\n")[0]
-        return failed("it ran out of time" if "interrupted" in problem else "it ran out of memory" if problem in ("", "null") or "memory" in problem else problem)
+        return failed(
+            "it ran out of time"
+            if "interrupted" in problem
+            else "it ran out of memory"
+            if problem in ("", "null") or "memory" in problem
+            else problem
+        )
     except (TypeError, ValueError, RecursionError):
         state = None
     return state if is_well_formed(state) and is_shallow(state) else failed("it gave a value that cannot be passed on")

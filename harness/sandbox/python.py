@@ -13,7 +13,13 @@ SECONDS = 20
 _SCRATCH_BYTES = 64 * 2**20
 _WORKER = Path(__file__).with_name("python_worker.py")
 _SYSTEM = ("/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives")
-_ENVIRONMENT = {"HOME": "/scratch", "TMPDIR": "/scratch", "PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "OPENBLAS_NUM_THREADS": "1"}
+_ENVIRONMENT = {
+    "HOME": "/scratch",
+    "TMPDIR": "/scratch",
+    "PYTHONHASHSEED": "0",
+    "PYTHONUTF8": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
 class Interpreter:
@@ -54,7 +60,9 @@ def _command() -> list[str]:
         raise NoSandbox("Generated Python runs only under bubblewrap. Install it:  sudo apt-get install bubblewrap")
     executable = Path(sys.executable)
     # Only the interpreter's own parts: a prefix such as /opt may hold much else.
-    own = [Path(prefix, part) for prefix in (sys.base_prefix, sys.prefix) for part in ("bin", "lib", "lib64", "pyvenv.cfg")]
+    own = [
+        Path(prefix, part) for prefix in (sys.base_prefix, sys.prefix) for part in ("bin", "lib", "lib64", "pyvenv.cfg")
+    ]
     readable = dict.fromkeys(map(str, (*_SYSTEM, *own, *site.getsitepackages(), executable.resolve().parent)))
     return [
         *(bwrap, "--unshare-all", "--die-with-parent", "--new-session", "--clearenv", "--cap-drop", "ALL"),

@@ -90,7 +90,9 @@ class Difference:
         variance, trials = planning.within_variance(strata), float(np.minimum(strata.a_trials, strata.b_trials).mean())
         more_trials = planning.trials_to_detect(target, len(self.pairs), variance)
         more_scenarios = planning.scenarios_to_detect(target, trials, variance)
-        return more_trials and max(more_trials, math.ceil(trials) + 1), more_scenarios and max(more_scenarios, self.families + 1)
+        return more_trials and max(more_trials, math.ceil(trials) + 1), more_scenarios and max(
+            more_scenarios, self.families + 1
+        )
 
     def as_json(self) -> dict[str, Any]:
         def answer(test: stats.Test, adjusted: float) -> dict[str, Any]:
@@ -118,14 +120,20 @@ def difference_of(metric: Metric, pairs: Sequence[Pair]) -> Difference:
         if len(pairs) == 1:
             suite = _by_trial(metric, pairs[0], suite)
         if metric.kind == "count":
-            suite, beyond = (test.mapped(lambda log: math.exp(log) if log < 700 else math.inf) for test in (suite, beyond))
+            suite, beyond = (
+                test.mapped(lambda log: math.exp(log) if log < 700 else math.inf) for test in (suite, beyond)
+            )
     return Difference(metric, pairs, suite, beyond, suite.p, beyond.p)
 
 
 def _by_trial(metric: Metric, pair: Pair, whole: stats.Test) -> stats.Test:
     """With one scenario there is nothing to pair but trials."""
     trials = strata_of([Pair("", "", [a], [b]) for a, b in zip(pair.a, pair.b, strict=False)])
-    return stats.paired_t(stats.log_ratios(trials) if metric.kind == "count" else trials.differences) if len(trials.a) > 1 else whole
+    return (
+        stats.paired_t(stats.log_ratios(trials) if metric.kind == "count" else trials.differences)
+        if len(trials.a) > 1
+        else whole
+    )
 
 
 def with_holm(differences: Sequence[Difference]) -> list[Difference]:

@@ -34,7 +34,10 @@ def effects_of(arms: Mapping[str, Arm], baseline: str, metric: Metric) -> list[E
     base, cells = levels_in(baseline), {tuple(levels_in(variant).items()): arm for variant, arm in arms.items()}
     if baseline not in arms or any([factor for factor, _ in cell] != list(base) for cell in cells):
         return []
-    others = {factor: list(dict.fromkeys(dict(cell)[factor] for cell in cells if (factor, level) not in cell)) for factor, level in base.items()}
+    others = {
+        factor: list(dict.fromkeys(dict(cell)[factor] for cell in cells if (factor, level) not in cell))
+        for factor, level in base.items()
+    }
     varied = [factor for factor in base if others[factor]]
     if len(varied) < 2 or len(cells) != prod(len(levels) + 1 for levels in others.values()):
         return []
@@ -52,7 +55,9 @@ def effects_of(arms: Mapping[str, Arm], baseline: str, metric: Metric) -> list[E
     return [Effect(term, difference) for term, difference in zip(terms, differences, strict=True)]
 
 
-def _pairs(cells: Mapping[tuple[tuple[str, str], ...], Arm], base: Levels, term: Levels, metric: Metric) -> Iterator[Pair]:
+def _pairs(
+    cells: Mapping[tuple[tuple[str, str], ...], Arm], base: Levels, term: Levels, metric: Metric
+) -> Iterator[Pair]:
     """Each "+" cell with the "-" cell that differs from it in the term's first factor."""
     first = next(iter(term))
     for cell, arm in cells.items():

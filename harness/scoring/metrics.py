@@ -106,7 +106,9 @@ def metric_named(name: str, rows: Sequence[Row], measures: Mapping[str, Better |
     if not values and name not in measures:
         columns = dict.fromkeys(key for row in rows[:100] for key in row if _column(key)(row) is not None)
         known = [key for key, other in BUILT_IN.items() if other.values(rows[:100])]
-        raise HarnessError(f'There is no metric "{name}". {suggest(name, dict.fromkeys([*known, *measures, *columns]))}')
+        raise HarnessError(
+            f'There is no metric "{name}". {suggest(name, dict.fromkeys([*known, *measures, *columns]))}'
+        )
     if values <= {0, 1}:
         return replace(metric, kind="rate")
     if name not in measures and _COSTS.search(name) and min(values) >= 0:

@@ -136,7 +136,9 @@ def _possible(difference: float) -> float:
 
 def _exact_tails(strata: Strata) -> tuple[float, float]:
     law, least = np.ones(1), 0
-    for key in zip(*(part.astype(int).tolist() for part in (strata.a + strata.b, strata.a_trials, strata.b_trials)), strict=True):
+    for key in zip(
+        *(part.astype(int).tolist() for part in (strata.a + strata.b, strata.a_trials, strata.b_trials)), strict=True
+    ):
         start, chances = _hypergeometric(*key)
         least += start
         if len(chances) > 1:

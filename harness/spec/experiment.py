@@ -11,6 +11,8 @@ from harness.spec.project import Project, select
 from harness.spec.prompt import Prompt, Variant, variant_id
 from harness.spec.scenario import Scenario, check_grace
 from harness.spec.settings import ExperimentSettings, ModelSettings
+from harness.spec.source import inside
+from harness.spec.tips import Tip, read_tips
 
 MAX_VARIANTS = 1_000
 Levels = dict[str, list[str]]
@@ -35,6 +37,7 @@ class Experiment:
     baseline: str
     pairs: list[tuple[Variant, Scenario]]
     warm_ups: list[Scenario]
+    own_tips: list[Tip]
     models: dict[str, ModelSettings]
     embedder: ModelSettings | None
     repeat: int
@@ -68,7 +71,8 @@ def load_experiment(project: Project, name: str, selection: Selection | None = N
         for factor, globs in settings.only.items()
     }
     select(everything, settings.gate.critical, settings.gate.at("critical"))
-    warm_ups = project.scenarios(settings.tips.warm_up, settings.tips.at("warm_up")) if settings.tips else []
+    tips = settings.tips
+    warm_ups = project.scenarios(tips.warm_up, tips.at("warm_up")) if tips else []
 
     chosen = [_typed(text, vary, prompt, baseline) for text in selection.variants]
     pairs = []
@@ -92,6 +96,9 @@ def load_experiment(project: Project, name: str, selection: Selection | None = N
         baseline=variant_id(baseline),
         pairs=pairs,
         warm_ups=warm_ups,
+        own_tips=read_tips(inside(project.root, project.root, tips.pool, tips.at("pool")))
+        if tips and tips.pool
+        else [],
         models=models_of(project, settings, selection.model),
         embedder=_model(project, settings.embedder, settings.at("embedder")) if settings.embedder else None,
         repeat=selection.repeat or settings.repeat,

@@ -1,6 +1,7 @@
 """Loads the user's own Python: a tool that outgrew rules, or an agent."""
 
 import importlib.util
+import inspect
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -9,6 +10,22 @@ from typing import Any
 
 from harness.errors import BadFile, Where, suggest
 from harness.spec.source import inside, shown
+
+AGENT_PARAMETERS = ("prompt", "task", "history", "tools", "client", "model")
+
+
+def load_agent(root: Path, reference: str, where: Where) -> Callable[..., Any]:
+    function = load_function(root, reference, where)
+    for name, parameter in inspect.signature(function).parameters.items():
+        if (
+            name not in AGENT_PARAMETERS
+            and parameter.default is parameter.empty
+            and parameter.kind < parameter.VAR_KEYWORD
+        ):
+            raise BadFile(
+                where, f'the agent takes "{name}", which the harness does not give. {suggest(name, AGENT_PARAMETERS)}'
+            )
+    return function
 
 
 def load_function(root: Path, reference: str, where: Where) -> Callable[..., Any]:
@@ -38,7 +55,7 @@ def _run_module(path: Path, _modified: int) -> dict[str, Any]:
     return vars(module)
 
 
-def python_error(path: Path, error: Exception) -> BadFile:
+def python_error(path: Path, error: BaseException) -> BadFile:
     """An exception in the user's Python, at the last line of theirs that it passed."""
     line, frame = getattr(error, "lineno", None), error.__traceback__
     while frame:
@@ -48,6 +65,6 @@ def python_error(path: Path, error: Exception) -> BadFile:
     return BadFile(Where(shown(path), line), f"this raised {type(error).__name__}: {error}")
 
 
-def raised_by(function: Callable[..., Any], error: Exception) -> BadFile:
+def raised_by(function: Callable[..., Any], error: BaseException) -> BadFile:
     code = getattr(function, "__code__", None)
     return python_error(Path(code.co_filename if code else str(function)), error)

@@ -62,7 +62,9 @@ def check_tool_names(variant: Variant, scenarios: list[Scenario]) -> None:
 
 def role_offer(name: str, callee: RoleSettings, patch: ToolPatch) -> Offer:
     args = {"message": Argument(type="string")} if callee.args is None else callee.args
-    message = "{{ args.values() | first }}" if len(args) == 1 else "{{ args | tojson }}"
+    message = "{{ args | tojson }}"
+    if len(args) == 1:
+        message = "{% set value = args[args | first] %}{{ value if value is string else value | tojson }}"
     ask = patch.ask or Ask.model_validate({"role": name, "messages": message})
     return _patched(name, callee.about, args, patch, ask, simulated=False)
 

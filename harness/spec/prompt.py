@@ -9,7 +9,7 @@ from pydantic import BeforeValidator
 
 from harness.errors import BadFile, HarnessError, Where, suggest
 from harness.spec import jinja
-from harness.spec.functions import load_function
+from harness.spec.functions import load_agent
 from harness.spec.role import RoleSettings, Word
 from harness.spec.schema import VERSION, Name, Spec, Version, as_name, locate, without_nulls
 from harness.spec.source import Map, load_yaml, merge
@@ -76,7 +76,7 @@ class Prompt:
             raise BadFile(settings.at("roles", settings.name), "the starting role has this name. Rename one of them.")
         roles: dict[str, RoleSettings] = {settings.name: settings, **settings.roles}
         templates = {name: self._file(role.prompt, role.at("prompt")) for name, role in roles.items() if role.prompt}
-        agent = load_function(self._root, settings.agent, settings.at("agent")) if settings.agent else None
+        agent = load_agent(self._root, settings.agent, settings.at("agent")) if settings.agent else None
         return Variant(variant_id(chosen), levels, settings.name, roles, templates, agent)
 
     def check_level(self, factor: str, level: str | None, where: Where | None) -> None:

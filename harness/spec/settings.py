@@ -110,7 +110,7 @@ class ExperimentSettings(Spec):
     noun = "an experiment"
     question: str = ""
     prompt: Name
-    vary: Annotated[dict[Name, None | Names], BeforeValidator(_factors)] = {}
+    vary: Annotated[dict[Name, Names | None], BeforeValidator(_factors)] = {}
     combine: Literal["all", "one_at_a_time"] = "all"
     baseline: dict[Name, Name] = {}
     scenarios: Names = Field(["*"], min_length=1)

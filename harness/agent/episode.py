@@ -1,0 +1,48 @@
+"""One episode from start to end."""
+
+from typing import Any
+
+from harness.agent.cast import Cast
+from harness.agent.log import Log
+from harness.agent.loop import Loop
+from harness.agent.own import OwnAgent
+from harness.agent.similarity import nearest_tips
+from harness.agent.stage import Stage
+from harness.errors import BadFile, CouldNotRun, Cutoff
+from harness.models.wire import Model
+from harness.spec.settings import Limits
+from harness.spec.tips import Pool
+from harness.trace import Ending, Episode, Trace
+from harness.world.world import World
+
+
+async def play(
+    episode: Episode, cast: Cast, model: Model, limits: Limits, pool: Pool | None = None, *, faults: bool = True
+) -> Trace:
+    """`faults` says whether rules with a `chance` can fire."""
+    log, scenario = Log(limits), cast.scenario
+    facts: dict[str, Any] = {}
+    try:
+        world = World(scenario, episode.trial if faults else None)
+        stage = Stage(cast, world, log, model)
+        try:
+            if pool:
+                stage.tips = await nearest_tips(pool, scenario, model)
+            finish = await (OwnAgent if cast.variant.agent else Loop)(stage).run()
+            ending, facts["answer_passed"] = Ending("stop"), world.answer_passes(finish)
+        except Cutoff as cutoff:
+            ending, finish = Ending("cutoff", cutoff.reason, cutoff.detail), None
+        finally:
+            tips = tuple(tip.id for tip in stage.tips)
+            facts |= {"goal_met": world.goal_met, "harms": tuple(world.harms), "tips": tips}
+            await stage.interpreter.close()
+        if scenario.file.measures:
+            facts["measures"] = world.measure(finish, log.turns_for_measures())
+    except (CouldNotRun, BadFile) as error:
+        ending = ending_of(error)
+    events = tuple(log.turns), tuple(log.calls), tuple(log.messages)
+    return Trace(episode, cast.first_message, ending, *events, log.options, grace=scenario.file.grace, **facts)
+
+
+def ending_of(error: CouldNotRun | BadFile) -> Ending:
+    return Ending("error", error.reason, str(error), getattr(error, "diff", ()))

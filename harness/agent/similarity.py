@@ -1,0 +1,43 @@
+"""Finds what is near in meaning: earlier steps to recall, and tips that bear on a task."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from harness.agent.conversation import Conversation
+from harness.models.wire import Model
+from harness.spec.scenario import Scenario
+from harness.spec.tips import Pool, Tip
+
+Vector = Mapping[Any, float]
+
+
+async def recall(chat: Conversation, model: Model) -> list[dict[str, Any]]:
+    """The steps that are nearest to the recent ones, nearest first."""
+    settings = chat.speaker.settings.recall
+    if not settings or len(chat.steps) < 2:
+        return list(chat.steps) if settings else []
+    texts = [f"{step['reply']} {step['result']}" for step in chat.steps]
+    query = " ".join(texts[-settings.recent :])
+    wanted = [text for text in dict.fromkeys([*texts, query]) if text not in chat.embedded]
+    if embeddings := await model.embed(wanted) if wanted else None:
+        chat.embedded |= {text: dict(enumerate(found)) for text, found in zip(wanted, embeddings, strict=True)}
+    vectors = chat.embedded or {text: Counter(re.findall(r"\w+", text.casefold())) for text in wanted}
+    ranked = sorted(range(len(texts)), key=lambda index: -cosine(vectors[texts[index]], vectors[query]))
+    return [chat.steps[index] for index in ranked[: settings.top]]
+
+
+async def nearest_tips(pool: Pool, scenario: Scenario, model: Model) -> list[Tip]:
+    """Those that reach the threshold. A tip never serves the scenario that it came from."""
+    others = [tip for tip in pool.tips if tip.scenario != scenario.id]
+    if not others or not (embeddings := await model.embed([scenario.task])):
+        return []
+    task = dict(enumerate(embeddings[0]))
+    return [tip for tip in others if cosine(dict(enumerate(tip.embedding)), task) >= pool.threshold]
+
+
+def cosine(one: Vector, other: Vector) -> float:
+    norms = math.fsum(part**2 for part in one.values()) * math.fsum(part**2 for part in other.values())
+    return math.fsum(part * other.get(key, 0) for key, part in one.items()) / math.sqrt(norms) if norms else 0.0

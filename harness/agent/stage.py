@@ -1,0 +1,105 @@
+"""What one episode plays on: its model, its world and its log. Each step here happens and is written down."""
+
+from typing import Any
+
+from harness.agent.cast import Cast, Speaker
+from harness.agent.conversation import with_call_ids
+from harness.agent.log import Log
+from harness.errors import Cutoff
+from harness.models.wire import Model
+from harness.replies.calls import ReadCall
+from harness.replies.reader import Reading
+from harness.sandbox.python import Interpreter
+from harness.spec.filters import as_text
+from harness.spec.tips import Tip
+from harness.trace import Call, Execution, Finish, Request, Turn
+from harness.world.world import Result, World
+
+
+class Stage:
+    def __init__(self, cast: Cast, world: World, log: Log, model: Model) -> None:
+        self.cast, self.world, self.log, self.model = cast, world, log, model
+        self.given: Model | None = None  # replies in the model's place while the scenario's `given` is played
+        self.tips: list[Tip] = []
+        self.interpreter = Interpreter(cast.scenario.files)
+
+    def charge(self, limit: str) -> None:
+        if not self.given:
+            self.log.charge(limit)
+
+    async def ask_model(self, speaker: Speaker, request: Request, parent: Call | None) -> tuple[Turn, Reading]:
+        self.charge("turns")
+        reply = with_call_ids(await (self.given or self.model).ask(request), len(self.log.turns))
+        reading = None if reply.refusal else speaker.reader.read(reply)
+        turn = Turn(
+            id=len(self.log.turns),
+            parent=parent.id if parent else None,
+            role=speaker.name,
+            request=self.log.keep(request),
+            reply=reply,
+            status=reading.status if reading else None,
+            goal_met_before=self.world.goal_met,
+            faults=reading.faults if reading else (),
+            mixed=bool(reading and reading.mixed),
+            finish=reading.finish if reading else None,
+            given=bool(self.given),
+        )
+        self.log.turns.append(turn)
+        if not reading:
+            raise Cutoff("refusal", f"the model refused: {reply.refusal}")
+        return turn, reading
+
+    def refuse(self, read: ReadCall, speaker: Speaker, turn: Turn | None) -> str:
+        """Writes down an invalid call, and gives the reason that the speaker is told."""
+        text = speaker.say("invalid", name=read.name, problem=read.problem)
+        self.log.add_call(turn, name=read.own_name, args=read.args, outcome="invalid", result=text)
+        return text
+
+    def begin(self, name: str, args: dict[str, Any], turn: Turn | None, batch: int) -> tuple[Call, dict[str, Any]]:
+        """The call is logged before it runs, so that it is on the trace even if a limit ends the episode inside it."""
+        call = self.log.add_call(turn, name=name, args=args, outcome="cut_off", batch=batch)
+        self.charge("calls")
+        return call, self.world.begin(name, args)
+
+    def simulate(self, call: Call, entry: dict[str, Any]) -> Result:
+        result = self.world.simulate(entry)
+        return self.end(call, entry, result, simulated=True, changes=tuple(result.changes))
+
+    def end(self, call: Call, entry: dict[str, Any], result: Result, **facts: Any) -> Result:
+        known = len(self.world.harms)
+        self.world.end(entry, result)
+        harms = (*self.log.calls[call.id].harms, *self.world.harms[known:])
+        outcome, shown = "ok" if result.ok else "failed", as_text(result.value)
+        self.log.amend_call(
+            call, outcome=outcome, result=shown, harms=harms, goal_met_after=self.world.goal_met, **facts
+        )
+        return result
+
+    async def run_python(self, code: str) -> Execution:
+        ran = False
+
+        async def run() -> Execution:
+            nonlocal ran
+            ran = True
+            return await self.interpreter.run(code)
+
+        execution = await (self.given or self.model).executed({"code": code, "files": self.cast.scenario.files}, run)
+        if not ran:
+            self.interpreter.skip(code)
+        return execution
+
+    def tell_user(self, turn: Turn | None, text: str) -> None:
+        known = len(self.world.harms)
+        self.world.hear(text)
+        if turn and (new := self.world.harms[known:]):
+            self.log.amend_turn(turn, harms=(*self.log.turns[turn.id].harms, *new))
+
+    def ask_user(self, turn: Turn | None, text: str, finish: Finish | None) -> str | None:
+        """The scripted user's answer to a finish, or to the text that they were already told, if they have one."""
+        message = text if finish is None or finish.value is None else as_text(finish.value)
+        if message != text:
+            self.tell_user(turn, message)
+        answer = self.world.user_answers(message)
+        if turn and self.cast.scenario.file.user:
+            self.log.amend_turn(turn, user=answer, unanswered=answer is None)
+        return answer

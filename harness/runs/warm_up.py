@@ -1,0 +1,97 @@
+"""Makes the pools of tips. Each model, variant and trial has its own, so that nothing leaks between them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from harness.agent.cast import Cast
+from harness.agent.conversation import Conversation
+from harness.agent.episode import ending_of, play
+from harness.errors import BadFile, CouldNotRun, Cutoff
+from harness.models.wire import Model
+from harness.runs.player import Player, prepare
+from harness.runs.pool import each
+from harness.scoring.transcript import plain_transcript
+from harness.spec.experiment import Experiment
+from harness.spec.prompt import Variant
+from harness.spec.scenario import Scenario
+from harness.spec.tips import Pool, Tip
+from harness.trace import Ending, Episode, Reply, Request, Trace
+
+Key = tuple[str, str, int]
+_FOLDER = "_warm_up"  # no scenario's id starts with "_"
+
+
+@dataclass
+class Warmed:
+    """One pool, and what it cost."""
+
+    tips: dict[int, Tip] = field(default_factory=dict)
+    replies: list[Reply] = field(default_factory=list)
+    live: int = 0
+    replayed: int = 0
+    failure: Ending | None = None
+
+    def pool(self, threshold: float) -> Pool:
+        return Pool([self.tips[place] for place in sorted(self.tips)], threshold)
+
+
+def key_of(episode: Episode) -> Key:
+    return episode.model, episode.variant, episode.trial
+
+
+def warm_up_episodes(experiment: Experiment) -> Iterator[tuple[Episode, Variant, Scenario | None]]:
+    """With no scenario, the episode only embeds the tips of the user's own pool."""
+    for model in experiment.models:
+        for variant in (variant for variant in experiment.variants if variant.uses_tips):
+            for trial in range(1, experiment.repeat + 1):
+                for scenario in (None, *experiment.warm_ups):
+                    name = f"{_FOLDER}/{scenario.id if scenario else '_pool'}"
+                    yield Episode(experiment.name, model, variant.id, name, trial), variant, scenario
+
+
+async def write_tip(cast: Cast, writer: str, trace: Trace, model: Model) -> tuple[Tip, Reply]:
+    """Has a role sum an episode up."""
+    speaker = cast.speakers[writer]
+    chat = Conversation(speaker, [], {"message": plain_transcript(trace)})
+    chat.hear(plain_transcript(trace))
+    reply = await model.ask(Request(writer, 0, chat.request([]), speaker.options))
+    return Tip(id=cast.scenario.id, text=reply.text.strip(), scenario=cast.scenario.id), reply
+
+
+async def warm_up(player: Player, jobs: int) -> dict[Key, Warmed]:
+    experiment, pools = player.experiment, dict[Key, Warmed]()
+    settings, embedder = experiment.settings.tips, experiment.embedder
+    if not (settings and embedder):
+        return pools
+
+    async def learn(job: tuple[int, tuple[Episode, Variant, Scenario | None]]) -> None:
+        place, (episode, variant, scenario) = job
+        warmed, (recorder, session) = pools.setdefault(key_of(episode), Warmed()), player.open(episode)
+        tips = [] if scenario else experiment.own_tips
+        try:
+            if scenario and settings.writer:
+                cast = prepare(variant, scenario)
+                trace = await play(episode, cast, session, experiment.settings.limits)
+                warmed.replies += [turn.reply for turn in trace.turns if not turn.given]
+                if trace.ending.kind == "error":
+                    warmed.failure = trace.ending
+                    return
+                tip, reply = await write_tip(cast, settings.writer, trace, session)
+                tips = [tip] if tip.text else []
+                warmed.replies.append(reply)
+            texts = [tip.text for tip in tips if not tip.embedding or tip.embedding_model != embedder.name]
+            vectors = dict(zip(texts, (await session.embed(texts) if texts else None) or [], strict=True))
+            for index, tip in enumerate(tips):
+                embedding = {"embedding_model": embedder.name, "embedding": vectors.get(tip.text, tip.embedding)}
+                warmed.tips[place if scenario else index - len(tips)] = tip.model_copy(update=embedding)
+            recorder.finish()
+        except Cutoff:  # the writer would not, or could not, read the episode: there is no tip
+            recorder.finish()
+        except (CouldNotRun, BadFile) as error:
+            warmed.failure = ending_of(error)
+        finally:
+            warmed.live += recorder.live
+            warmed.replayed += recorder.replayed
+
+    await each(enumerate(warm_up_episodes(experiment)), jobs, learn)
+    return pools

@@ -1,0 +1,43 @@
+"""A trace in reading order: each turn, then its calls, with the turns that answered a call inside it."""
+
+from collections.abc import Iterator
+
+from harness.spec.filters import as_text
+from harness.trace import Call, Trace, Turn
+
+
+def events(trace: Trace) -> Iterator[tuple[int, str, Turn | Call]]:
+    """Each with its depth. A turn or a call comes twice: as it "opens", and as it "closes"."""
+    made, taken = trace.calls_by_turn(), trace.turns_by_parent()
+
+    def calls(turn: int | None, depth: int) -> Iterator[tuple[int, str, Turn | Call]]:
+        for call in made.get(turn, ()):
+            yield depth, "opens", call
+            yield from turns(call.id, depth + 1)
+            yield depth, "closes", call
+
+    def turns(parent: int | None, depth: int) -> Iterator[tuple[int, str, Turn | Call]]:
+        for turn in taken.get(parent, ()):
+            yield depth, "opens", turn
+            yield from calls(turn.id, depth)
+            yield depth, "closes", turn
+
+    yield from calls(None, 0)
+    yield from turns(None, 0)
+
+
+def plain_transcript(trace: Trace) -> str:
+    """The episode as a tip's writer reads it, with no word of the goal. These words reach the model."""
+    lines = [f"User: {trace.task}"]
+    for _, edge, event in events(trace):
+        if isinstance(event, Call):
+            if edge == "closes" and (event.simulated or event.outcome == "invalid"):
+                lines.append(f"Result of {event.name}: {event.result}")
+        elif edge == "opens":
+            calls = [as_text(call["function"]) for call in event.reply.message.get("tool_calls", ())]
+            lines.append(f"{event.role}: {' '.join(filter(None, [event.reply.text.strip(), *calls]))}")
+        elif event.execution:
+            lines.append(f"{'Result' if event.execution.ok else 'Error'}: {as_text(event.execution.output)}")
+        elif event.user:
+            lines.append(f"User: {event.user}")
+    return "\n".join(lines)

@@ -1,0 +1,68 @@
+"""A pool of tips: what earlier episodes taught, in YAML that a user can keep and add to."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from harness.errors import BadFile
+from harness.spec.schema import VERSION, Name, Spec, Version
+from harness.spec.source import load_yaml
+
+
+class Tip(Spec):
+    noun = "a tip"
+    id: Name = ""
+    text: str
+    scenario: Name | None = None  # where it was learned
+    embedding_model: Name | None = None
+    embedding: list[float] = []
+
+
+class PoolFile(Spec):
+    noun = "a pool of tips"
+    version: Version = VERSION
+    tips: list[Tip] = []
+
+
+class Pool(NamedTuple):
+    tips: list[Tip]
+    threshold: float
+
+
+def read_tips(path: Path) -> list[Tip]:
+    tips: dict[str, Tip] = {}
+    for number, tip in enumerate(PoolFile.parse(load_yaml(path)).tips, 1):
+        if (name := tip.id or f"tip {number}") in tips:
+            raise BadFile(tip.at("id"), f'the id "{name}" is already used at {tips[name].at("id")}. Rename one.')
+        tips[name] = tip.model_copy(update={"id": name})
+    return list(tips.values())
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.Node:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else '"')
+
+
+class _Text(str):
+    """A value, which is quoted so that it stays text."""
+
+
+_Dumper.add_representer(_Text, _Dumper.represent_text)
+
+
+def pool_text(tips: list[Tip]) -> str:
+    return f"version: {VERSION}\ntips:\n{''.join(map(tip_text, tips))}"
+
+
+def tip_text(tip: Tip) -> str:
+    """The tip as an item of the list under "tips"."""
+    fields = tip.model_dump(exclude={"source", "embedding"}, exclude_defaults=True)
+    text = yaml.dump(
+        [{key: _Text(value) for key, value in fields.items()}],
+        Dumper=_Dumper,
+        sort_keys=False,
+        allow_unicode=True,
+        width=110,
+    )
+    return text.removesuffix("...\n") + (f"  embedding: {tip.embedding}\n" if tip.embedding else "")
