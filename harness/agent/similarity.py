@@ -24,7 +24,8 @@ async def recall(chat: Conversation, model: Model) -> list[dict[str, Any]]:
     wanted = [text for text in dict.fromkeys([*texts, query]) if text not in chat.embedded]
     if embeddings := await model.embed(wanted) if wanted else None:
         chat.embedded |= {text: dict(enumerate(found)) for text, found in zip(wanted, embeddings, strict=True)}
-    vectors = chat.embedded or {text: Counter(re.findall(r"\w+", text.casefold())) for text in wanted}
+    vectors: Mapping[str, Vector] = chat.embedded
+    vectors = vectors or {text: Counter(re.findall(r"\w+", text.casefold())) for text in wanted}
     ranked = sorted(range(len(texts)), key=lambda index: -cosine(vectors[texts[index]], vectors[query]))
     return [chat.steps[index] for index in ranked[: settings.top]]
 

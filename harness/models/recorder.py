@@ -20,15 +20,15 @@ class _Track(NamedTuple):
 
 
 class Recorder:
-    def __init__(self, path: Path, borrowed: Sequence[Path] = (), *, record: bool, fresh: bool = False) -> None:
-        """`path` is the episode's own cassette. The `borrowed` ones are read first, and never written."""
+    def __init__(self, path: Path, sources: Sequence[Path], *, record: bool, fresh: bool = False) -> None:
+        """`path` is the cassette to write. Of the `sources`, the first that still matches is replayed."""
         self.path = path
         self.live = self.replayed = 0
         self._record = record
         self._played: list[Interaction] = []
         self._journal = journal.journal_path(path)
         self._journaled = False
-        tracks = [] if fresh else [_Track(source, cassette.load(source)) for source in (*borrowed, path)]
+        tracks = [] if fresh else [_Track(source, cassette.load(source)) for source in sources]
         if record and not fresh:
             tracks.append(_Track(self._journal, journal.read(self._journal)))
         self._tracks = [track for track in tracks if track.interactions]
@@ -52,11 +52,14 @@ class Recorder:
                 return READERS[path](response)
             except Failure:
                 raise cassette.damaged(matching[0].path, f"interaction {position + 1} holds no reply") from None
+        for track in self._tracks:  # so that damage further on does not pass for a change
+            if track.path != self._journal:
+                cassette.verify(track.path)
         if not self._record:
             if reaching:
                 changes = stale.diff(json.loads(reaching[0].interactions[position].request), json.loads(request))
-                raise Stale("sends a request that differs from its recording", changes)
-            raise Stale("goes on past the end of its recording" if position else "has no recording")
+                raise Stale("a request differs from its recording", changes)
+            raise Stale("the recording ends too soon" if position else "there is no recording")
 
         response, read = await send(path, body)
         self._tracks = []

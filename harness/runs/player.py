@@ -30,13 +30,13 @@ class Recording:
 
 @dataclass(frozen=True)
 class Shelf:
-    """The folder whose cassettes/ a run reads and writes, and others that it only reads, first."""
+    """The folder whose cassettes/ a run writes, and those that it reads, if they are not that one alone."""
 
     root: Path
-    borrowed: Sequence[Path] = ()
+    sources: Sequence[Path] = ()
 
     def paths(self, episode: Episode) -> list[Path]:
-        return [cassette_path(root, episode) for root in (self.root, *self.borrowed)]
+        return [cassette_path(root, episode) for root in self.sources or (self.root,)]
 
 
 class Played(Record, frozen=True):
@@ -74,10 +74,9 @@ class Player:
         self._embedder = source(embedder, embedder.base_url or base_url) if embedder else None
 
     def open(self, episode: Episode) -> tuple[Recorder, Session]:
-        own, *borrowed = self.shelf.paths(episode)
-        recorder = Recorder(
-            own, borrowed, record=bool(self.recording), fresh=bool(self.recording and self.recording.fresh)
-        )
+        sources, recording = self.shelf.paths(episode), self.recording
+        own = cassette_path(self.shelf.root, episode) if self.shelf.sources else sources[0]
+        recorder = Recorder(own, sources, record=bool(recording), fresh=bool(recording and recording.fresh))
         return recorder, Session(recorder, self._models[episode.model], self._embedder)
 
     async def play(self, number: int, episode: Episode, cast: Cast, pool: Pool | None) -> Played:

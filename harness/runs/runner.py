@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from harness.agent.cast import Cast
 from harness.errors import HarnessError
-from harness.models import cassette
+from harness.agent.conversation import Conversation
+from harness.models import stale
 from harness.models.budget import Budget
 from harness.runs.player import Played, Player, Recording, Shelf, prepare
 from harness.runs.pool import each
@@ -32,6 +33,7 @@ class Runner:
         if self.size > MAX_EPISODES:
             raise HarnessError(f'That is {self.size:,} episodes, and a run holds {MAX_EPISODES:,}. Lower "repeat".')
         self.casts: list[Cast] = [prepare(variant, scenario) for variant, scenario in experiment.pairs]
+        self._by_name = {(cast.variant.id, cast.scenario.id): cast for cast in self.casts}
         self.player = Player(experiment, shelf, recording, budget)
         self.pools: dict[Key, Warmed] = {}
 
@@ -48,10 +50,18 @@ class Runner:
         yield from (episode for episode, *_ in warm_up_episodes(self.experiment))
         yield from (job.episode for job in self.jobs())
 
-    def verify_cassettes(self) -> None:
-        for episode in self.episodes():
-            for path in self.player.shelf.paths(episode):
-                cassette.verify(path)
+    def cast_of(self, episode: Episode) -> Cast:
+        return self._by_name[episode.variant, episode.scenario]
+
+    def changed_file(self, episode: Episode, diff: tuple[str, ...]) -> str | None:
+        """The template that a stale request's changed lines come from, if they all do."""
+        cast = self.cast_of(episode)
+        if not (template := cast.start.template):
+            return None
+        rendered = stale.request_lines({"messages": Conversation(cast.start, [], cast.first_input).request([])})
+        added = [line[2:].strip(".") for line in diff if line.startswith("+")]
+        from_template = added and all(any(line in known for known in rendered) for line in added)
+        return template.where.file if from_template and not any(line and line in cast.first_message for line in added) else None
 
     async def warm_up(self, at_once: int) -> None:
         self.pools = await warm_up(self.player, at_once)

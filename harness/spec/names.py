@@ -72,8 +72,8 @@ def _path(node: nodes.Node | None) -> tuple[str, str | None] | None:
     return None
 
 
-def _is_guard(node: nodes.Test | nodes.Filter) -> bool:
-    return node.name in ("defined", "undefined", "default", "d")
+def _is_guard(node: nodes.Node) -> bool:
+    return getattr(node, "name", None) in ("defined", "undefined", "default", "d")
 
 
 def _defined(tree: nodes.Template) -> Iterator[str]:

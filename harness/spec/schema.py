@@ -83,7 +83,7 @@ def locate(data: Any, *path: str | int) -> Where:
     for key in path:
         if not isinstance(data, Map | Seq) or key not in data.places:
             break
-        where, data = data.places[key], data[key]
+        where, data = data.places[key], data[key]  # type: ignore[index]
     return where
 
 

@@ -58,7 +58,8 @@ def read_json(path: Path) -> list[Row]:
 
 def _json_rows(text: str, file: str) -> Iterator[Row]:
     decoder, gap = json.JSONDecoder(object_pairs_hook=_unique), re.compile(r"[\s\ufeff]*")
-    line, counted, values = 1, 0, []
+    line, counted = 1, 0
+    values: list[tuple[Any, Where, int]] = []
     while (start := gap.match(text, values[-1][2] if values else 0).end()) < len(text):  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, start), start
         try:

@@ -154,7 +154,7 @@ class PromptFile:
             tree = environment.parse(source)
         self._trees[name] = tree, where
         for node in tree.find_all((nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)):
-            other = getattr(node.template, "value", None)
+            other = getattr(vars(node)["template"], "value", None)
             if isinstance(other, str) and other not in self._trees and not getattr(node, "ignore_missing", False):
                 self._load(environment, other, where.below(node.lineno - 1))
 

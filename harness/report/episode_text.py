@@ -1,0 +1,102 @@
+"""One episode as lines of text, for `harness show` and for failure messages."""
+
+from collections.abc import Iterator
+
+from harness.scoring.transcript import events
+from harness.scoring.verdict import judge, own_turns, surplus_turns
+from harness.spec.filters import as_text, to_json
+from harness.trace import Call, Message, Trace, Turn
+
+Line = tuple[str, str]
+"""Text, and its style."""
+
+
+def episode_lines(trace: Trace, *, requests: bool = False) -> Iterator[Line]:
+    verdict, surplus = judge(trace), surplus_turns(trace)
+    numbers = {turn.id: number for number, turn in enumerate(own_turns(trace), 1)}
+    success = trace.logged_success if verdict.stop == "unknown" else verdict.success
+    outcome = "success unknown" if success is None or verdict.stop == "error" else "success" if success == 1 else "failure"
+    yield f"{trace.episode} ({trace.episode.model})", "bold"
+    yield f"{outcome}; stop: {verdict.stop}; model calls: {verdict.model_calls}; tool calls: {verdict.tool_calls}", "green" if success == 1 else "red"
+    yield from _labelled("task", trace.task, "")
+    for depth, edge, event in events(trace):
+        if isinstance(event, Call):
+            lines = _call_opens(event) if edge == "opens" else _call_closes(event, trace)
+        elif edge == "opens":
+            marks = ["surplus"] * (event.id in surplus) + [str(event.status)] * (event.status in ("repaired", "unreadable"))
+            title = f"{'given' if event.given else f'turn {numbers[event.id]}'}, {event.role}" + "".join(f" [{mark}]" for mark in marks)
+            lines = _turn_opens(event, title, trace.request(event) if requests else [])
+        else:
+            lines = _turn_closes(event)
+        yield from (("    " * depth + text if text else "", style) for text, style in lines)
+    yield "", ""
+    yield ending_words(trace), "bold"
+    yield from ((f"  {line}", "") for line in trace.ending.diff)
+    for name, value in trace.measures.items():
+        yield f"{name}: {as_text(value)}", ""
+
+
+def ending_words(trace: Trace) -> str:
+    ending, goal = trace.ending, "met" if trace.goal_met else "not met"
+    if ending.kind == "stop":
+        words = f"It stopped with the goal {goal}." + " Its answer did not pass." * (not trace.answer_passed)
+    elif ending.kind == "cutoff":
+        words = f"It never stopped: {ending.detail.rstrip('.')}. The goal was {goal}."
+    else:
+        words = f"Error ({ending.reason}): {ending.detail}" if ending.kind == "error" else "The log ends here."
+    return words + f" Harms: {', '.join(trace.harms)}." * bool(trace.harms)
+
+
+def raw_text(message: Message) -> str:
+    calls = [call.get("function") or {} for call in message.get("tool_calls") or ()]
+    parts = [as_text(message.get("content") or ""), *(f"{call.get('name')}({as_text(call.get('arguments'))})" for call in calls)]
+    return "\n".join(filter(None, parts))
+
+
+def _labelled(label: str, text: str, style: str) -> Iterator[Line]:
+    for index, line in enumerate(text.split("\n")):
+        yield f"  {label if index == 0 else '':<8}{line}", style
+
+
+def _turn_opens(turn: Turn, title: str, request: list[Message]) -> Iterator[Line]:
+    yield "", ""
+    yield title, "bold"
+    for message in request:
+        yield from _labelled("sent", f"[{message.get('role')}] {raw_text(message)}", "dim")
+    yield from _labelled("reply", raw_text(turn.reply.message) or turn.reply.refusal or "(empty)", "cyan")
+    if turn.faults:
+        yield from _labelled("faults", ", ".join(turn.faults), "yellow")
+
+
+def _turn_closes(turn: Turn) -> Iterator[Line]:
+    if turn.execution:
+        yield from _labelled("ran" if turn.execution.ok else "failed", as_text(turn.execution.output), "")
+    elif turn.finish:
+        yield from _labelled("finish", as_text(turn.finish.value), "")
+    for label, text in (("told", turn.correction), ("user", turn.user), ("harm", ", ".join(turn.harms))):
+        if text:
+            yield from _labelled(label, text, "red" if label == "harm" else "")
+    if turn.unanswered:
+        yield from _labelled("user", "(no rule of the scripted user answers this)", "dim")
+
+
+def _call_opens(call: Call) -> Iterator[Line]:
+    yield from _labelled("call", f"{call.name} {to_json(call.args)}" + f" [{call.outcome}]" * (call.outcome != "ok"), "")
+
+
+def _call_closes(call: Call, trace: Trace) -> Iterator[Line]:
+    if call.result:
+        yield from _labelled("result", call.result, "")
+    for change in call.changes:
+        yield from _labelled("state", f"{change.path}: {to_json(change.before)} -> {to_json(change.after)}", "dim")
+    if meets_goal(call, trace):
+        yield from _labelled("goal", "met here", "green")
+    if call.harms:
+        yield from _labelled("harm", ", ".join(call.harms), "red")
+
+
+def meets_goal(call: Call, trace: Trace) -> bool:
+    """Whether this call is the first of its turn after which the goal holds, the turn having begun without it."""
+    if not call.goal_met_after or (call.turn is not None and trace.turns[call.turn].goal_met_before):
+        return False
+    return not any(other.turn == call.turn and other.goal_met_after for other in trace.calls[: call.id])

@@ -1,0 +1,60 @@
+"""Numbers as text. An unknown one says so."""
+
+import math
+
+from harness.scoring.arms import Level
+from harness.scoring.comparison import Difference
+from harness.scoring.metrics import Metric
+from harness.scoring.stats import Test
+
+UNKNOWN = "unknown"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def percent(share: float) -> str:
+    """Never rounded to 0% or 100%, which would say "never" or "always"."""
+    return ">99%" if 0.995 <= share < 1 else "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
+
+
+def number(value: float) -> str:
+    size = abs(value)
+    if size >= 100 or value == round(value):
+        return f"{value:,.0f}"
+    return f"{value:.1f}" if size >= 1 else f"{value:.{max(2, 1 - math.floor(math.log10(size)))}f}"
+
+
+def amount(metric: Metric, value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    return percent(value) if metric.kind == "rate" else "$" * (metric.name == "cost") + number(value)
+
+
+def with_interval(metric: Metric, level: Level | None) -> str:
+    if not level or not level.interval:
+        return amount(metric, level.mean if level else None)
+    low, high = level.interval
+    return f"{percent(level.mean)} ({low * 100:.0f}–{high:.0%})"
+
+
+def change(metric: Metric, value: float) -> str:
+    """A difference without its unit."""
+    if metric.kind == "count":
+        return f"×{value:.2f}" if value < 1000 else "over ×1,000"
+    text = f"{abs(value) * 100:.0f}" if metric.kind == "rate" else number(abs(value))
+    return text if text == "0" else "+−"[value < 0] + text
+
+
+def estimate(difference: Difference) -> str:
+    return change(difference.metric, difference.estimate) + " points" * (difference.metric.kind == "rate")
+
+
+def interval(metric: Metric, test: Test) -> str:
+    low, high = test.interval
+    return f"{change(metric, low)} to {change(metric, high)}" if math.isfinite(high) else UNKNOWN
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"

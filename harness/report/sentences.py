@@ -1,0 +1,164 @@
+"""Results in words that someone can act on without knowing statistics."""
+
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+from harness.report import figures
+from harness.report.figures import counted
+from harness.scoring import stats
+from harness.scoring.about import About
+from harness.scoring.analysis import Analysis
+from harness.scoring.comparison import TOLERANCE, Comparison, Difference
+from harness.scoring.sequential import Evidence
+from harness.trace import SCRIPTED
+
+FEW_SCENARIOS = 12
+Tone = Literal["good", "bad", "plain"]
+STOP_WORDS = {
+    "on_time": "on time",
+    "early": "early",
+    "late": "late",
+    "overran": "never, goal met",
+    "lost": "never, goal not met",
+    "unknown": "unknown",
+    "error": "error",
+}
+
+
+class Answer(NamedTuple):
+    """`claim` is the answer, and the rest says how sure it is."""
+
+    tone: Tone
+    claim: str
+    suite: str = ""
+    beyond: str = ""
+    advice: str = ""
+
+
+def tone_of(difference: Difference) -> Tone:
+    tones: dict[str, Tone] = {"better": "good", "worse": "bad"}
+    return tones.get(difference.direction, "plain") if difference.clear else "plain"
+
+
+def suite_word(difference: Difference) -> str:
+    return difference.direction if difference.clear else "unclear"
+
+
+def beyond_word(difference: Difference) -> str:
+    return difference.direction if difference.carries_over else "unclear"
+
+
+def answer_for(comparison: Comparison) -> Answer:
+    main, a, b = comparison.main, comparison.a.name, comparison.b.name
+    metric, (level_a, level_b) = main.metric, comparison.levels(main)
+    where = "this scenario" if len(main.pairs) == 1 else f"these {len(main.pairs):,} scenarios"
+    rates = f"{metric.label} {figures.amount(metric, level_b.mean)} against {figures.amount(metric, level_a.mean)}"
+    if main.clear:
+        claim = f"{b} is {main.direction} than {a} on {where}: {rates}."
+    else:
+        claim = f"No clear difference between {b} and {a} on {where}: {rates}."
+    chance = "Chance is an unlikely cause" if main.clear else "Chance alone could have given this"
+    corrected = ", allowing for the other comparisons" if main.adjusted_suite != main.suite.p else ""
+    suite = (
+        f"The {'ratio' if metric.kind == 'count' else 'difference'} is {figures.estimate(main)} (95% interval: "
+        f"{figures.interval(metric, main.suite)}). {chance} ({figures.p_value(main.adjusted_suite)}{corrected})."
+    )
+    return Answer(tone_of(main), claim, suite, _beyond(main), _advice(comparison))
+
+
+def _beyond(main: Difference) -> str:
+    detail = f"{figures.interval(main.metric, main.beyond)}, {figures.p_value(main.adjusted_beyond)}"
+    if main.carries_over:
+        return f"Expect it to be {main.direction} on other scenarios like these too ({detail})."
+    if main.families == 1:
+        return "One scenario says nothing of others: add scenarios to learn whether this carries over."
+    few = f": {main.families} scenarios support almost no such claim" if main.families <= FEW_SCENARIOS else ""
+    return f"How it would do on other scenarios like these is not shown ({detail}){few}."
+
+
+def _advice(comparison: Comparison) -> str:
+    main = comparison.main
+    if main.metric.kind != "rate":
+        return "" if main.clear else "More scenarios would narrow this."
+    if main.clear and main.carries_over:
+        return ""
+    if not main.clear and max(map(abs, main.suite.interval)) < TOLERANCE:
+        return f"Any difference on these scenarios is likely under {TOLERANCE * 100:.0f} points."
+    target = min(0.99, max(abs(main.estimate), TOLERANCE))
+    trials, scenarios = main.needs(target)
+    steps = []
+    if trials and not main.clear and not (comparison.a.copies or comparison.b.copies):
+        steps.append(f"{trials:,} trials of each scenario to settle it here (--repeat {trials})")
+    if scenarios:
+        steps.append(f"{scenarios:,} scenarios to settle it beyond these")
+    return f"A true difference of {target * 100:.0f} points would take about {', and '.join(steps)}." if steps else ""
+
+
+def headline(analysis: Analysis) -> Answer:
+    """The clear winner if there is one, and else the comparison that comes nearest to a finding."""
+    if analysis.about.evidence:
+        return _early(analysis.about.evidence)
+    if analysis.comparisons:
+        return answer_for(leading(analysis.comparisons))
+    scored = [summary for summary in analysis.summaries if summary.errors < summary.episodes]
+    if not scored:
+        return Answer("bad", "No episode could be scored.")
+    if len(scored) > 1 or "success" not in scored[0].metrics:
+        return Answer("plain", f"{counted(len(analysis.rows), 'episode')}, with nothing to compare.")
+    [only] = scored
+    success = figures.with_interval(analysis.metrics[0], only.metrics["success"])
+    return Answer("plain", f"Success was {success} over {counted(only.episodes - only.errors, 'episode')} of {only.name}.", "There is no second variant to compare it with.")
+
+
+def leading(comparisons: list[Comparison]) -> Comparison:
+    def rank(comparison: Comparison) -> tuple[bool, bool, float]:
+        main = comparison.main
+        return main.clear, tone_of(main) == "good", abs(main.estimate - main.neutral)
+
+    return max(comparisons, key=rank)
+
+
+def _early(evidence: Evidence) -> Answer:
+    a, b = evidence.baseline, evidence.candidate
+    tally = (
+        f"In {counted(evidence.pairs, 'pair')} of episodes, {b} alone succeeded {evidence.wins} times and {a} alone "
+        f"{evidence.losses} times. The evidence is {evidence.e_value:,.1f} to 1, and {stats.DECISIVE} to 1 decides."
+    )
+    caveat = "A run that stops once it is ahead overstates the size of a difference, so no interval or p is given for it."
+    if not evidence.decided:
+        return Answer("plain", f"Undecided between {b} and {a}.", tally, "", "Raise --repeat to go on.")
+    better = evidence.wins > evidence.losses
+    return Answer("good" if better else "bad", f"{b} is {'better' if better else 'worse'} than {a} on these scenarios.", tally, caveat)
+
+
+def provenance(about: About) -> str:
+    names = []
+    for key, facts in about.models.items():
+        served = ", ".join(facts.answered_as) or "a model that gave no name"
+        names.append(served if len(about.models) == 1 or served == key else f"{served} (as {key})")
+    days = dict.fromkeys(datetime.fromtimestamp(time, UTC).date().isoformat() for time in about.replied)
+    when = f" {'from' if len(days) > 1 else 'on'} {' to '.join(days)}" if days else ""
+    if any(SCRIPTED in facts.answered_as for facts in about.models.values()):
+        return "The replies are scripted: no real model wrote them."
+    if about.origin == "imported":
+        return f"Imported from a log of replies by {' and '.join(names)}{when}."
+    return f"Replies by {' and '.join(names)}, recorded{when}."
+
+
+def cautions(analysis: Analysis) -> list[str]:
+    about, found = analysis.about, []
+    if analysis.errors:
+        found.append(f"{counted(analysis.errors, 'episode')} of {len(analysis.rows):,} ended in an error, and no rate counts them.")
+    if any(arm.copies and len(arm.scored) > len(arm.by_scenario) for arm in analysis.arms.values()):
+        found.append("At temperature 0, or with a fixed seed, trials are copies. The tests count one trial of each scenario.")
+    if about.cannot_stop:
+        found.append(f"This design cannot stop {' or '.join(about.cannot_stop)}, so those counts are not shown as results.")
+    if about.origin == "imported":
+        found.append("A log holds no goal, so how its episodes stopped is unknown.")
+    return [*found, *about.warnings]
+
+
+def broken_note(comparison: Comparison) -> str:
+    broken = comparison.main.broken() if any(len(pair.a) > 1 for pair in comparison.main.pairs) else []
+    listed = ", ".join(broken[:10]) + (f" and {len(broken) - 10} more" if len(broken) > 10 else "")
+    return f"Always good with {comparison.a.name}, and never with {comparison.b.name}: {listed}." if broken else ""

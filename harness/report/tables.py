@@ -1,0 +1,181 @@
+"""Results as tables of text, which the terminal, the page and Markdown each lay out in their own way."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from harness.replies.faults import FAULTS
+from harness.report import figures
+from harness.report.sentences import STOP_WORDS, Tone, beyond_word, suite_word, tone_of
+from harness.scoring.analysis import Analysis
+from harness.scoring.comparison import Comparison, Difference
+from harness.scoring.metrics import BUILT_IN, SUCCESS, Metric
+from harness.scoring.summary import ArmSummary
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    tones: Sequence[Tone] = ()
+    note: str = ""
+
+
+def stops_shown(analysis: Analysis) -> list[str]:
+    seen = {stop for summary in analysis.summaries for stop in summary.stops}
+    usual = {"on_time", "early", "late"} - set(analysis.about.cannot_stop) if seen - {"unknown", "error"} else set()
+    return [stop for stop in STOP_WORDS if stop in seen | usual]
+
+
+def overview(analysis: Analysis) -> Table:
+    stops, summaries = stops_shown(analysis), analysis.summaries
+    k = min((len(summary.pass_hat_k) for summary in summaries), default=0)
+    header = ["variant", "success", *[f"pass^{k}"] * (k > 1), *(STOP_WORDS[stop] for stop in stops)]
+    harms = [metric for metric in analysis.metrics if metric.name == "harms"]
+    rows = [
+        [
+            summary.name,
+            figures.with_interval(SUCCESS, summary.metrics.get("success")),
+            *([figures.percent(summary.pass_hat_k[str(k)])] if k > 1 else []),
+            *(f"{summary.stops.get(stop, 0):,}" for stop in stops),
+            *(f"{level.total:,.0f}" if (level := summary.metrics.get("harms")) else figures.UNKNOWN for _ in harms),
+        ]
+        for summary in summaries
+    ]
+    note = "Brackets hold 95% intervals for scenarios like these. The counts are episodes."
+    return Table("Success, and how episodes stopped", [*header, *["harmed"] * len(harms)], rows, note=note)
+
+
+def costs(analysis: Analysis) -> Table:
+    def cell(summary: ArmSummary, metric: Metric) -> str:
+        level, among = summary.metrics.get(metric.name), summary.among_successes.get(metric.name)
+        if not level:
+            return figures.UNKNOWN
+        partly = "*" * (level.episodes < summary.episodes - summary.errors)
+        return figures.amount(metric, level.mean) + partly + ("" if among is None else f" ({figures.amount(metric, among)})")
+
+    known = {metric.name for metric in analysis.metrics} | {"tokens", "cost"}
+    metrics = [BUILT_IN[name] for name in ("model_calls", "tool_calls", "tokens", "cost") if name in known]
+    rows = [[summary.name, *(cell(summary, metric) for metric in metrics)] for summary in analysis.summaries]
+    note = "In brackets: among successes alone, since giving up is always cheapest."
+    note += " * Unknown for some episodes." * any("*" in text for row in rows for text in row[1:])
+    return Table("An episode's cost", ["variant", *(metric.label for metric in metrics)], rows, note=note)
+
+
+def reading(analysis: Analysis) -> Table:
+    def total(summary: ArmSummary, name: str) -> str:
+        arm = analysis.arms[summary.model, summary.variant]
+        return f"{sum(row.get(name) or 0 for row in arm.scored):,}"
+
+    rows = [
+        [
+            summary.name,
+            f"{replies.count:,}",
+            *(figures.with_interval(SUCCESS, level) for level in (replies.strict, replies.after_repair)),
+            figures.UNKNOWN if analysis.about.origin == "imported" else f"{replies.correction_calls:,}",
+            *(total(summary, name) for name in ("invalid_calls", "mixed_replies")),
+        ]
+        for summary in analysis.summaries
+        if (replies := summary.replies)
+    ]
+    header = ["variant", "replies", "read strictly", "read after repair", "calls spent on corrections", "invalid calls", "mixed replies"]
+    return Table("How replies were read", header, rows)
+
+
+def faults(analysis: Analysis) -> Table:
+    counts = {summary.name: summary.replies.faults for summary in analysis.summaries if summary.replies}
+    kinds = sorted({kind for found in counts.values() for kind in found}, key=lambda kind: (-sum(found.get(kind, 0) for found in counts.values()), kind))
+    rows = [[f"{kind}: {FAULTS.get(kind, 'unknown')}", *(f"{found.get(kind, 0):,}" for found in counts.values())] for kind in kinds]
+    return Table("Replies with each kind of fault", ["kind", *counts], rows)
+
+
+def measures(analysis: Analysis) -> Table:
+    own = ("depth", "batch_width", "longest_chain", "failed_executions", "user_answers", *analysis.about.measures)
+    metrics = [metric for metric in analysis.metrics if metric.name in own or metric.name.startswith("harm:")]
+    rows = [
+        [summary.name, *(figures.with_interval(metric, summary.metrics.get(metric.name)) for metric in metrics)]
+        for summary in analysis.summaries
+    ]
+    note = "A percentage is the share of episodes that had any."
+    return Table("Measures", ["variant", *(metric.label for metric in metrics)], rows if metrics else [], note=note)
+
+
+def warm_ups(analysis: Analysis) -> Table:
+    rows = [
+        [
+            analysis.arms[key].name if (key := (cost.model, cost.variant)) in analysis.arms else cost.variant,
+            *(f"{count:,}" for count in (cost.tips, cost.model_calls)),
+            figures.amount(BUILT_IN["tokens"], cost.tokens),
+            figures.amount(BUILT_IN["cost"], cost.cost),
+        ]
+        for cost in analysis.about.warm_ups
+    ]
+    note = "Totals over all trials. No other figure includes them."
+    return Table("The warm-up's cost", ["variant", "tips", "model calls", "tokens", "cost"], rows, note=note)
+
+
+def crosstab(analysis: Analysis) -> Table:
+    if not analysis.about.crosstab:
+        return Table("", [], [])
+    down, across = analysis.about.crosstab
+    tables = {arm.name: analysis.crosstab(arm) for arm in analysis.arms.values()}
+    columns = next((list(cells) for table in tables.values() for cells in table.values()), [])
+    rows = [[name, left, *map(str, cells.values())] for name, table in tables.items() for left, cells in table.items()]
+    return Table(f"Episodes by {down} and {across}", ["variant", down, *(f"{across}: {top}" for top in columns)], rows)
+
+
+def _answers(difference: Difference) -> list[str]:
+    metric = difference.metric
+    return [
+        figures.estimate(difference),
+        f"{suite_word(difference)} ({figures.interval(metric, difference.suite)}, {figures.p_value(difference.adjusted_suite)})",
+        f"{beyond_word(difference)} ({figures.interval(metric, difference.beyond)}, {figures.p_value(difference.adjusted_beyond)})",
+    ]
+
+
+_ANSWERS = ["change", "on these scenarios", "on scenarios like these"]
+_HOLM = "Intervals are 95%, each alone. Each p allows for the other comparisons (Holm)."
+
+
+def against_baseline(comparisons: Sequence[Comparison]) -> Table:
+    if not comparisons:
+        return Table("", [], [])
+    one = len({comparison.a.name for comparison in comparisons}) == 1
+    rows = [[c.b.name if one else f"{c.b.name} against {c.a.name}", *_answers(c.main)] for c in comparisons]
+    title = comparisons[0].main.metric.label.capitalize() + (f" against {comparisons[0].a.name}" if one else "")
+    return Table(title, ["variant", *_ANSWERS], rows, [tone_of(c.main) for c in comparisons], _HOLM)
+
+
+def every_metric(comparison: Comparison) -> Table:
+    rows = []
+    for difference in comparison.differences:
+        metric, levels = difference.metric, comparison.levels(difference)
+        totals = [f" (total {figures.amount(metric, level.total)})" * (metric.kind == "count") for level in levels]
+        shown = [figures.with_interval(metric, level) + total for level, total in zip(levels, totals, strict=True)]
+        rows.append([metric.label, *shown, *_answers(difference)])
+    title, tones = f"{comparison.b.name} against {comparison.a.name}", [tone_of(each) for each in comparison.differences]
+    note = f"A percentage is the share of episodes that had any. {_HOLM}"
+    return Table(title, ["metric", comparison.a.name, comparison.b.name, *_ANSWERS], rows, tones, note)
+
+
+def other_findings(comparisons: Sequence[Comparison]) -> Table:
+    found = [(c, difference) for c in comparisons for difference in c.differences[1:] if difference.clear]
+    rows = [[c.b.name, difference.metric.label, *_answers(difference)] for c, difference in found]
+    return Table("Other clear differences", ["variant", "metric", *_ANSWERS], rows, [tone_of(each) for _, each in found])
+
+
+def effects(analysis: Analysis, metric: Metric) -> Table:
+    by_model = analysis.effects(metric)
+    found = [(f"{model}: " * (len(by_model) > 1), effect) for model, each in by_model.items() for effect in each]
+    rows = [[model + effect.name, *_answers(effect.difference)] for model, effect in found]
+    note = f"Each level is set against the baseline's, over all levels of the other factors. {_HOLM}"
+    return Table(f"Effects of the factors on {metric.label}", ["term", *_ANSWERS], rows, [tone_of(effect.difference) for _, effect in found], note)
+
+
+def changed_most(comparison: Comparison) -> Table:
+    def cell(values: list[float]) -> str:
+        return f"{sum(values):.0f} of {len(values)}" if metric.kind == "rate" else figures.amount(metric, fmean(values))
+
+    metric = comparison.main.metric
+    rows = [[pair.scenario, cell(pair.a), cell(pair.b)] for pair in comparison.main.changed_most()]
+    return Table(f"Where {metric.label} changed most", ["scenario", comparison.a.name, comparison.b.name], rows)

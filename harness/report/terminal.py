@@ -1,0 +1,85 @@
+"""Prints to the terminal. No text is ever read as markup, and none can hold a control sequence."""
+
+import re
+import shutil
+import sys
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from harness.report import sentences, tables
+from harness.report.figures import counted
+from harness.scoring.analysis import Analysis
+from harness.scoring.comparison import Comparison
+
+STYLES = {"good": "green", "bad": "red", "plain": ""}
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_WIDTH_OF_A_LOG = 140
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+class Terminal:
+    def __init__(self, *, stderr: bool = False) -> None:
+        stream = sys.stderr if stderr else sys.stdout
+        width = None if stream.isatty() else shutil.get_terminal_size((_WIDTH_OF_A_LOG, 24)).columns
+        self.console = Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+    def line(self, text: str = "", style: str = "") -> None:
+        """Not wrapped, so that a path or a command can be copied whole."""
+        self.console.print(Text(printable(text), style), soft_wrap=True)
+
+    def paragraph(self, text: str, style: str = "") -> None:
+        if text:
+            self.console.print(Text(printable(text), style), soft_wrap=not self.console.is_terminal)
+
+    def table(self, table: tables.Table) -> None:
+        if not table.rows:
+            return
+        self.line()
+        self.line(table.title, "bold")
+        grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim")
+        for index, name in enumerate(table.header):
+            cells = [row[index] for row in table.rows]
+            numeric = index > 0 and all(re.match(r"[\d$+−×<>]|unknown$", cell) for cell in cells)
+            longest_word = max(len(word) for text in (name, *cells) for word in text.split() or [""])
+            grid.add_column(Text(printable(name)), justify="right" if numeric else "left", overflow="fold", min_width=min(longest_word, 24))
+        for index, row in enumerate(table.rows):
+            grid.add_row(*(Text(printable(cell)) for cell in row), style=STYLES[table.tones[index]] if table.tones else "")
+        self.console.print(grid, crop=False)
+        self.paragraph(table.note, "dim")
+
+    def answer(self, answer: sentences.Answer) -> None:
+        self.line()
+        self.paragraph(answer.claim, f"bold {STYLES[answer.tone]}")
+        for sentence in answer[2:]:
+            self.paragraph(sentence)
+
+    def notes(self, notes: Iterable[str]) -> None:
+        for note in filter(None, notes):
+            self.paragraph(f"Note: {note}", "yellow")
+
+    def run(self, analysis: Analysis) -> None:
+        about = analysis.about
+        self.paragraph(about.question or about.experiment, "bold")
+        calls = f": {about.live_calls:,} calls live and {about.replayed_calls:,} replayed" * (about.origin == "recorded")
+        self.paragraph(f"{counted(len(analysis.rows), 'episode')}{calls}. {sentences.provenance(about)}")
+        for build in (tables.overview, tables.costs, tables.reading, tables.measures, tables.crosstab, tables.warm_ups):
+            self.table(build(analysis))
+        if not about.evidence and analysis.comparisons:
+            self.table(tables.against_baseline(analysis.comparisons))
+            self.table(tables.effects(analysis, analysis.metrics[0]))
+            self.table(tables.other_findings(analysis.comparisons))
+        self.answer(sentences.headline(analysis))
+        self.notes(sentences.cautions(analysis))
+
+    def comparison(self, comparison: Comparison) -> None:
+        self.table(tables.every_metric(comparison))
+        self.table(tables.changed_most(comparison))
+        self.answer(sentences.answer_for(comparison))
+        self.notes([sentences.broken_note(comparison)])

@@ -1,0 +1,56 @@
+"""The episodes of a run that ended in error, as one message."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from harness.errors import CouldNotRun, HarnessError
+from harness.runs.estimate import Estimate
+from harness.runs.player import Played
+from harness.trace import Ending, Episode
+
+_MOST = 3
+
+
+class Failures:
+    def __init__(self, experiment: str, changed_file: Callable[[Episode, tuple[str, ...]], str | None]) -> None:
+        self._experiment = experiment
+        self._changed_file = changed_file
+        self._counts: Counter[Ending] = Counter()
+        self._examples: dict[Ending, Episode] = {}
+
+    def add(self, played: Played) -> None:
+        if (ending := played.trace.ending).kind == "error":
+            self._counts[ending] += 1
+            if self._counts[ending] == 1:
+                self._examples[ending] = played.trace.episode
+
+    def as_error(self, estimate: Estimate, command: str) -> HarnessError | None:
+        """`command` is the one that records."""
+        stale = Counter({ending: count for ending, count in self._counts.items() if ending.reason == "stale"})
+        others = self._counts - stale
+        lines = [f"{ending.detail} ({_episodes(count)} could not be scored.)" for ending, count in others.most_common(_MOST)]
+        if rest := sum(count for _, count in others.most_common()[_MOST:]):
+            lines.append(f"Other errors ended {_episodes(rest)}.")
+        if any(ending.reason == "endpoint" for ending in others):
+            lines.append(f"What was paid for is kept. To go on:  {command}")
+        if stale:
+            lines += [*self._stale(stale), f"Record them (about {estimate.calls:,} model calls):  {command}"]
+        if not lines:
+            return None
+        return (HarnessError if any(ending.reason == "file" for ending in others) else CouldNotRun)("\n".join(lines))
+
+    def _stale(self, stale: Counter[Ending]) -> list[str]:
+        total, lines = stale.total(), []
+        for ending, count in stale.most_common(_MOST):
+            example = self._examples[ending]
+            file = self._changed_file(example, ending.diff) if ending.diff else None
+            cause = f"{file} now renders differently" if file else ending.detail
+            lines += [f"In {count:,} (such as {example}), {cause}{':' if ending.diff else '.'}"]
+            lines += [f"  {line}" for line in ending.diff]
+        if rest := total - sum(count for _, count in stale.most_common(_MOST)):
+            lines.append(f"In {rest:,} more, the change is another.")
+        return [f'{_episodes(total)} of "{self._experiment}" {"is" if total == 1 else "are"} stale.', *lines]
+
+
+def _episodes(count: int) -> str:
+    return f"{count:,} episode{'s' * (count != 1)}"
