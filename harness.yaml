@@ -5,6 +5,10 @@ models:
     name: smollm2-1.7b   # HuggingFaceTB/SmolLM2-1.7B-Instruct at 4 bits, served by llama.cpp
     temperature: 0.7
     max_tokens: 120
+  smollm2_long:          # the same model, with room for longer replies
+    name: smollm2-1.7b
+    temperature: 0.7
+    max_tokens: 200
 
 experiments:
   stopping:
@@ -15,3 +19,28 @@ experiments:
     scenarios: [browser/*]
     repeat: 5
     limits: {turns: 8}
+
+  autogpt:
+    question: Do self-criticism, the way to finish, and a memory argument change how the Auto-GPT loop does?
+    prompt: autonomous
+    vary: [criticism, complete, memory_arg]
+    scenarios: [autonomous/*]
+    models: [smollm2_long]
+    repeat: 2
+    limits: {turns: 10}
+
+  autogpt_fixes:
+    question: Does any one change to the Auto-GPT prompt help?
+    prompt: autonomous
+    vary: [reasoning, make_choice, delegation, context, example]
+    combine: one_at_a_time
+    scenarios: [autonomous/choose_*, autonomous/file_saved, autonomous/save_finding, autonomous/flower_story]
+    only:   # each change runs on the scenarios that it bears on
+      reasoning: [autonomous/choose_idea, autonomous/file_saved, autonomous/save_finding]
+      make_choice: [autonomous/choose_*]
+      delegation: [autonomous/save_finding, autonomous/flower_story]
+      context: [autonomous/choose_idea, autonomous/file_saved, autonomous/save_finding]
+      example: [autonomous/choose_idea, autonomous/file_saved, autonomous/save_finding]
+    models: [smollm2_long]
+    repeat: 2
+    limits: {turns: 10}

@@ -20,7 +20,7 @@ async def play(
     episode: Episode, cast: Cast, model: Model, limits: Limits, pool: Pool | None = None, *, faults: bool = True
 ) -> Trace:
     """`faults` says whether rules with a `chance` can fire."""
-    log, scenario = Log(limits), cast.scenario
+    log, scenario = Log(cast.scenario.within(limits)), cast.scenario
     facts: dict[str, Any] = {}
     try:
         world = World(scenario, episode.trial if faults else None)

@@ -20,7 +20,6 @@ _FULL_CONTEXT = re.compile(
     re.IGNORECASE,
 )
 _FILTERED = re.compile(r"content[_ ](?:filter|policy|management policy)", re.IGNORECASE)
-_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _ONLY_IN_REPLIES = {"role", "content", "tool_calls", "refusal", "annotations", "audio", "function_call", "index"}
 
 
@@ -52,19 +51,16 @@ class Failure(Exception):
 
 
 def load_json(text: str) -> Any:
-    """JSON that can be written again: half of a surrogate pair becomes U+FFFD, and NaN becomes null."""
     try:
         return msgspec.json.decode(text)
     except msgspec.DecodeError:
-        data = json.loads(text, parse_constant=lambda _: None, parse_float=_finite)
-    if _SURROGATE_ESCAPE.search(text):
-        whole = json.dumps(data, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        return json.loads(whole)
-    return data
+        return storable(json.loads(text))
 
 
-def _finite(text: str) -> float | None:
-    return number if (number := float(text)) - number == 0 else None
+def storable(data: Any) -> Any:
+    """JSON data that can be written again: half of a surrogate pair becomes U+FFFD, and NaN becomes null."""
+    whole = json.dumps(data, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return json.loads(whole, parse_constant=lambda _: None)
 
 
 def _object_in(response: Response) -> dict[str, Any]:

@@ -113,7 +113,9 @@ class Reader:
         if draft.attempts and value is None:
             return
         if reply.finish_reason == "length":
-            raise Unreadable("truncated")
+            if not self.format.reply.partial:
+                raise Unreadable("truncated")
+            draft.notes.append("truncated")
         if value is not None:
             draft.finish = Finish(value)
         elif not text.strip() and not draft.structured:

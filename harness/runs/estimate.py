@@ -19,7 +19,7 @@ class Estimate:
 
     def add(self, model: str, cast: Cast, replayed: int = 0, unplayed: int = 0) -> None:
         """Counts an episode that its cassette could take only so far."""
-        most = self._experiment.settings.limits.turns
+        most = cast.scenario.within(self._experiment.settings.limits).turns
         likely = len(cast.scenario.solution or (None,) * 3) + 1
         calls = max(1, min(most - replayed, unplayed or likely - replayed))
         if id(cast) not in self._first_request:

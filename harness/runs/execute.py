@@ -20,7 +20,7 @@ from harness.runs.folder import Results, Spool
 from harness.runs.notices import Notices
 from harness.runs.options import Options
 from harness.runs.player import Played, Shelf
-from harness.runs.rows import column_for_measure, cost_of, row_of
+from harness.runs.rows import column_for_measure, cost_of, measures_of, row_of
 from harness.runs.runner import Job, Runner
 from harness.scoring.about import About, ModelFacts, WarmUpCost
 from harness.scoring.metrics import Row
@@ -188,7 +188,6 @@ async def _until_decided(
 
 def _about(experiment: Experiment) -> About:
     scenarios, settings = experiment.scenarios, experiment.settings
-    measures = [(name, measure.better) for scenario in scenarios for name, measure in scenario.file.measures.items()]
     return About(
         experiment=experiment.name,
         origin="recorded",
@@ -203,7 +202,7 @@ def _about(experiment: Experiment) -> About:
             scenario.id: hashlib.sha256(repr((plain(scenario.file.source), scenario.vars)).encode()).hexdigest()[:12]
             for scenario in scenarios
         },
-        measures={column_for_measure(name): better for name, better in measures},
+        measures=measures_of(scenarios),
         cannot_stop=tuple(settings.cannot_stop),
         crosstab=tuple(map(column_for_measure, settings.crosstab)),
     )

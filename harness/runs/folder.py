@@ -33,6 +33,9 @@ class Results:
     def traces(self) -> Iterator[Trace]:
         return map(_TRACE.decode, self.lines())
 
+    def trace_of(self, row: Row) -> Trace:
+        return _TRACE.decode(next(line for other, line in zip(self.rows, self.lines(), strict=True) if other is row))
+
     @cached_property
     def analysis(self) -> Analysis:
         return Analysis(self.about, self.rows)

@@ -9,9 +9,10 @@ from harness.models.prices import cost, list_price
 from harness.scoring.about import About, ModelFacts
 from harness.scoring.details import Details, describe
 from harness.scoring.factors import levels_in
-from harness.scoring.metrics import BUILT_IN, Row
+from harness.scoring.metrics import BUILT_IN, Better, Row
 from harness.scoring.verdict import Verdict, judge, own_turns
 from harness.spec.filters import as_text
+from harness.spec.scenario import Scenario
 from harness.spec.settings import Price
 from harness.trace import Episode, Reply, Trace
 
@@ -26,6 +27,14 @@ _NOT_IN_A_LOG = ("goal_met", "harms", "surplus_turns", "user_answers", "unanswer
 
 def column_for_measure(name: str) -> str:
     return f"measure_{name}" if name in _RESERVED else name
+
+
+def measures_of(scenarios: Iterable[Scenario]) -> dict[str, Better | None]:
+    measures: dict[str, Better | None] = {}
+    for name, measure in (item for scenario in scenarios for item in scenario.file.measures.items()):
+        column = column_for_measure(name)
+        measures[column] = measures.get(column) or measure.better
+    return measures
 
 
 def row_of(trace: Trace, about: About) -> Row:

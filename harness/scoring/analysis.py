@@ -13,10 +13,14 @@ from harness.scoring.metrics import Metric, Row, metrics_of
 from harness.scoring.summary import ArmSummary, summarise
 
 FORMAT = 1
+ArmKey = tuple[str, str]
+"""A model and a variant."""
 
 
 class Analysis:
-    def __init__(self, about: About, rows: Sequence[Row]) -> None:
+    def __init__(self, about: About, rows: Sequence[Row], sides: list[tuple[Arm, Arm]] | None = None) -> None:
+        """`sides` says what to compare, where the rows are those of two runs."""
+        self._sides = sides
         self.about = about
         self.rows = rows
         self.arms = arms_of(rows)
@@ -38,6 +42,8 @@ class Analysis:
     @cached_property
     def sides(self) -> list[tuple[Arm, Arm]]:
         """Each variant against the baseline on the same model, and each model's baseline against the first's."""
+        if self._sides is not None:
+            return self._sides
         baselines = {model: arm for (model, variant), arm in self.arms.items() if variant == self.baseline}
         within = [(baselines.get(model, arm), arm) for (model, _), arm in self.arms.items()]
         across = [(next(iter(baselines.values())), arm) for arm in baselines.values()]
@@ -50,7 +56,7 @@ class Analysis:
     def effects(self, metric: Metric) -> dict[str, list[Effect]]:
         """By model."""
         found = {}
-        for model in dict.fromkeys(model for model, _ in self.arms):
+        for model in dict.fromkeys(model for model, _ in self.arms if self._sides is None):
             arms = {variant: arm for (owner, variant), arm in self.arms.items() if owner == model}
             if effects := effects_of(arms, self.baseline, metric):
                 found[model] = effects

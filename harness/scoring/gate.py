@@ -53,7 +53,7 @@ def run_checks(
     adjusted = iter(stats.holm([check.difference.p_worse for check in tested if check.difference]))
     checks = [_decided(check, next(adjusted)) if check.difference else check for check in tested]
     for name, bound in settings.bounds.items():
-        metric = _metric(settings, "bounds", name, rows, measures)
+        metric = metric_named(name, rows, measures)
         checks += [_bound(sides, metric, bound) for sides in variants]
     return checks
 
@@ -63,26 +63,10 @@ def overall(checks: Sequence[Check]) -> Decision:
     return "regressed" if "regressed" in decisions else "inconclusive" if "inconclusive" in decisions else "no_regression"
 
 
-def _metric(settings: GateSettings, rule: str, name: str, rows: Sequence[Row], measures: Mapping[str, Better | None]) -> Metric:
-    try:
-        return metric_named(name, rows, measures)
-    except HarnessError as error:
-        raise BadFile(settings.at(rule, name), str(error)) from None
-
-
 def _rules(settings: GateSettings, rows: Sequence[Row], measures: Mapping[str, Better | None]) -> list[tuple[Metric, float]]:
-    rules = {SUCCESS.name: (SUCCESS, TOLERANCE)}
-    for name, tolerance in settings.drop.items():
-        metric = _metric(settings, "drop", name, rows, measures)
-        if metric.kind == "rate" and tolerance >= 1 and name not in measures:
-            raise BadFile(settings.at("drop", name), f"a rate cannot change by {tolerance:g}. Write it as {tolerance:g}%.")
-        rules[name] = replace(metric, better=metric.better or "higher"), tolerance
-    for name, tolerance in settings.growth.items():
-        metric = _metric(settings, "growth", name, rows, measures)
-        if metric.kind != "count":
-            raise BadFile(settings.at("growth", name), f'"growth" is for calls, tokens and cost. Put "{name}" under "drop".')
-        rules[name] = metric, tolerance
-    return list(rules.values())
+    tolerances = {SUCCESS.name: TOLERANCE, **settings.drop, **settings.growth}
+    metrics = [metric_named(name, rows, measures) for name in tolerances]
+    return [(replace(metric, better=metric.better or "higher"), tolerances[metric.name]) for metric in metrics]
 
 
 def _tests(sides: Sides, rules: Sequence[tuple[Metric, float]], critical: Sequence[str]) -> Iterator[Check]:

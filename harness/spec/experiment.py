@@ -36,6 +36,7 @@ class Experiment:
     vary: Levels
     baseline: str
     pairs: list[tuple[Variant, Scenario]]
+    every_scenario: list[Scenario]  # those that this run leaves out too
     warm_ups: list[Scenario]
     own_tips: list[Tip]
     models: dict[str, ModelSettings]
@@ -95,6 +96,7 @@ def load_experiment(project: Project, name: str, selection: Selection | None = N
         vary=vary,
         baseline=variant_id(baseline),
         pairs=pairs,
+        every_scenario=everything,
         warm_ups=warm_ups,
         own_tips=read_tips(inside(project.root, project.root, tips.pool, tips.at("pool")))
         if tips and tips.pool

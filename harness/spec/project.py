@@ -36,7 +36,7 @@ class Project:
     @cached_property
     def prompt_files(self) -> dict[str, Path]:
         folders = sorted((self.root / "prompt_variants").glob("*/"))
-        return {_id(folder.name): path for folder in folders if (path := yaml_file(folder, "variants"))}
+        return {normalised(folder.name): path for folder in folders if (path := yaml_file(folder, "variants"))}
 
     @cached_property
     def scenario_files(self) -> dict[str, Path]:
@@ -46,14 +46,14 @@ class Project:
         for path in base.rglob("*"):
             relative = path.relative_to(base)
             if path.suffix.lower() in _ENDINGS and not any(part[0] in "_." for part in relative.parts):
-                name = _id(relative.with_suffix("").as_posix())
+                name = normalised(relative.with_suffix("").as_posix())
                 if name in found:
                     raise BadFile(Where(shown(path)), f"{shown(found[name])} has the same id. Keep one of them.")
                 found[name] = path
         return dict(sorted(found.items()))
 
     def prompt(self, name: str, where: Where) -> Prompt:
-        name = _id(name)
+        name = normalised(name)
         if name not in self.prompt_files:
             mend = suggest(name, self.prompt_files)
             raise BadFile(where, f"there is no file prompt_variants/{name}/variants.yaml. {mend}")
@@ -85,7 +85,7 @@ def select(scenarios: list[Scenario], patterns: Sequence[str], where: Where) -> 
 
 def matching(pattern: str, ids: list[str], where: Where) -> list[str]:
     """The scenario ids that a glob selects. A file's own path selects it too."""
-    glob = _id(pattern)
+    glob = normalised(pattern)
     bare = glob.removeprefix("scenarios/").removesuffix(".yaml").removesuffix(".yml")
     for attempt in (glob, bare):
         if found := [name for name in ids if name == attempt or fnmatchcase(name, attempt)]:
@@ -93,7 +93,7 @@ def matching(pattern: str, ids: list[str], where: Where) -> list[str]:
     raise BadFile(where, f'no scenario matches "{pattern}". {suggest(pattern, ids)}')
 
 
-def _id(name: str) -> str:
+def normalised(name: str) -> str:
     return unicodedata.normalize("NFC", name)  # macOS spells accents differently in file names
 
 

@@ -27,6 +27,7 @@ class ReplySettings(Spec):
     constrain: Literal["none", "json", "schema"] = "none"
     brackets: bool = False
     parallel: bool = True
+    partial: bool = False
     repair: bool = False
     retries: int = Field(2, ge=0)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, PlainValidator
+from pydantic import BeforeValidator, Field, PlainValidator
 
 from harness.errors import BadFile, suggest
 from harness.files import file_name
@@ -16,6 +16,7 @@ from harness.spec.definitions import tools_from
 from harness.spec.functions import load_function
 from harness.spec.rules import Tool, UserRule
 from harness.spec.schema import VERSION, Data, Name, Names, Spec, Version, as_list, locate, without_nulls
+from harness.spec.settings import Limits
 from harness.spec.source import Map, inside, load_yaml, merge, plain
 from harness.spec.steps import Step, read_steps
 from harness.spec.templates import ExpressionField, TemplateField, Value
@@ -58,6 +59,7 @@ class ScenarioFile(Spec):
     harms: Expressions = {}
     measures: Annotated[dict[Name, MeasureField], BeforeValidator(without_nulls)] = {}
     grace: Annotated[int | dict[str, int], PlainValidator(_grace)] = 0
+    turns: int | None = Field(None, ge=1)
     given: Steps = []
     solution: Steps | None = None
 
@@ -77,6 +79,10 @@ class Scenario:
     given: tuple[Step, ...]
     solution: tuple[Step, ...] | None
     functions: dict[str, Callable[..., Any]]
+
+    def within(self, limits: Limits) -> Limits:
+        """The experiment's limits, with this scenario's own on turns if that is lower."""
+        return limits.model_copy(update={"turns": min(limits.turns, self.file.turns)}) if self.file.turns else limits
 
     @property
     def scope(self) -> names.Scope:

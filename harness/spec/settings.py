@@ -69,25 +69,25 @@ class Cap(Spec):
     dollars: float | None = Field(None, ge=0)
 
 
-class Bound(Spec):
-    noun = "a bound"
-    min: float | None = None
-    max: float | None = None
-
-
 def _share(value: Any) -> Any:
     if isinstance(value, str) and value.endswith("%"):
         return float(value[:-1]) / 100
     return value
 
 
-Share = Annotated[float, BeforeValidator(_share), Field(gt=0)]
+Share = Annotated[float, BeforeValidator(_share)]
+
+
+class Bound(Spec):
+    noun = "a bound"
+    min: Share | None = None
+    max: Share | None = None
 
 
 class GateSettings(Spec):
     noun = '"gate"'
-    drop: dict[Name, Share] = {}
-    growth: dict[Name, Share] = {}
+    drop: dict[Name, Annotated[Share, Field(gt=0)]] = {}
+    growth: dict[Name, Annotated[Share, Field(gt=0)]] = {}
     bounds: dict[Name, Bound] = {}
     critical: Names = []
     inconclusive: Literal["exit_4", "pass", "fail"] = "exit_4"

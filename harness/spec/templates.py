@@ -97,6 +97,7 @@ class Value:
 
     def __init__(self, source: Any) -> None:
         self.uses: list[names.Use] = []
+        self.source = plain(source)
         self._shape = self._compile(source)
 
     def _compile(self, source: Any) -> Any:

@@ -1,0 +1,44 @@
+"""A gate as a pull request comment or a job summary. No text from a model or a file can become markup or a mention."""
+
+import re
+
+from harness.report.gate import GateSummary
+from harness.report.tables import Table
+from harness.report.terminal import printable
+
+_MARKS = re.compile(r"[\\`*_\[\]|~#$!]")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"})
+_MOST_CHARACTERS = 12_000  # a block; GitHub refuses a comment of more than 65,536
+_MOST_ROWS = 60
+_ICONS = {"regressed": "❌", "no_regression": "✅", "inconclusive": "❔", "error": "⚠️"}
+
+
+def _text(text: str) -> str:
+    return _MARKS.sub(r"\\\g<0>", printable(" ".join(text.split()))).translate(_ENTITIES).replace("://", ":&#8203;//")
+
+
+def _block(text: str, language: str = "text") -> str:
+    if len(text) > _MOST_CHARACTERS:
+        text = f"{text[:_MOST_CHARACTERS]}\n... (the rest is in report.html)"
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{printable(text)}\n{fence}"
+
+
+def _table(table: Table) -> list[str]:
+    if not table.rows:
+        return []
+    header, *rows = (f"| {' | '.join(map(_text, row))} |" for row in (table.header, *table.rows[:_MOST_ROWS]))
+    note = table.note + f" {len(table.rows) - _MOST_ROWS} more rows are in report.html." * (len(table.rows) > _MOST_ROWS)
+    return [f"### {table.title}", "\n".join([header, f"|{' --- |' * len(table.header)}", *rows]), _text(note)]
+
+
+def markdown(gate: GateSummary) -> str:
+    headline, _, detail = gate.headline.partition("\n")
+    verdict = "Could not run" if gate.verdict == "error" else gate.verdict.replace("_", " ").capitalize()
+    parts = [f"## {_ICONS[gate.verdict]} {verdict}: {_text(gate.experiment)}", _text(headline)]
+    parts += [_block("\n".join(gate.diff), "diff")] if gate.diff else []
+    parts += [_block(detail)] if detail else []
+    parts += [*_table(gate.rules_table), *_table(gate.changes_table), "\n".join(f"- {_text(note)}" for note in gate.notes)]
+    if episode := next((finding.episode for finding in gate.findings if finding.episode), None):
+        parts += ["### An episode that shows it", _block(episode)]
+    return "\n\n".join(filter(None, [*parts, _text(gate.source)])) + "\n"

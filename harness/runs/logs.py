@@ -1,0 +1,147 @@
+"""Finds the conversations in a user's logs: transcripts in OpenAI's message format, and vcrpy cassettes."""
+
+import base64
+import json
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from harness.errors import BadFile, Cutoff, HarnessError, Where, suggest
+from harness.models.wire import CHAT, RESPONSES, Failure, Response, read_message, read_response, storable
+from harness.spec.source import read_text, shown
+from harness.spec.tables import MAX_BYTES, read_json
+from harness.trace import Message, Reply
+
+FIELDS = ("messages", "scenario", "trial", "success", "variant", "model", "tools")
+_MOST_UNPACKED = 50_000_000
+
+
+class Logged(NamedTuple):
+    """One episode: its exchanges, and whichever of FIELDS the log gives."""
+
+    exchanges: list[tuple[list[Message], Reply]]
+    tail: list[Message]  # what followed the last reply
+    fields: dict[str, Any]
+    where: Where
+    skipped: int = 0  # interactions that held no chat reply
+
+
+def field_map(text: str) -> dict[str, str]:
+    mapping = {}
+    for part in filter(None, map(str.strip, text.split(","))):
+        name, _, field = map(str.strip, part.partition("="))
+        if name not in FIELDS or not field:
+            raise HarnessError(f'--map: "{part}" is not NAME=FIELD with a known NAME. {suggest(name, FIELDS)}')
+        mapping[name] = field
+    return mapping
+
+
+def read_log(path: Path, mapping: Mapping[str, str]) -> Iterator[Logged]:
+    if path.suffix.lower() in (".yaml", ".yml"):
+        yield _cassette(_yaml(path), path)
+        return
+    rows = [(storable(cells), where) for cells, where in read_json(path)]
+    if len(rows) == 1 and isinstance(rows[0][0], dict) and "interactions" in rows[0][0]:
+        yield _cassette(rows[0][0], path)
+    elif rows and all(isinstance(cells, dict) and "role" in cells for cells, _ in rows):
+        yield _transcript({"messages": [cells for cells, _ in rows], "scenario": path.stem}, {}, Where(shown(path)))
+    else:
+        yield from (_transcript(cells if isinstance(cells, dict) else {"messages": cells}, mapping, at) for cells, at in rows)
+
+
+def _transcript(record: dict[str, Any], mapping: Mapping[str, str], where: Where) -> Logged:
+    fields = {name: record.get(name) for name in FIELDS}
+    for name, path in mapping.items():
+        value: Any = record
+        for key in [path] if path in record else path.split("."):
+            if not isinstance(value, dict) or key not in value:
+                raise BadFile(where, f'there is no field "{path}". {suggest(key, value if isinstance(value, dict) else ())}')
+            value = value[key]
+        fields[name] = value
+    messages = fields.pop("messages")
+    if not _are_messages(messages):
+        likely = next((key for key, value in record.items() if value and _are_messages(value)), "FIELD")
+        raise BadFile(where, f'there is no list of messages, each with a "role". Say where it is:  --map messages={likely}')
+    messages = [read_message(message) if message["role"] == "assistant" else _plain(message) for message in messages]
+    places = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
+    exchanges = [(messages[:at], Reply(messages[at], model=fields["model"] and str(fields["model"]))) for at in places]
+    return Logged(exchanges, messages[places[-1] + 1 if places else 0 :], fields, where)
+
+
+def _are_messages(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) and isinstance(item.get("role"), str) for item in value)
+
+
+def _plain(message: Message) -> Message:
+    """With its content as text."""
+    rest = {key: str(message[key]) for key in ("tool_call_id", "name") if message.get(key)}
+    return {**read_message(message), "role": message["role"], **rest}
+
+
+def _yaml(path: Path) -> Any:
+    text = read_text(path, MAX_BYTES)
+    try:
+        return yaml.load(text, yaml.SafeLoader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise BadFile(Where(shown(path), mark.line + 1 if mark else None), "this is not plain YAML. Import the file as vcrpy wrote it.") from None
+
+
+def _cassette(data: Any, path: Path) -> Logged:
+    where, exchanges, tools = Where(shown(path)), [], None
+    if not (isinstance(data, dict) and isinstance(data.get("interactions"), list)):
+        raise BadFile(where, 'this is no vcrpy cassette, which lists "interactions". Transcripts must be JSON or JSONL.')
+    for entry in data["interactions"]:
+        with suppress(AttributeError, LookupError, TypeError, ValueError, zlib.error, Failure, Cutoff):
+            if entry["request"]["uri"].partition("?")[0].endswith((CHAT, RESPONSES)):
+                sent, status = storable(json.loads(_body(entry["request"]))), entry["response"].get("status", {}).get("code", 200)
+                reply = read_response(Response(status, _unstreamed(_body(entry["response"]))))
+                messages = sent.get("messages") or sent.get("input")
+                messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+                exchanges.append(([_plain(message) for message in messages if _are_messages([message])], reply))
+                tools = sent.get("tools") or tools
+    if not exchanges:
+        raise BadFile(where, "this cassette holds no reply from a chat endpoint. Import another.")
+    return Logged(exchanges, [], {"scenario": path.stem, "tools": tools}, where, len(data["interactions"]) - len(exchanges))
+
+
+def _body(side: dict[str, Any]) -> str:
+    """A body in any of the forms that vcrpy and its serializers have stored."""
+    body = side.get("parsed_body") or side.get("body") or side["content"]
+    if isinstance(body, dict) and "parsed_body" not in side:
+        body = base64.b64decode(body["base64_string"]) if "base64_string" in body else body["string"]
+    if isinstance(body, bytes):
+        packed = body.startswith((b"\x1f\x8b", b"\x78"))
+        return (zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, _MOST_UNPACKED) if packed else body).decode()
+    if isinstance(body, str):
+        return body
+    parts, size = [], 0
+    for part in json.JSONEncoder().iterencode(body):  # YAML aliases can make a small file stand for a huge body
+        parts.append(part)
+        if (size := size + len(part)) > _MOST_UNPACKED:
+            raise ValueError("too large")
+    return "".join(parts)
+
+
+def _unstreamed(body: str) -> str:
+    """Server-sent chunks as the one response that they add up to."""
+    if not body.lstrip().startswith(("data:", "event:", ":")):
+        return body
+    chunks = [json.loads(line[5:]) for line in body.split("\n") if line.startswith("data:") and "{" in line[:8]]
+    if "response" in chunks[-1]:
+        return json.dumps(chunks[-1]["response"])
+    whole, text, calls, ending = dict[str, Any](), "", dict[Any, Any](), None
+    for chunk in chunks:
+        whole |= {key: value for key, value in chunk.items() if value}
+        for choice in (chunk.get("choices") or [])[:1]:
+            delta, ending = choice.get("delta") or {}, choice.get("finish_reason") or ending
+            text += read_message(delta)["content"] or ""
+            for part in delta.get("tool_calls") or ():
+                call = calls.setdefault(part.get("index"), {"id": part.get("id"), "function": {"name": "", "arguments": ""}})
+                for key in call["function"]:
+                    call["function"][key] += (part.get("function") or {}).get(key) or ""
+    return json.dumps(whole | {"choices": [{"message": {"content": text, "tool_calls": list(calls.values())}, "finish_reason": ending}]})
