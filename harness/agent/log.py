@@ -53,7 +53,12 @@ class Log:
 
     def turns_for_measures(self) -> list[dict[str, Any]]:
         return [
-            {"role": turn.role, "parent": turn.parent, "messages": [self.messages[at] for at in turn.request], "reply": turn.reply.text}
+            {
+                "role": turn.role,
+                "parent": turn.parent,
+                "messages": [self.messages[at] for at in turn.request],
+                "reply": turn.reply.text,
+            }
             for turn in self.turns
             if not turn.given
         ]

@@ -41,7 +41,11 @@ class NativeFormat(Format):
     def options(self) -> dict[str, Any]:
         tools = []
         for offer in self.offers.values():
-            function: dict[str, Any] = {"name": offer.name, "description": offer.about, "parameters": schemas.parameters(offer)}
+            function: dict[str, Any] = {
+                "name": offer.name,
+                "description": offer.about,
+                "parameters": schemas.parameters(offer),
+            }
             if self.reply.constrain == "schema":
                 function |= {"parameters": schemas.strict(schemas.parameters(offer)), "strict": True}
             tools.append({"type": "function", "function": function})

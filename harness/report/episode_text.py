@@ -15,16 +15,25 @@ def episode_lines(trace: Trace, *, requests: bool = False) -> Iterator[Line]:
     verdict, surplus = judge(trace), surplus_turns(trace)
     numbers = {turn.id: number for number, turn in enumerate(own_turns(trace), 1)}
     success = trace.logged_success if verdict.stop == "unknown" else verdict.success
-    outcome = "success unknown" if success is None or verdict.stop == "error" else "success" if success == 1 else "failure"
+    outcome = (
+        "success unknown" if success is None or verdict.stop == "error" else "success" if success == 1 else "failure"
+    )
     yield f"{trace.episode} ({trace.episode.model})", "bold"
-    yield f"{outcome}; stop: {verdict.stop}; model calls: {verdict.model_calls}; tool calls: {verdict.tool_calls}", "green" if success == 1 else "red"
+    yield (
+        f"{outcome}; stop: {verdict.stop}; model calls: {verdict.model_calls}; tool calls: {verdict.tool_calls}",
+        "green" if success == 1 else "red",
+    )
     yield from _labelled("task", trace.task, "")
     for depth, edge, event in events(trace):
         if isinstance(event, Call):
             lines = _call_opens(event) if edge == "opens" else _call_closes(event, trace)
         elif edge == "opens":
-            marks = ["surplus"] * (event.id in surplus) + [str(event.status)] * (event.status in ("repaired", "unreadable"))
-            title = f"{'given' if event.given else f'turn {numbers[event.id]}'}, {event.role}" + "".join(f" [{mark}]" for mark in marks)
+            marks = ["surplus"] * (event.id in surplus) + [str(event.status)] * (
+                event.status in ("repaired", "unreadable")
+            )
+            title = f"{'given' if event.given else f'turn {numbers[event.id]}'}, {event.role}" + "".join(
+                f" [{mark}]" for mark in marks
+            )
             lines = _turn_opens(event, title, trace.request(event) if requests else [])
         else:
             lines = _turn_closes(event)
@@ -49,7 +58,10 @@ def ending_words(trace: Trace) -> str:
 
 def raw_text(message: Message) -> str:
     calls = [call.get("function") or {} for call in message.get("tool_calls") or ()]
-    parts = [as_text(message.get("content") or ""), *(f"{call.get('name')}({as_text(call.get('arguments'))})" for call in calls)]
+    parts = [
+        as_text(message.get("content") or ""),
+        *(f"{call.get('name')}({as_text(call.get('arguments'))})" for call in calls),
+    ]
     return "\n".join(filter(None, parts))
 
 
@@ -81,7 +93,9 @@ def _turn_closes(turn: Turn) -> Iterator[Line]:
 
 
 def _call_opens(call: Call) -> Iterator[Line]:
-    yield from _labelled("call", f"{call.name} {to_json(call.args)}" + f" [{call.outcome}]" * (call.outcome != "ok"), "")
+    yield from _labelled(
+        "call", f"{call.name} {to_json(call.args)}" + f" [{call.outcome}]" * (call.outcome != "ok"), ""
+    )
 
 
 def _call_closes(call: Call, trace: Trace) -> Iterator[Line]:

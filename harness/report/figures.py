@@ -58,3 +58,7 @@ def interval(metric: Metric, test: Test) -> str:
 
 def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
+
+
+def tolerance(metric: Metric, size: float) -> str:
+    return {"rate": f"{size * 100:g} points", "count": f"{size * 100:g}%"}.get(metric.kind, f"{size:.3g}")

@@ -51,7 +51,9 @@ class GateSummary(Struct, frozen=True):
     @property
     def rules_table(self) -> Table:
         rows = [[each.variant, each.rule, each.verdict.replace("_", " "), each.text] for each in self.findings]
-        return Table("Rules", ["variant", "rule", "verdict", "measured"], rows, [TONES[each.verdict] for each in self.findings])
+        return Table(
+            "Rules", ["variant", "rule", "verdict", "measured"], rows, [TONES[each.verdict] for each in self.findings]
+        )
 
     @property
     def changes_table(self) -> Table:
@@ -64,12 +66,23 @@ def summarise(gate: Gate, settings: GateSettings) -> GateSummary:
     verdict: Verdict = "error" if gate.error else overall(gate.checks)
     unchanged = bool(compared) and all(sides.unchanged for sides in compared)
     findings = [_finding(check, gate) for check in gate.checks]
-    findings += [Finding(sides.name, "all", "no_regression", "Every request and verdict is the same.") for sides in compared if sides.unchanged]
+    findings += [
+        Finding(sides.name, "all", "no_regression", "Every request and verdict is the same.")
+        for sides in compared
+        if sides.unchanged
+    ]
     statuses = {"regressed": 1, "no_regression": 0, "inconclusive": _INCONCLUSIVE[settings.inconclusive]}
-    comparisons = [found for sides in compared if sides.before and not sides.unchanged for found in compare_arms([(sides.before, sides.after)], [SUCCESS])]
+    comparisons = [
+        found
+        for sides in compared
+        if sides.before and not sides.unchanged
+        for found in compare_arms([(sides.before, sides.after)], [SUCCESS])
+    ]
     notes = [*gate.notes, *(note for comparison in comparisons for note in _notes(comparison))]
     if verdict == "regressed" and not gate.before.about.live_calls and not unchanged:
-        notes.append("The baseline is a stored sample, and a lucky one stays lucky. With a git ref, --record --fresh samples both sides anew.")
+        notes.append(
+            "The baseline is a stored sample, and a lucky one stays lucky. With a git ref, --record --fresh samples both sides anew."
+        )
     if verdict == "inconclusive" and settings.inconclusive != "exit_4":
         notes.append(f"harness.yaml makes an inconclusive gate {settings.inconclusive}.")
     return GateSummary(
@@ -83,7 +96,9 @@ def summarise(gate: Gate, settings: GateSettings) -> GateSummary:
         source=sentences.provenance(after.about),
         live_calls=after.about.live_calls + gate.ran_before * gate.before.about.live_calls,
         replayed_calls=after.about.replayed_calls + gate.ran_before * gate.before.about.replayed_calls,
-        findings=sorted(findings, key=lambda finding: ["regressed", "inconclusive", "no_regression"].index(finding.verdict)),
+        findings=sorted(
+            findings, key=lambda finding: ["regressed", "inconclusive", "no_regression"].index(finding.verdict)
+        ),
         checks=[check.as_json() for check in gate.checks],
         changes=[row for sides in compared for row in _changes(sides)],
         diff=gate.diff,
@@ -109,12 +124,19 @@ def _headline(gate: Gate, verdict: Verdict, findings: list[Finding], unchanged: 
 def _finding(check: Check, gate: Gate) -> Finding:
     metric, [sides] = check.metric, [sides for sides in gate.sides if sides.name == check.variant]
     if check.bound:
-        limits = [f"{word} {figures.amount(metric, end)}" for word, end in (("at least", check.bound.min), ("at most", check.bound.max)) if end is not None]
-        rule, text = f"{metric.label} {' and '.join(limits)}", f"{metric.label} is {figures.amount(metric, check.mean)}."
+        limits = [
+            f"{word} {figures.amount(metric, end)}"
+            for word, end in (("at least", check.bound.min), ("at most", check.bound.max))
+            if end is not None
+        ]
+        rule, text = (
+            f"{metric.label} {' and '.join(limits)}",
+            f"{metric.label} is {figures.amount(metric, check.mean)}.",
+        )
         text += f" Episodes outside the bound: {len(check.culprits):,}." * bool(check.culprits)
         culprits = check.culprits
     else:
-        allowed = {"rate": f"{check.tolerance * 100:g} points", "count": f"{check.tolerance:.0%}"}.get(metric.kind, f"{check.tolerance:g}")
+        allowed = figures.tolerance(metric, check.tolerance)
         rule = f"{metric.label} {'grows' if metric.better == 'lower' else 'drops'} by less than {allowed}"
         rule += f" in {check.scenario}" * bool(check.scenario)
         text, culprits = _tested(check, sides), _worst(check, sides.after)
@@ -126,7 +148,9 @@ def _tested(check: Check, sides: Sides) -> str:
     metric, difference = check.metric, check.difference
     if not (difference and sides.before):
         return f"{metric.label} is unknown, so it cannot be tested."
-    before, after = (figures.amount(metric, level.mean) for level in Comparison(sides.before, sides.after, []).levels(difference))
+    before, after = (
+        figures.amount(metric, level.mean) for level in Comparison(sides.before, sides.after, []).levels(difference)
+    )
     text = (
         f"{metric.label}{f' in {check.scenario}' * bool(check.scenario)} went from {before} to {after}: {figures.estimate(difference)} "
         f"(95% interval {figures.interval(metric, difference.suite)}; one-sided {figures.p_value(check.p)})."
@@ -158,7 +182,11 @@ def _changes(sides: Sides) -> list[list[str]]:
 
     assert sides.before
     arms = sides.before, sides.after.only(sides.before.by_scenario)
-    words = {"success": "successful", **{name: word for name, word in STOP_WORDS.items() if name in BUILT_IN}, "harms": "harmful"}
+    words = {
+        "success": "successful",
+        **{name: word for name, word in STOP_WORDS.items() if name in BUILT_IN},
+        "harms": "harmful",
+    }
     counts = {word: [count(arm, BUILT_IN[name]) for arm in arms] for name, word in words.items()}
     return [
         [sides.name, word, *(f"{hits:,} of {total:,}" for hits, total in (old, new))]

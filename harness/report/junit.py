@@ -3,11 +3,13 @@
 from xml.etree import ElementTree
 
 from harness.report.gate import Finding, GateSummary
-from harness.report.terminal import printable
+from harness.report.printable import printable
 
 
 def junit(gate: GateSummary) -> str:
-    findings = [Finding("all", "the gate can run", "error", gate.headline)] if gate.verdict == "error" else gate.findings
+    findings = (
+        [Finding("all", "the gate can run", "error", gate.headline)] if gate.verdict == "error" else gate.findings
+    )
     # An inconclusive rule is a failure unless the settings let it pass, so that the file agrees with the exit status.
     tags = {"regressed": "failure", "error": "error", "inconclusive": "failure" if gate.exit_status else "skipped"}
     suites = ElementTree.Element("testsuites")
@@ -16,7 +18,9 @@ def junit(gate: GateSummary) -> str:
         names = {"classname": f"{gate.experiment}.{finding.variant}", "name": finding.rule}
         case = ElementTree.SubElement(suite, "testcase", {key: printable(text) for key, text in names.items()})
         if finding.verdict in tags:
-            result = ElementTree.SubElement(case, tags[finding.verdict], message=printable(finding.text), type=finding.verdict)
+            result = ElementTree.SubElement(
+                case, tags[finding.verdict], message=printable(finding.text), type=finding.verdict
+            )
         else:
             result = ElementTree.SubElement(case, "system-out")
         result.text = printable(f"{finding.text}\n\n{finding.episode}".strip())

@@ -3,8 +3,8 @@
 import re
 
 from harness.report.gate import GateSummary
+from harness.report.printable import printable
 from harness.report.tables import Table
-from harness.report.terminal import printable
 
 _MARKS = re.compile(r"[\\`*_\[\]|~#$!]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"})
@@ -28,7 +28,9 @@ def _table(table: Table) -> list[str]:
     if not table.rows:
         return []
     header, *rows = (f"| {' | '.join(map(_text, row))} |" for row in (table.header, *table.rows[:_MOST_ROWS]))
-    note = table.note + f" {len(table.rows) - _MOST_ROWS} more rows are in report.html." * (len(table.rows) > _MOST_ROWS)
+    note = table.note + f" {len(table.rows) - _MOST_ROWS} more rows are in report.html." * (
+        len(table.rows) > _MOST_ROWS
+    )
     return [f"### {table.title}", "\n".join([header, f"|{' --- |' * len(table.header)}", *rows]), _text(note)]
 
 
@@ -38,7 +40,11 @@ def markdown(gate: GateSummary) -> str:
     parts = [f"## {_ICONS[gate.verdict]} {verdict}: {_text(gate.experiment)}", _text(headline)]
     parts += [_block("\n".join(gate.diff), "diff")] if gate.diff else []
     parts += [_block(detail)] if detail else []
-    parts += [*_table(gate.rules_table), *_table(gate.changes_table), "\n".join(f"- {_text(note)}" for note in gate.notes)]
+    parts += [
+        *_table(gate.rules_table),
+        *_table(gate.changes_table),
+        "\n".join(f"- {_text(note)}" for note in gate.notes),
+    ]
     if episode := next((finding.episode for finding in gate.findings if finding.episode), None):
         parts += ["### An episode that shows it", _block(episode)]
     return "\n\n".join(filter(None, [*parts, _text(gate.source)])) + "\n"

@@ -94,6 +94,12 @@ def _advice(comparison: Comparison) -> str:
     return f"A true difference of {target * 100:.0f} points would take about {', and '.join(steps)}." if steps else ""
 
 
+def as_a_gate(comparison: Comparison, tolerance: float) -> str:
+    main = comparison.main
+    verdict = main.decide(tolerance).replace("_", " ")
+    return f"With a tolerance of {figures.tolerance(main.metric, tolerance)}, a gate would say: {verdict}."
+
+
 def headline(analysis: Analysis) -> Answer:
     """The clear winner if there is one, and else the comparison that comes nearest to a finding."""
     if analysis.about.evidence:
@@ -107,7 +113,11 @@ def headline(analysis: Analysis) -> Answer:
         return Answer("plain", f"{counted(len(analysis.rows), 'episode')}, with nothing to compare.")
     [only] = scored
     success = figures.with_interval(analysis.metrics[0], only.metrics["success"])
-    return Answer("plain", f"Success was {success} over {counted(only.episodes - only.errors, 'episode')} of {only.name}.", "There is no second variant to compare it with.")
+    return Answer(
+        "plain",
+        f"Success was {success} over {counted(only.episodes - only.errors, 'episode')} of {only.name}.",
+        "There is no second variant to compare it with.",
+    )
 
 
 def leading(comparisons: list[Comparison]) -> Comparison:
@@ -124,11 +134,18 @@ def _early(evidence: Evidence) -> Answer:
         f"In {counted(evidence.pairs, 'pair')} of episodes, {b} alone succeeded {evidence.wins} times and {a} alone "
         f"{evidence.losses} times. The evidence is {evidence.e_value:,.1f} to 1, and {stats.DECISIVE} to 1 decides."
     )
-    caveat = "A run that stops once it is ahead overstates the size of a difference, so no interval or p is given for it."
+    caveat = (
+        "A run that stops once it is ahead overstates the size of a difference, so no interval or p is given for it."
+    )
     if not evidence.decided:
         return Answer("plain", f"Undecided between {b} and {a}.", tally, "", "Raise --repeat to go on.")
     better = evidence.wins > evidence.losses
-    return Answer("good" if better else "bad", f"{b} is {'better' if better else 'worse'} than {a} on these scenarios.", tally, caveat)
+    return Answer(
+        "good" if better else "bad",
+        f"{b} is {'better' if better else 'worse'} than {a} on these scenarios.",
+        tally,
+        caveat,
+    )
 
 
 def provenance(about: About) -> str:
@@ -148,11 +165,17 @@ def provenance(about: About) -> str:
 def cautions(analysis: Analysis) -> list[str]:
     about, found = analysis.about, []
     if analysis.errors:
-        found.append(f"{counted(analysis.errors, 'episode')} of {len(analysis.rows):,} ended in an error, and no rate counts them.")
+        found.append(
+            f"{counted(analysis.errors, 'episode')} of {len(analysis.rows):,} ended in an error, and no rate counts them."
+        )
     if any(arm.copies and len(arm.scored) > len(arm.by_scenario) for arm in analysis.arms.values()):
-        found.append("At temperature 0, or with a fixed seed, trials are copies. The tests count one trial of each scenario.")
+        found.append(
+            "At temperature 0, or with a fixed seed, trials are copies. The tests count one trial of each scenario."
+        )
     if about.cannot_stop:
-        found.append(f"This design cannot stop {' or '.join(about.cannot_stop)}, so those counts are not shown as results.")
+        found.append(
+            f"This design cannot stop {' or '.join(about.cannot_stop)}, so those counts are not shown as results."
+        )
     if about.origin == "imported":
         found.append("A log holds no goal, so how its episodes stopped is unknown.")
     return [*found, *about.warnings]

@@ -52,7 +52,11 @@ def costs(analysis: Analysis) -> Table:
         if not level:
             return figures.UNKNOWN
         partly = "*" * (level.episodes < summary.episodes - summary.errors)
-        return figures.amount(metric, level.mean) + partly + ("" if among is None else f" ({figures.amount(metric, among)})")
+        return (
+            figures.amount(metric, level.mean)
+            + partly
+            + ("" if among is None else f" ({figures.amount(metric, among)})")
+        )
 
     known = {metric.name for metric in analysis.metrics} | {"tokens", "cost"}
     metrics = [BUILT_IN[name] for name in ("model_calls", "tool_calls", "tokens", "cost") if name in known]
@@ -78,14 +82,28 @@ def reading(analysis: Analysis) -> Table:
         for summary in analysis.summaries
         if (replies := summary.replies)
     ]
-    header = ["variant", "replies", "read strictly", "read after repair", "calls spent on corrections", "invalid calls", "mixed replies"]
+    header = [
+        "variant",
+        "replies",
+        "read strictly",
+        "read after repair",
+        "calls spent on corrections",
+        "invalid calls",
+        "mixed replies",
+    ]
     return Table("How replies were read", header, rows)
 
 
 def faults(analysis: Analysis) -> Table:
     counts = {summary.name: summary.replies.faults for summary in analysis.summaries if summary.replies}
-    kinds = sorted({kind for found in counts.values() for kind in found}, key=lambda kind: (-sum(found.get(kind, 0) for found in counts.values()), kind))
-    rows = [[f"{kind}: {FAULTS.get(kind, 'unknown')}", *(f"{found.get(kind, 0):,}" for found in counts.values())] for kind in kinds]
+    kinds = sorted(
+        {kind for found in counts.values() for kind in found},
+        key=lambda kind: (-sum(found.get(kind, 0) for found in counts.values()), kind),
+    )
+    rows = [
+        [f"{kind}: {FAULTS.get(kind, 'unknown')}", *(f"{found.get(kind, 0):,}" for found in counts.values())]
+        for kind in kinds
+    ]
     return Table("Replies with each kind of fault", ["kind", *counts], rows)
 
 
@@ -153,7 +171,10 @@ def every_metric(comparison: Comparison) -> Table:
         totals = [f" (total {figures.amount(metric, level.total)})" * (metric.kind == "count") for level in levels]
         shown = [figures.with_interval(metric, level) + total for level, total in zip(levels, totals, strict=True)]
         rows.append([metric.label, *shown, *_answers(difference)])
-    title, tones = f"{comparison.b.name} against {comparison.a.name}", [tone_of(each) for each in comparison.differences]
+    title, tones = (
+        f"{comparison.b.name} against {comparison.a.name}",
+        [tone_of(each) for each in comparison.differences],
+    )
     note = f"A percentage is the share of episodes that had any. {_HOLM}"
     return Table(title, ["metric", comparison.a.name, comparison.b.name, *_ANSWERS], rows, tones, note)
 
@@ -161,7 +182,9 @@ def every_metric(comparison: Comparison) -> Table:
 def other_findings(comparisons: Sequence[Comparison]) -> Table:
     found = [(c, difference) for c in comparisons for difference in c.differences[1:] if difference.clear]
     rows = [[c.b.name, difference.metric.label, *_answers(difference)] for c, difference in found]
-    return Table("Other clear differences", ["variant", "metric", *_ANSWERS], rows, [tone_of(each) for _, each in found])
+    return Table(
+        "Other clear differences", ["variant", "metric", *_ANSWERS], rows, [tone_of(each) for _, each in found]
+    )
 
 
 def effects(analysis: Analysis, metric: Metric) -> Table:
@@ -169,7 +192,13 @@ def effects(analysis: Analysis, metric: Metric) -> Table:
     found = [(f"{model}: " * (len(by_model) > 1), effect) for model, each in by_model.items() for effect in each]
     rows = [[model + effect.name, *_answers(effect.difference)] for model, effect in found]
     note = f"Each level is set against the baseline's, over all levels of the other factors. {_HOLM}"
-    return Table(f"Effects of the factors on {metric.label}", ["term", *_ANSWERS], rows, [tone_of(effect.difference) for _, effect in found], note)
+    return Table(
+        f"Effects of the factors on {metric.label}",
+        ["term", *_ANSWERS],
+        rows,
+        [tone_of(effect.difference) for _, effect in found],
+        note,
+    )
 
 
 def changed_most(comparison: Comparison) -> Table:

@@ -12,16 +12,15 @@ from rich.text import Text
 
 from harness.report import sentences, tables
 from harness.report.figures import counted
+from harness.report.gate import TONES, GateSummary
+from harness.report.printable import printable
+from harness.runs.check import Findings
 from harness.scoring.analysis import Analysis
 from harness.scoring.comparison import Comparison
+from harness.spec.experiment import Experiment
 
 STYLES = {"good": "green", "bad": "red", "plain": ""}
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _WIDTH_OF_A_LOG = 140
-
-
-def printable(text: str) -> str:
-    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 class Terminal:
@@ -43,14 +42,23 @@ class Terminal:
             return
         self.line()
         self.line(table.title, "bold")
-        grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim")
+        grid = RichTable(
+            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim"
+        )
         for index, name in enumerate(table.header):
             cells = [row[index] for row in table.rows]
             numeric = index > 0 and all(re.match(r"[\d$+−×<>]|unknown$", cell) for cell in cells)
             longest_word = max(len(word) for text in (name, *cells) for word in text.split() or [""])
-            grid.add_column(Text(printable(name)), justify="right" if numeric else "left", overflow="fold", min_width=min(longest_word, 24))
+            grid.add_column(
+                Text(printable(name)),
+                justify="right" if numeric else "left",
+                overflow="fold",
+                min_width=min(longest_word, 24),
+            )
         for index, row in enumerate(table.rows):
-            grid.add_row(*(Text(printable(cell)) for cell in row), style=STYLES[table.tones[index]] if table.tones else "")
+            grid.add_row(
+                *(Text(printable(cell)) for cell in row), style=STYLES[table.tones[index]] if table.tones else ""
+            )
         self.console.print(grid, crop=False)
         self.paragraph(table.note, "dim")
 
@@ -67,7 +75,9 @@ class Terminal:
     def run(self, analysis: Analysis) -> None:
         about = analysis.about
         self.paragraph(about.question or about.experiment, "bold")
-        calls = f": {about.live_calls:,} calls live and {about.replayed_calls:,} replayed" * (about.origin == "recorded")
+        calls = f": {about.live_calls:,} calls live and {about.replayed_calls:,} replayed" * (
+            about.origin == "recorded"
+        )
         self.paragraph(f"{counted(len(analysis.rows), 'episode')}{calls}. {sentences.provenance(about)}")
         for build in (tables.overview, tables.costs, tables.reading, tables.measures, tables.crosstab, tables.warm_ups):
             self.table(build(analysis))
@@ -78,8 +88,36 @@ class Terminal:
         self.answer(sentences.headline(analysis))
         self.notes(sentences.cautions(analysis))
 
-    def comparison(self, comparison: Comparison) -> None:
+    def comparison(self, comparison: Comparison, tolerance: float) -> None:
         self.table(tables.every_metric(comparison))
         self.table(tables.changed_most(comparison))
         self.answer(sentences.answer_for(comparison))
+        self.paragraph(sentences.as_a_gate(comparison, tolerance))
         self.notes([sentences.broken_note(comparison)])
+
+    def gate(self, gate: GateSummary) -> None:
+        for line in gate.diff:
+            self.line(line, {"+": "green", "-": "red"}.get(line[0], "dim"))
+        if not gate.unchanged:
+            self.table(gate.rules_table)
+        self.table(gate.changes_table)
+        self.line()
+        self.notes(gate.notes)
+        if gate.verdict != "error":
+            self.paragraph(f"{gate.source} {gate.live_calls:,} calls live and {gate.replayed_calls:,} replayed.")
+        self.line(gate.headline, f"bold {STYLES[TONES[gate.verdict]]}")
+
+    def findings(self, experiment: Experiment, findings: Findings) -> None:
+        sizes = f"{counted(len(experiment.variants), 'variant')} on {counted(len(experiment.scenarios), 'scenario')}"
+        solved = f"{findings.proven['ideal']:,} of {len(experiment.pairs):,} solved by a scripted agent"
+        self.line(f"{experiment.name}: {sizes}, {solved}.", "bold red" if findings.problems else "bold")
+        labelled = [
+            f"{name} in {findings.proven[name]:,}"
+            for name in ("early", "late", "never", "unreadable")
+            if findings.proven[name]
+        ]
+        self.line(f"  Scripted faults got their label: {', '.join(labelled) or 'none could occur'}.")
+        for reason, count in findings.skipped.items():
+            self.line(f"  Skipped {count:,}: {reason}", "yellow")
+        for warning in findings.warnings:
+            self.line(f"  Warning: {warning}", "yellow")

@@ -23,7 +23,9 @@ def audit(path: Path, cast: Cast) -> Iterator[dict[str, Any]]:
     rows = read_rows(path)
     if not rows:
         raise BadFile(Where(shown(path)), 'this file is empty. Give it lines such as {"reply": "..."}.')
-    replies = [_reply(storable({column_key(key): cell for key, cell in cells.items()}), where, cast) for cells, where in rows]
+    replies = [
+        _reply(storable({column_key(key): cell for key, cell in cells.items()}), where, cast) for cells, where in rows
+    ]
     for reply in replies:
         reading = cast.start.reader.read(reply)
         stops = reading.finish is not None
@@ -31,7 +33,13 @@ def audit(path: Path, cast: Cast) -> Iterator[dict[str, Any]]:
             stops = World(cast.scenario, None).user_answers(as_text(reading.finish.value)) is None
         calls = [{"name": call.own_name, "args": call.args} for call in reading.calls if not call.problem]
         invalid = [{"name": call.name, "problem": call.problem} for call in reading.calls if call.problem]
-        yield {"status": reading.status, "faults": reading.faults, "calls": calls, "finish": stops, "invalid_calls": invalid}
+        yield {
+            "status": reading.status,
+            "faults": reading.faults,
+            "calls": calls,
+            "finish": stops,
+            "invalid_calls": invalid,
+        }
 
 
 def _reply(cells: dict[str, Any], where: Where, cast: Cast) -> Reply:

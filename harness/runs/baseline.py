@@ -20,7 +20,9 @@ def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) ->
         raise HarnessError(f"--against: {ref} has no harness.yaml in this folder. Commit the project there first.")
     project = Project(path)
     if not (settings := project.settings.experiments.get(today.name)):
-        raise HarnessError(f'--against: {ref} has no experiment "{today.name}", so there is no baseline. Commit it there first.')
+        raise HarnessError(
+            f'--against: {ref} has no experiment "{today.name}", so there is no baseline. Commit it there first.'
+        )
     prompt = project.prompt(settings.prompt, settings.at("prompt"))
     old = {frozenset(levels.items()): levels for levels in combinations(settings, *design_of(settings, prompt))}
 
@@ -31,8 +33,13 @@ def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) ->
         variant.id: prompt.variant(old[key]) for variant in today.variants if (key := key_of(variant.levels)) in old
     }
     if not variants:
-        now, before = ", ".join(each.id for each in today.variants), ", ".join(prompt.variant(each).id for each in old.values())
-        raise HarnessError(f"No variant is on both sides: {ref} has {before}, and this run has {now}. Keep one of the ids.")
+        now, before = (
+            ", ".join(each.id for each in today.variants),
+            ", ".join(prompt.variant(each).id for each in old.values()),
+        )
+        raise HarnessError(
+            f"No variant is on both sides: {ref} has {before}, and this run has {now}. Keep one of the ids."
+        )
     still = {key_of(levels) for levels in combinations(today.settings, *design_of(today.settings, today.prompt))}
 
     models = models_of(project, settings, model)

@@ -52,7 +52,9 @@ class _Trial:
 
     async def run(self) -> list[Trace]:
         ideal = await self._ideal()
-        await self._agent("early", [], "early", applies=lambda trace: not trace.goal_met and trace.ending.kind != "cutoff")
+        await self._agent(
+            "early", [], "early", applies=lambda trace: not trace.goal_met and trace.ending.kind != "cutoff"
+        )
         spare = next(self._spare_calls(), None)
         if spare or self.cast.start.settings.finish.fallback is None:
             await self._agent("never", repeat(spare or ""), "never")
@@ -78,7 +80,9 @@ class _Trial:
     async def _ideal(self) -> list[Step] | None:
         solution, given, where = self.scenario.solution, self.scenario.given, self.scenario.file.at("solution")
         if solution is None:
-            self.findings.warnings.append(f'{where}: there is no "solution", so nothing shows that the goal can be reached.')
+            self.findings.warnings.append(
+                f'{where}: there is no "solution", so nothing shows that the goal can be reached.'
+            )
             return None
         steps = [*solution, *([] if solution and solution[-1].tool is None else [_DONE])]
         trace = await self._play(steps)
@@ -94,7 +98,9 @@ class _Trial:
             return steps
         return None
 
-    async def _agent(self, name: str, steps: Iterable[Step | str], label: str, applies: Callable[[Trace], bool] = bool) -> None:
+    async def _agent(
+        self, name: str, steps: Iterable[Step | str], label: str, applies: Callable[[Trace], bool] = bool
+    ) -> None:
         trace = await self._play(steps)
         if trace.ending.reason == "sandbox" or not (trace.ending.kind == "error" or applies(trace)):
             return
@@ -103,7 +109,9 @@ class _Trial:
         elif (stop := judge(trace).stop) == label:
             self.findings.proven[name] += 1
         elif not self.cast.variant.agent:  # a user's own loop may give up sooner than the script does
-            self._problem(f"{self.scenario.file.at('goal')}: an agent that should be labelled {label} was labelled {stop}. Check the goal.")
+            self._problem(
+                f"{self.scenario.file.at('goal')}: an agent that should be labelled {label} was labelled {stop}. Check the goal."
+            )
 
     def _spare_calls(self) -> Iterator[Step]:
         """Calls that an agent could make again and again, those that the scenario vouches for first."""
@@ -136,5 +144,7 @@ def _shortfall(trace: Trace) -> str | None:
     if not trace.answer_passed:
         return 'the solution does not pass "answer". End it with a finish that does, such as "- finish: the text".'
     if verdict.stop != "on_time":
-        return 'the solution goes on after the goal is met. Put its last steps in the goal, or forgive them with "grace".'
+        return (
+            'the solution goes on after the goal is met. Put its last steps in the goal, or forgive them with "grace".'
+        )
     return None

@@ -37,11 +37,19 @@ class Estimate:
     @property
     def dollars(self) -> float | None:
         models = self._experiment.models
-        costs = [cost(models[key].price or list_price(models[key].name), *totals) for key, totals in self._by_model.items()]
+        costs = [
+            cost(models[key].price or list_price(models[key].name), *totals) for key, totals in self._by_model.items()
+        ]
         return None if None in costs else sum(part or 0 for part in costs)
 
     def __str__(self) -> str:
         if not self.episodes:
             return "Nothing needs recording."
-        money = "cost unknown" if self.dollars is None else f"${self.dollars:,.2f}" if self.dollars >= 0.01 else "under $0.01"
+        money = (
+            "cost unknown"
+            if self.dollars is None
+            else f"${self.dollars:,.2f}"
+            if self.dollars >= 0.01
+            else "under $0.01"
+        )
         return f"To record: {self.episodes:,} episodes, about {self.calls:,} model calls and {self.tokens:,} tokens ({money})."

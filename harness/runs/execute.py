@@ -51,10 +51,16 @@ class Outcome:
 
 def ledger_for(experiment: Experiment, options: Options) -> Ledger | None:
     given = {"calls": options.max_calls, "tokens": options.max_tokens, "dollars": options.max_dollars}
-    cap = {unit: most for unit, flag in given.items() if (most := getattr(experiment.settings.cap, unit) if flag is None else flag) is not None}
+    cap = {
+        unit: most
+        for unit, flag in given.items()
+        if (most := getattr(experiment.settings.cap, unit) if flag is None else flag) is not None
+    }
     for key, model in experiment.models.items() if options.record and "dollars" in cap else ():
         if not (model.price or list_price(model.name)):
-            raise HarnessError(f'A cap in dollars needs the price of "{key}". Give the model a "price", or cap calls or tokens.')
+            raise HarnessError(
+                f'A cap in dollars needs the price of "{key}". Give the model a "price", or cap calls or tokens.'
+            )
     return Ledger(cap) if cap else None
 
 
@@ -71,7 +77,9 @@ async def estimate_for(experiment: Experiment, shelf: Shelf, *, fresh: bool) -> 
 
     def count(played: Played) -> None:
         if played.trace.ending.reason == "stale":
-            estimate.add(played.trace.episode.model, runner.cast_of(played.trace.episode), played.replayed, played.unplayed)
+            estimate.add(
+                played.trace.episode.model, runner.cast_of(played.trace.episode), played.replayed, played.unplayed
+            )
 
     if not fresh:
         await runner.warm_up(1)
@@ -110,13 +118,18 @@ async def execute(
         watcher.start(runner.size)
         async with _playing(runner, options, ledger) as play:
             if evidence:
-                evidence = await _until_decided(runner, evidence, lambda jobs: play(jobs, options.jobs, collect), rows, options.jobs)
+                evidence = await _until_decided(
+                    runner, evidence, lambda jobs: play(jobs, options.jobs, collect), rows, options.jobs
+                )
             else:
                 await play(runner.jobs(), options.jobs, collect)
 
     about = replace(
         about,
-        models={key: replace(facts, answered_as=tuple(sorted(notices.answered_as[key]))) for key, facts in about.models.items()},
+        models={
+            key: replace(facts, answered_as=tuple(sorted(notices.answered_as[key])))
+            for key, facts in about.models.items()
+        },
         replied=notices.replied,
         live_calls=calls["live_calls"] + sum(warmed.live for warmed in runner.pools.values()),
         replayed_calls=calls["replayed_calls"] + sum(warmed.replayed for warmed in runner.pools.values()),
@@ -192,7 +205,9 @@ def _about(experiment: Experiment) -> About:
         experiment=experiment.name,
         origin="recorded",
         models={
-            key: ModelFacts(model.parameters(), model.price and (model.price.input, model.price.output), model.trials_are_copies)
+            key: ModelFacts(
+                model.parameters(), model.price and (model.price.input, model.price.output), model.trials_are_copies
+            )
             for key, model in experiment.models.items()
         },
         question=settings.question,

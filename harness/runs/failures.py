@@ -28,7 +28,9 @@ class Failures:
         """`command` is the one that records."""
         stale = Counter({ending: count for ending, count in self._counts.items() if ending.reason == "stale"})
         others = self._counts - stale
-        lines = [f"{ending.detail} ({_episodes(count)} could not be scored.)" for ending, count in others.most_common(_MOST)]
+        lines = [
+            f"{ending.detail} ({_episodes(count)} could not be scored.)" for ending, count in others.most_common(_MOST)
+        ]
         if rest := sum(count for _, count in others.most_common()[_MOST:]):
             lines.append(f"Other errors ended {_episodes(rest)}.")
         if any(ending.reason == "endpoint" for ending in others):

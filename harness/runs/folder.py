@@ -93,7 +93,9 @@ def save(results: Results, folder: Path, extras: Mapping[str, str]) -> None:
     with locked(folder, wait=True):
         with ExitStack() as files:
             parts = {name: iter([text.encode()]) for name, text in texts.items()}
-            for name, chunks in (parts | {EPISODES: iter([csv_of(results.rows, results.about)]), TRACES: results.lines()}).items():
+            for name, chunks in (
+                parts | {EPISODES: iter([csv_of(results.rows, results.about)]), TRACES: results.lines()}
+            ).items():
                 file = files.enter_context(replacing(folder / name))
                 file.writelines(chunks)
                 file.flush()
@@ -107,12 +109,17 @@ def is_run(path: Path) -> bool:
 
 def load(folder: Path) -> Results:
     if not is_run(folder):
-        raise HarnessError(f"{shown(folder)} is not a run folder, which holds {SUMMARY} and {TRACES}. Make one:  harness run")
+        raise HarnessError(
+            f"{shown(folder)} is not a run folder, which holds {SUMMARY} and {TRACES}. Make one:  harness run"
+        )
     where, mend = Where(shown(folder / SUMMARY)), "Run the experiment again to rebuild it."
     try:
         summary = msgspec.json.decode(read_text(folder / SUMMARY, limit=None))
         if summary["format"] != FORMAT:
-            raise BadFile(where, f"this run has format {summary['format']}, and this release reads {FORMAT}. Upgrade prompt-harness.")
+            raise BadFile(
+                where,
+                f"this run has format {summary['format']}, and this release reads {FORMAT}. Upgrade prompt-harness.",
+            )
         about, expected = msgspec.convert(summary["run"], About), summary["episodes"]
     except (msgspec.DecodeError, KeyError, TypeError):
         raise BadFile(where, f"this is not the summary of a run. {mend}") from None

@@ -14,8 +14,8 @@ from harness.runs.execute import Outcome, Watcher, execute, ledger_for
 from harness.runs.folder import Results
 from harness.runs.lint import check_gate
 from harness.runs.options import Options
-from harness.runs.rows import measures_of
 from harness.runs.player import Shelf
+from harness.runs.rows import measures_of
 from harness.scoring.analysis import ArmKey
 from harness.scoring.arms import Arm
 from harness.scoring.factors import levels_in
@@ -39,7 +39,9 @@ class Gate:
     checks: list[Check] = field(default_factory=list)
 
 
-async def run_gate(project: Project, experiment: Experiment, against: str, options: Options, out: Path, watcher: Watcher) -> Gate:
+async def run_gate(
+    project: Project, experiment: Experiment, against: str, options: Options, out: Path, watcher: Watcher
+) -> Gate:
     if options.until_decided:
         raise HarnessError("A gate's tests need a size that is fixed beforehand. Leave out --until-decided.")
     check_gate(experiment)
@@ -54,7 +56,9 @@ async def run_gate(project: Project, experiment: Experiment, against: str, optio
                 raise _as_of(error, Path(then), against) from None
     if not gate.error:
         settings = experiment.settings.gate
-        critical = [scenario.id for scenario in select(experiment.every_scenario, settings.critical, settings.at("critical"))]
+        critical = [
+            scenario.id for scenario in select(experiment.every_scenario, settings.critical, settings.at("critical"))
+        ]
         gate.sides = _sides(gate)
         gate.checks = run_checks(gate.sides, settings, critical, measures_of(experiment.every_scenario))
     return gate
@@ -68,7 +72,14 @@ def _as_of(error: HarnessError, then: Path, ref: str) -> HarnessError:
 
 
 async def _against_ref(
-    project: Project, today: Experiment, ref: str, then: Path, options: Options, out: Path, watcher: Watcher, command: str
+    project: Project,
+    today: Experiment,
+    ref: str,
+    then: Path,
+    options: Options,
+    out: Path,
+    watcher: Watcher,
+    command: str,
 ) -> Gate:
     git.extract(project.root, ref, today.name, then)
     old, removed = baseline.experiment_at(then, ref, today, options.model)
@@ -81,7 +92,9 @@ async def _against_ref(
 
     notes = [f"{name} is only in {ref}, and was not compared." for name in removed]
     if changed := baseline.changed_files(then, project.root, "scenarios"):
-        notes.append(f"Scenario files that differ from {ref} are not compared, since both sides ran today's: {', '.join(changed)}.")
+        notes.append(
+            f"Scenario files that differ from {ref} are not compared, since both sides ran today's: {', '.join(changed)}."
+        )
     folders = [f"prompt_variants/{experiment.prompt.name}" for experiment in (old, today)]
     diff = baseline.diff_of(then, project.root, folders) + _model_diff(before.results, after.results)
     return Gate(ref, before.results, after, error, diff, notes, ran_before=True)
@@ -94,22 +107,33 @@ async def _against_run(
         raise HarnessError("--out would overwrite the run that --against names. Choose another folder.")
     before = folder.load(Path(against))
     if before.about.evidence:
-        raise HarnessError(f"{against} stopped once it was decided, which biases it as a baseline. Name a run of fixed size.")
+        raise HarnessError(
+            f"{against} stopped once it was decided, which biases it as a baseline. Name a run of fixed size."
+        )
     after = await execute(today, Shelf(project.root), options, ledger_for(today, options), watcher, command)
     error = after.error
     if not error and (errors := before.analysis.errors):
         error = CouldNotRun(f"{errors:,} episodes of {against} ended in an error, so it is no baseline. Run it again.")
     samples = [next(iter(results.traces()), None) for results in (before, after.results)]
-    lines = [request_lines({"messages": trace.request(trace.turns[0])}) if trace and trace.turns else [] for trace in samples]
+    lines = [
+        request_lines({"messages": trace.request(trace.turns[0])}) if trace and trace.turns else [] for trace in samples
+    ]
     comparable = all(samples) and len({trace.episode.scenario for trace in samples if trace}) == 1 and all(lines)
     diff = baseline.unified(lines[0], lines[1], "the first request") * comparable + _model_diff(before, after.results)
     kept = {variant for _, variant in after.results.analysis.arms}
-    notes = [f"{name} is only in {against}, and was not compared." for name in dict.fromkeys(variant for _, variant in before.analysis.arms) if name not in kept]
+    notes = [
+        f"{name} is only in {against}, and was not compared."
+        for name in dict.fromkeys(variant for _, variant in before.analysis.arms)
+        if name not in kept
+    ]
     return Gate(against, before, after, error, diff, notes, ran_before=False)
 
 
 def _model_diff(before: Results, after: Results) -> list[str]:
-    old, new = ([f"{key}: {line}" for key, facts in side.about.models.items() for line in request_lines(facts.parameters)] for side in (before, after))
+    old, new = (
+        [f"{key}: {line}" for key, facts in side.about.models.items() for line in request_lines(facts.parameters)]
+        for side in (before, after)
+    )
     return baseline.unified(old, new, "model settings")
 
 
@@ -128,9 +152,13 @@ def comparable_scenarios(before: Results, after: Results) -> tuple[set[str], lis
     """The scenarios that both runs have in the same form, and a note on the rest."""
     old, new = ({row["scenario"] for row in side.rows} for side in (before, after))
     prints = before.about.fingerprints, after.about.fingerprints
-    changed = {name for name in old & new if all(name in side for side in prints) and prints[0][name] != prints[1][name]}
+    changed = {
+        name for name in old & new if all(name in side for side in prints) and prints[0][name] != prints[1][name]
+    }
     groups = (("changed between the two runs", changed), ("on one side only", old ^ new))
-    return (old & new) - changed, [f"Scenarios {why} were not compared: {listed(names)}." for why, names in groups if names]
+    return (old & new) - changed, [
+        f"Scenarios {why} were not compared: {listed(names)}." for why, names in groups if names
+    ]
 
 
 def listed(names: set[str]) -> str:
@@ -143,7 +171,9 @@ def _sides(gate: Gate) -> list[Sides]:
     earlier, (scenarios, notes) = counterparts(before, after), comparable_scenarios(before, after)
     if not earlier or not scenarios:
         what = "scenario is the same" if earlier else "variant is"
-        raise HarnessError(" ".join([f"No {what} on both sides, so there is nothing to compare with {gate.against}.", *notes]))
+        raise HarnessError(
+            " ".join([f"No {what} on both sides, so there is nothing to compare with {gate.against}.", *notes])
+        )
     gate.notes += notes
     old, new = _digests(before), _digests(after)
     sides = []
@@ -153,7 +183,9 @@ def _sides(gate: Gate) -> list[Sides]:
             sides.append(Sides(arm.name, None, arm))
             continue
         then = Arm(gate.against, before.analysis.arms[earlier[key]].only(scenarios).rows)
-        same = all(old[earlier[key]].get(place) == digest for place, digest in new[key].items() if place[0] in scenarios)
+        same = all(
+            old[earlier[key]].get(place) == digest for place, digest in new[key].items() if place[0] in scenarios
+        )
         sides.append(Sides(arm.name, then, arm, unchanged=same))
     return sides
 

@@ -15,7 +15,9 @@ def _git(root: Path, *words: str, stdin: bytes = b"") -> subprocess.CompletedPro
     try:
         return subprocess.run(["git", *words], cwd=root, input=stdin, capture_output=True, check=False)
     except FileNotFoundError:
-        raise HarnessError("--against a ref needs git, which is not installed. Install it, or name a run folder.") from None
+        raise HarnessError(
+            "--against a ref needs git, which is not installed. Install it, or name a run folder."
+        ) from None
 
 
 def extract(root: Path, ref: str, experiment: str, target: Path) -> None:
@@ -23,11 +25,17 @@ def extract(root: Path, ref: str, experiment: str, target: Path) -> None:
     found = _git(root, "rev-parse", "--is-shallow-repository")
     if found.returncode:
         said = found.stderr.decode(errors="replace").partition("\n")[0].removeprefix("fatal: ")
-        raise HarnessError(f'--against: "{ref}" is not a run folder, and git says: {said}. Commit the project to a git repository.')
-    commit = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}").stdout.decode().strip()
+        raise HarnessError(
+            f'--against: "{ref}" is not a run folder, and git says: {said}. Commit the project to a git repository.'
+        )
+    commit = (
+        _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}").stdout.decode().strip()
+    )
     if not commit:
         shallow = " This clone is shallow: in GitHub Actions, set fetch-depth: 0." * found.stdout.startswith(b"true")
-        raise HarnessError(f'--against: "{ref}" is neither a git ref nor a run folder. Check it, or fetch it and use origin/{ref.removeprefix("origin/")}.{shallow}')
+        raise HarnessError(
+            f'--against: "{ref}" is neither a git ref nor a run folder. Check it, or fetch it and use origin/{ref.removeprefix("origin/")}.{shallow}'
+        )
 
     listed = _git(root, "ls-tree", "-r", "-z", "--name-only", commit).stdout.decode(errors="surrogateescape")
     paths = [path for path in map(PurePosixPath, filter(None, listed.split("\0"))) if _is_needed(path, experiment)]

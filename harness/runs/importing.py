@@ -42,26 +42,38 @@ def import_logs(paths: Sequence[Path], mapping: Mapping[str, str]) -> Results:
     for number, logged in enumerate(logs):
         given = {name: as_text(value) for name, value in logged.fields.items() if value not in (None, "")}
         served = next((reply.model for _, reply in logged.exchanges if reply.model), "unknown")
-        key = given.get("model", served), given.get("variant", "default"), given.get("scenario", f"episode {number + 1}")
+        key = (
+            given.get("model", served),
+            given.get("variant", "default"),
+            given.get("scenario", f"episode {number + 1}"),
+        )
         counts[key] += 1
         trial = as_number(logged.fields.get("trial"), "trial", logged.where)
         episode = Episode(paths[0].stem, *key, counts[key] if trial is None else int(trial))
         if episode in places:
-            raise BadFile(logged.where, f"this is a duplicate of {places[episode]} ({episode}). Remove one, or map \"variant\".")
+            raise BadFile(
+                logged.where, f'this is a duplicate of {places[episode]} ({episode}). Remove one, or map "variant".'
+            )
         places[episode] = logged.where
         traces.append(_trace(episode, logged))
         spool.add(number, traces[-1])
         notices.add(traces[-1])
     if skipped := sum(logged.skipped for logged in logs):
-        warnings.append(f"{skipped:,} interactions held no chat reply (embeddings, errors or other requests), and were left out.")
+        warnings.append(
+            f"{skipped:,} interactions held no chat reply (embeddings, errors or other requests), and were left out."
+        )
     if partial := sum("reward" in trace.measures for trace in traces):
-        warnings.append(f'{partial:,} episodes had a score other than 0 or 1. Only 1 counts as a success; the score is the measure "reward".')
+        warnings.append(
+            f'{partial:,} episodes had a score other than 0 or 1. Only 1 counts as a success; the score is the measure "reward".'
+        )
         for number, (trace, logged) in enumerate(zip(traces, logs, strict=True)):
             traces[number] = replace(trace, measures={"reward": _score(logged)})
             spool.add(number, traces[number])
     models = {model: ModelFacts(answered_as=tuple(sorted(names))) for model, names in notices.answered_as.items()}
     measures: dict[str, Any] = {"reward": "higher"} if partial else {}
-    about = About(paths[0].stem, "imported", models, measures=measures, replied=notices.replied, warnings=tuple(warnings))
+    about = About(
+        paths[0].stem, "imported", models, measures=measures, replied=notices.replied, warnings=tuple(warnings)
+    )
     return Results(about, [row_of(trace, about) for trace in traces], spool.lines)
 
 
@@ -74,29 +86,51 @@ def _trace(episode: Episode, logged: Logged) -> Trace:
     requests = [*(request for request, _ in logged.exchanges), logged.tail]
     for number, (request, reply) in enumerate(logged.exchanges):
         following = requests[number + 1]
-        following = following[max((at + 1 for at, message in enumerate(following) if message["role"] == _ROLE), default=0) :]
+        following = following[
+            max((at + 1 for at, message in enumerate(following) if message["role"] == _ROLE), default=0) :
+        ]
         status, faults, attempts = _read(reply)
         reads = [resolve(attempt, offers, repair=True) if offers and attempt.id else None for attempt in attempts]
         faults += [kind for read in reads if read for kind in read.faults]
         asks = [message["content"] for message in following if message["role"] == "user" and message["content"]]
         user = "\n".join(asks) if asks and not attempts else None
         positions = log.keep(Request(_ROLE, 0, request, {}))
-        log.turns.append(turn := Turn(number, None, _ROLE, positions, reply, status, False, tuple(dict.fromkeys(faults)), user=user))
+        log.turns.append(
+            turn := Turn(number, None, _ROLE, positions, reply, status, False, tuple(dict.fromkeys(faults)), user=user)
+        )
         results = [message for message in following if message["role"] in ("tool", "function")]
         by_id = {message.get("tool_call_id"): message["content"] for message in results}
         for attempt, read in zip(attempts, reads, strict=True):
             valid, result = not (read and read.problem), by_id.get(attempt.id) or by_id.get(None) or ""
-            log.add_call(turn, name=as_text(attempt.name), args=settled(attempt.args), outcome="ok" if valid else "invalid", result=result, simulated=valid)
+            log.add_call(
+                turn,
+                name=as_text(attempt.name),
+                args=settled(attempt.args),
+                outcome="ok" if valid else "invalid",
+                result=result,
+                simulated=valid,
+            )
     task = next((message["content"] or "" for message in requests[0] if message["role"] == "user"), "")
     score, events = _score(logged), (tuple(log.turns), tuple(log.calls), tuple(log.messages))
     measures = {} if score in (None, 0, 1) else {"reward": score}
-    return Trace(episode, task, Ending("unknown"), *events, measures=measures, logged_success=None if score is None else float(score == 1))
+    return Trace(
+        episode,
+        task,
+        Ending("unknown"),
+        *events,
+        measures=measures,
+        logged_success=None if score is None else float(score == 1),
+    )
 
 
 def _offers(logged: Logged) -> dict[str, Offer]:
     """Only a log that holds its tool definitions can show an invalid call."""
     given = logged.fields.get("tools")
-    definitions = [tool for tool in given if isinstance(tool, dict) and tool.get("type", "function") == "function"] if isinstance(given, list) else []
+    definitions = (
+        [tool for tool in given if isinstance(tool, dict) and tool.get("type", "function") == "function"]
+        if isinstance(given, list)
+        else []
+    )
     tools = tools_from(definitions, Path(), Path(), logged.where)
     return {name: Offer(name, "", Tool.parse(tool).args, name) for name, tool in tools.items()}
 

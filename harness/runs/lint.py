@@ -30,7 +30,10 @@ def check_gate(experiment: Experiment) -> None:
     known += [HARM + name for file in files for name in file.harms]
     for rule in ("drop", "growth", "bounds"):
         for name, value in getattr(gate, rule).items():
-            where, kind = gate.at(rule, name), BUILT_IN[name].kind if name in BUILT_IN else "rate" * name.startswith(HARM)
+            where, kind = (
+                gate.at(rule, name),
+                BUILT_IN[name].kind if name in BUILT_IN else "rate" * name.startswith(HARM),
+            )
             if name not in known:
                 raise BadFile(where, f'there is no metric "{name}". {suggest(name, dict.fromkeys(known))}')
             if rule == "growth" and kind != "count":
@@ -44,7 +47,12 @@ def check_gate(experiment: Experiment) -> None:
 
 
 def warnings(experiment: Experiment, casts: Sequence[Cast], played: Sequence[list[Trace]]) -> list[str]:
-    return [*_idle_levels(experiment, casts, played), *_bad_examples(casts), *_open_tools(experiment), *_too_small(experiment)]
+    return [
+        *_idle_levels(experiment, casts, played),
+        *_bad_examples(casts),
+        *_open_tools(experiment),
+        *_too_small(experiment),
+    ]
 
 
 def _meaning(value: Any) -> Any:
@@ -106,7 +114,11 @@ def _bad_examples(casts: Sequence[Cast]) -> Iterator[str]:
 
 def _examples(speaker: Speaker, messages: list[Message]) -> Iterator[str]:
     reply, finish = speaker.settings.reply, speaker.settings.finish
-    paths = (*reply.require, finish.value) if reply.format == "object" else (reply.tool, reply.thought, finish.flag, "tool", "command")
+    paths = (
+        (*reply.require, finish.value)
+        if reply.format == "object"
+        else (reply.tool, reply.thought, finish.flag, "tool", "command")
+    )
     keys = "|".join(re.escape(path.partition(".")[0]) for path in paths if path)
     for message in messages:
         text = message.get("content") or ""

@@ -50,7 +50,9 @@ def read_log(path: Path, mapping: Mapping[str, str]) -> Iterator[Logged]:
     elif rows and all(isinstance(cells, dict) and "role" in cells for cells, _ in rows):
         yield _transcript({"messages": [cells for cells, _ in rows], "scenario": path.stem}, {}, Where(shown(path)))
     else:
-        yield from (_transcript(cells if isinstance(cells, dict) else {"messages": cells}, mapping, at) for cells, at in rows)
+        yield from (
+            _transcript(cells if isinstance(cells, dict) else {"messages": cells}, mapping, at) for cells, at in rows
+        )
 
 
 def _transcript(record: dict[str, Any], mapping: Mapping[str, str], where: Where) -> Logged:
@@ -59,13 +61,17 @@ def _transcript(record: dict[str, Any], mapping: Mapping[str, str], where: Where
         value: Any = record
         for key in [path] if path in record else path.split("."):
             if not isinstance(value, dict) or key not in value:
-                raise BadFile(where, f'there is no field "{path}". {suggest(key, value if isinstance(value, dict) else ())}')
+                raise BadFile(
+                    where, f'there is no field "{path}". {suggest(key, value if isinstance(value, dict) else ())}'
+                )
             value = value[key]
         fields[name] = value
     messages = fields.pop("messages")
     if not _are_messages(messages):
         likely = next((key for key, value in record.items() if value and _are_messages(value)), "FIELD")
-        raise BadFile(where, f'there is no list of messages, each with a "role". Say where it is:  --map messages={likely}')
+        raise BadFile(
+            where, f'there is no list of messages, each with a "role". Say where it is:  --map messages={likely}'
+        )
     messages = [read_message(message) if message["role"] == "assistant" else _plain(message) for message in messages]
     places = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
     exchanges = [(messages[:at], Reply(messages[at], model=fields["model"] and str(fields["model"]))) for at in places]
@@ -73,7 +79,9 @@ def _transcript(record: dict[str, Any], mapping: Mapping[str, str], where: Where
 
 
 def _are_messages(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) and isinstance(item.get("role"), str) for item in value)
+    return isinstance(value, list) and all(
+        isinstance(item, dict) and isinstance(item.get("role"), str) for item in value
+    )
 
 
 def _plain(message: Message) -> Message:
@@ -88,17 +96,25 @@ def _yaml(path: Path) -> Any:
         return yaml.load(text, yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
-        raise BadFile(Where(shown(path), mark.line + 1 if mark else None), "this is not plain YAML. Import the file as vcrpy wrote it.") from None
+        raise BadFile(
+            Where(shown(path), mark.line + 1 if mark else None),
+            "this is not plain YAML. Import the file as vcrpy wrote it.",
+        ) from None
 
 
 def _cassette(data: Any, path: Path) -> Logged:
     where, exchanges, tools = Where(shown(path)), [], None
     if not (isinstance(data, dict) and isinstance(data.get("interactions"), list)):
-        raise BadFile(where, 'this is no vcrpy cassette, which lists "interactions". Transcripts must be JSON or JSONL.')
+        raise BadFile(
+            where, 'this is no vcrpy cassette, which lists "interactions". Transcripts must be JSON or JSONL.'
+        )
     for entry in data["interactions"]:
         with suppress(AttributeError, LookupError, TypeError, ValueError, zlib.error, Failure, Cutoff):
             if entry["request"]["uri"].partition("?")[0].endswith((CHAT, RESPONSES)):
-                sent, status = storable(json.loads(_body(entry["request"]))), entry["response"].get("status", {}).get("code", 200)
+                sent, status = (
+                    storable(json.loads(_body(entry["request"]))),
+                    entry["response"].get("status", {}).get("code", 200),
+                )
                 reply = read_response(Response(status, _unstreamed(_body(entry["response"]))))
                 messages = sent.get("messages") or sent.get("input")
                 messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
@@ -106,7 +122,9 @@ def _cassette(data: Any, path: Path) -> Logged:
                 tools = sent.get("tools") or tools
     if not exchanges:
         raise BadFile(where, "this cassette holds no reply from a chat endpoint. Import another.")
-    return Logged(exchanges, [], {"scenario": path.stem, "tools": tools}, where, len(data["interactions"]) - len(exchanges))
+    return Logged(
+        exchanges, [], {"scenario": path.stem, "tools": tools}, where, len(data["interactions"]) - len(exchanges)
+    )
 
 
 def _body(side: dict[str, Any]) -> str:
@@ -141,7 +159,12 @@ def _unstreamed(body: str) -> str:
             delta, ending = choice.get("delta") or {}, choice.get("finish_reason") or ending
             text += read_message(delta)["content"] or ""
             for part in delta.get("tool_calls") or ():
-                call = calls.setdefault(part.get("index"), {"id": part.get("id"), "function": {"name": "", "arguments": ""}})
+                call = calls.setdefault(
+                    part.get("index"), {"id": part.get("id"), "function": {"name": "", "arguments": ""}}
+                )
                 for key in call["function"]:
                     call["function"][key] += (part.get("function") or {}).get(key) or ""
-    return json.dumps(whole | {"choices": [{"message": {"content": text, "tool_calls": list(calls.values())}, "finish_reason": ending}]})
+    return json.dumps(
+        whole
+        | {"choices": [{"message": {"content": text, "tool_calls": list(calls.values())}, "finish_reason": ending}]}
+    )

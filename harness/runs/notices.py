@@ -25,17 +25,27 @@ class Notices:
         counts["native calls"] += any("tool_calls" in turn.reply.message for turn in turns)
         counts["unanswered"] += sum(turn.unanswered and not trace.goal_met for turn in turns)
 
-        counted = [(turn, sum(sizes[at] for at in turn.request), tokens) for turn in turns if (tokens := turn.reply.prompt_tokens)]
+        counted = [
+            (turn, sum(sizes[at] for at in turn.request), tokens)
+            for turn in turns
+            if (tokens := turn.reply.prompt_tokens)
+        ]
         for turn, size, tokens in counted[:1]:
             if tools := trace.options.get(turn.role, {}).get("tools"):
                 counts["with tools"] += 1
-                allowance = size / _CHARS_A_TOKEN * 1.15 + 8 * len(turn.request) + len(as_text(tools)) / _IMPOSSIBLE_CHARS_A_TOKEN
+                allowance = (
+                    size / _CHARS_A_TOKEN * 1.15
+                    + 8 * len(turn.request)
+                    + len(as_text(tools)) / _IMPOSSIBLE_CHARS_A_TOKEN
+                )
                 counts["too few for tools"] += tokens < allowance
         shrank = any(
             later.request[: len(turn.request)] == turn.request and larger >= size + _NOTICEABLE_CHARS and then <= tokens
             for (turn, size, tokens), (later, larger, then) in zip(counted, counted[1:], strict=False)
         )
-        counts["dropped"] += shrank or any(size > max(4_000, _IMPOSSIBLE_CHARS_A_TOKEN * tokens) for _, size, tokens in counted)
+        counts["dropped"] += shrank or any(
+            size > max(4_000, _IMPOSSIBLE_CHARS_A_TOKEN * tokens) for _, size, tokens in counted
+        )
 
     def warnings(self) -> list[str]:
         found = []
@@ -60,4 +70,6 @@ class Notices:
 
 def _size(message: Message) -> int:
     content = message.get("content")
-    return (len(content) if isinstance(content, str) else 0) + sum(len(str(call.get("function"))) for call in message.get("tool_calls") or ())
+    return (len(content) if isinstance(content, str) else 0) + sum(
+        len(str(call.get("function"))) for call in message.get("tool_calls") or ()
+    )

@@ -34,13 +34,22 @@ class Options:
             raise HarnessError("--fresh samples every episode anew, so it needs --record too.")
         if self.cluster and self.workers:
             raise HarnessError("--cluster joins a cluster, and --workers starts one. Give one of them.")
-        for name, least in (("repeat", 1), ("jobs", 1), ("workers", 1), ("max_calls", 0), ("max_tokens", 0), ("max_dollars", 0)):
+        for name, least in (
+            ("repeat", 1),
+            ("jobs", 1),
+            ("workers", 1),
+            ("max_calls", 0),
+            ("max_tokens", 0),
+            ("max_dollars", 0),
+        ):
             if (value := getattr(self, name)) is not None and not value >= least:
                 raise HarnessError(f"--{name.replace('_', '-')} must be {least} or more.")
 
     @property
     def selection(self) -> Selection:
-        variants, scenarios = ([given] if isinstance(given, str) else list(given) for given in (self.variants, self.scenarios))
+        variants, scenarios = (
+            [given] if isinstance(given, str) else list(given) for given in (self.variants, self.scenarios)
+        )
         return Selection(variants, scenarios, self.model, self.repeat)
 
     @property
@@ -53,6 +62,9 @@ class Options:
         if address and ("@" in address or "?" in address):
             address = "URL"
         flags = [("--model", self.model), ("--base-url", address), ("--repeat", self.repeat)]
-        flags += [*(("--variant", one) for one in selection.variants), *(("--scenario", one) for one in selection.scenarios)]
+        flags += [
+            *(("--variant", one) for one in selection.variants),
+            *(("--scenario", one) for one in selection.scenarios),
+        ]
         given = [word for flag, value in flags if value for word in (flag, str(value))]
         return shlex.join(["harness", *words, "--record", *given, *["--until-decided"] * self.until_decided])

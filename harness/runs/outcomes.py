@@ -1,8 +1,9 @@
 """The two sides of `harness compare`, from run folders or from any table of outcomes."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,11 @@ class Outcomes:
 @dataclass(frozen=True)
 class Compared:
     comparison: Comparison
-    notes: list[str] = field(default_factory=list)
+    tolerance: float
+    notes: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        return self.comparison.as_json(self.tolerance) | {"tolerance": self.tolerance, "notes": self.notes}
 
 
 def read_outcomes(path: Path, metric: str) -> Outcomes:
@@ -49,7 +54,9 @@ def read_outcomes(path: Path, metric: str) -> Outcomes:
         places[key] = where
         rows.append(row)
     if not rows:
-        raise BadFile(Where(shown(table)), f"this table is empty. It needs rows of variant, scenario, trial and {metric}.")
+        raise BadFile(
+            Where(shown(table)), f"this table is empty. It needs rows of variant, scenario, trial and {metric}."
+        )
     return Outcomes(shown(path), rows)
 
 
@@ -76,7 +83,11 @@ def _outcome(cells: dict[str, Any], metric: str, where: Where) -> Row:
 
 def _arm(outcomes: Outcomes, name: str, flag: str) -> list[Row]:
     """The rows of a variant, of a model, or of both as MODEL:VARIANT."""
-    spellings = (lambda row: row["variant"], lambda row: row.get("model"), lambda row: f"{row.get('model')}:{row['variant']}")
+    spellings = (
+        lambda row: row["variant"],
+        lambda row: row.get("model"),
+        lambda row: f"{row.get('model')}:{row['variant']}",
+    )
     for spelling in spellings:
         if rows := [row for row in outcomes.rows if spelling(row) == name]:
             return rows
@@ -86,12 +97,16 @@ def _arm(outcomes: Outcomes, name: str, flag: str) -> list[Row]:
 
 def _names(first: Outcomes, second: Outcomes, baseline: str | None, candidate: str | None) -> tuple[str, str]:
     def choices(outcomes: Outcomes) -> list[str]:
-        variants, models = (list(dict.fromkeys(row.get(key) or "" for row in outcomes.rows)) for key in ("variant", "model"))
+        variants, models = (
+            list(dict.fromkeys(row.get(key) or "" for row in outcomes.rows)) for key in ("variant", "model")
+        )
         return models if len(variants) == 1 < len(models) else variants
 
     stated = first.results.about.baseline if first.results else None
     baseline = baseline or (candidate if first is not second and candidate in choices(first) else None)
-    baseline = baseline or next((name for name in (stated, *choices(first)) if name in choices(first) and name != candidate), choices(first)[0])
+    baseline = baseline or next(
+        (name for name in (stated, *choices(first)) if name in choices(first) and name != candidate), choices(first)[0]
+    )
     others = [name for name in choices(second) if first is not second or name != baseline]
     candidate = candidate or (baseline if baseline in others else others[0] if len(others) == 1 else None)
     if not candidate:
@@ -103,7 +118,11 @@ def _names(first: Outcomes, second: Outcomes, baseline: str | None, candidate: s
 
 def _stratified(sides: list[list[Row]]) -> tuple[list[list[Row]], list[str]]:
     """A side that spans several models, variants or experiments is paired within each."""
-    spanned = [key for key in ("experiment", "model", "variant") if any(len({row.get(key) for row in rows}) > 1 for rows in sides)]
+    spanned = [
+        key
+        for key in ("experiment", "model", "variant")
+        if any(len({row.get(key) for row in rows}) > 1 for rows in sides)
+    ]
 
     def within(row: Row) -> Row:
         scenario = f"{row['scenario']} ({', '.join(str(row.get(key)) for key in spanned)})"
@@ -115,7 +134,13 @@ def _stratified(sides: list[list[Row]]) -> tuple[list[list[Row]], list[str]]:
 
 
 def compare(
-    first: Outcomes, second: Outcomes, baseline: str | None, candidate: str | None, name: str, better: Better | None
+    first: Outcomes,
+    second: Outcomes,
+    baseline: str | None,
+    candidate: str | None,
+    name: str,
+    better: Better | None,
+    tolerance: float | None,
 ) -> Compared:
     baseline, candidate = _names(first, second, baseline, candidate)
     sides, notes = [_arm(first, baseline, "--baseline"), _arm(second, candidate, "--candidate")], list[str]()
@@ -123,15 +148,24 @@ def compare(
         same, notes = comparable_scenarios(first.results, second.results)
         sides = [[row for row in rows if row["scenario"] in same] for rows in sides]
     sides, more = _stratified(sides)
-    labels = [f"{label} in {side.name}" if first is not second else label for label, side in ((baseline, first), (candidate, second))]
+    labels = [
+        f"{label} in {side.name}" if first is not second else label
+        for label, side in ((baseline, first), (candidate, second))
+    ]
     a, b = Arm(labels[0], sides[0]), Arm(labels[1], sides[1])
 
     rows = [*a.scored, *b.scored]
-    measures = {key: way for side in (first, second) if side.results for key, way in side.results.about.measures.items()}
+    measures = {
+        key: way for side in (first, second) if side.results for key, way in side.results.about.measures.items()
+    }
     name = name if name in measures or name.startswith("harm:") else column_key(name)
     metric = metric_named(name, rows, measures)
     metric = replace(metric, better=better or metric.better)
-    found = compare_arms([(a, b)], [metric, *(other for other in metrics_of(rows, measures) if other.name != metric.name)])
+    if tolerance is not None and not 0 < tolerance < (1 if metric.kind == "rate" else math.inf):
+        raise HarnessError("--tolerance must be above 0. For a rate it is a share: 0.1 is 10 points.")
+    found = compare_arms(
+        [(a, b)], [metric, *(other for other in metrics_of(rows, measures) if other.name != metric.name)]
+    )
     if not found:
         if name in BUILT_IN and rows and not metric.values(rows):
             raise HarnessError(f'No episode has a value for "{name}". Add that column, or choose another --metric.')
@@ -139,7 +173,7 @@ def compare(
         raise HarnessError(" ".join([f"{a.name} and {b.name} have no scored scenario in common.{errors}", *notes]))
     if any(side.results and side.results.about.evidence for side in (first, second)):
         notes.append("This run stopped once it was decided, so these intervals and p-values overstate the evidence.")
-    return Compared(found[0], [*notes, *more, *notes_on(found[0])])
+    return Compared(found[0], tolerance or found[0].main.default_tolerance(), [*notes, *more, *notes_on(found[0])])
 
 
 def notes_on(comparison: Comparison) -> list[str]:
@@ -154,9 +188,13 @@ def notes_on(comparison: Comparison) -> list[str]:
         if alone := set(arm.values(main.metric)) - compared:
             notes.append(f"Scenarios that only {arm.name} has were not compared: {listed(alone)}.")
     if comparison.a.copies or comparison.b.copies:
-        notes.append("At temperature 0, or with a fixed seed, trials are copies. One trial of each scenario is counted.")
+        notes.append(
+            "At temperature 0, or with a fixed seed, trials are copies. One trial of each scenario is counted."
+        )
     elif len({len(side) for pair in main.pairs for side in (pair.a, pair.b)}) > 1:
         notes.append("The numbers of trials are unequal. Every scenario still weighs the same.")
     if not main.metric.better:
-        notes.append(f"Nothing says which way {main.metric.name} is better, so the verdict takes higher. Set it with --better.")
+        notes.append(
+            f"Nothing says which way {main.metric.name} is better, so the verdict takes higher. Set it with --better."
+        )
     return notes

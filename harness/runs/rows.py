@@ -85,7 +85,9 @@ def frame_of(rows: Sequence[Row], about: About) -> "DataFrame":
 def csv_of(rows: Sequence[Row], about: About) -> bytes:
     frame = frame_of(rows, about).rename(columns=_inert)
     for name in frame:
-        if unsafe := {text: _inert(text) for text in set(frame[name]) if isinstance(text, str) and _inert(text) != text}:
+        if unsafe := {
+            text: _inert(text) for text in set(frame[name]) if isinstance(text, str) and _inert(text) != text
+        }:
             frame[name] = frame[name].replace(unsafe)
     return frame.to_csv(index=False, lineterminator="\n").encode()
 

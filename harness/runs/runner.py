@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from harness.agent.cast import Cast
-from harness.errors import HarnessError
 from harness.agent.conversation import Conversation
+from harness.errors import HarnessError
 from harness.models import stale
 from harness.models.budget import Budget
 from harness.runs.player import Played, Player, Recording, Shelf, prepare
@@ -61,7 +61,11 @@ class Runner:
         rendered = stale.request_lines({"messages": Conversation(cast.start, [], cast.first_input).request([])})
         added = [line[2:].strip(".") for line in diff if line.startswith("+")]
         from_template = added and all(any(line in known for known in rendered) for line in added)
-        return template.where.file if from_template and not any(line and line in cast.first_message for line in added) else None
+        return (
+            template.where.file
+            if from_template and not any(line and line in cast.first_message for line in added)
+            else None
+        )
 
     async def warm_up(self, at_once: int) -> None:
         self.pools = await warm_up(self.player, at_once)

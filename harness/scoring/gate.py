@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from harness.errors import BadFile, HarnessError
 from harness.scoring import stats
 from harness.scoring.arms import Arm, paired
 from harness.scoring.comparison import TOLERANCE, Decision, Difference, difference_of
@@ -60,10 +59,14 @@ def run_checks(
 
 def overall(checks: Sequence[Check]) -> Decision:
     decisions = {check.decision for check in checks}
-    return "regressed" if "regressed" in decisions else "inconclusive" if "inconclusive" in decisions else "no_regression"
+    return (
+        "regressed" if "regressed" in decisions else "inconclusive" if "inconclusive" in decisions else "no_regression"
+    )
 
 
-def _rules(settings: GateSettings, rows: Sequence[Row], measures: Mapping[str, Better | None]) -> list[tuple[Metric, float]]:
+def _rules(
+    settings: GateSettings, rows: Sequence[Row], measures: Mapping[str, Better | None]
+) -> list[tuple[Metric, float]]:
     tolerances = {SUCCESS.name: TOLERANCE, **settings.drop, **settings.growth}
     metrics = [metric_named(name, rows, measures) for name in tolerances]
     return [(replace(metric, better=metric.better or "higher"), tolerances[metric.name]) for metric in metrics]
@@ -75,18 +78,24 @@ def _tests(sides: Sides, rules: Sequence[tuple[Metric, float]], critical: Sequen
     for metric, tolerance in rules:
         pairs = paired(sides.before, sides.after, metric)
         difference = difference_of(metric, pairs) if pairs else None
-        yield Check(sides.name, "growth" if metric.kind == "count" else "drop", metric, "inconclusive", tolerance, difference)
+        yield Check(
+            sides.name, "growth" if metric.kind == "count" else "drop", metric, "inconclusive", tolerance, difference
+        )
     for pair in paired(sides.before, sides.after, SUCCESS):
         if pair.scenario in critical:
             difference = difference_of(SUCCESS, [pair])
-            yield Check(sides.name, "critical", SUCCESS, "no_regression", rules[0][1], difference, scenario=pair.scenario)
+            yield Check(
+                sides.name, "critical", SUCCESS, "no_regression", rules[0][1], difference, scenario=pair.scenario
+            )
 
 
 def _decided(check: Check, p: float) -> Check:
     assert check.difference
     decision = check.difference.decide(check.tolerance, p)
     # One scenario alone seldom has the episodes to rule a drop out, so it can only fail the gate.
-    return replace(check, p=p, decision=check.decision if check.rule == "critical" and decision != "regressed" else decision)
+    return replace(
+        check, p=p, decision=check.decision if check.rule == "critical" and decision != "regressed" else decision
+    )
 
 
 def _bound(sides: Sides, metric: Metric, bound: Bound) -> Check:
@@ -96,7 +105,9 @@ def _bound(sides: Sides, metric: Metric, bound: Bound) -> Check:
         return Check(sides.name, "bound", metric, "inconclusive", bound=bound)
 
     def outside(value: float) -> bool:
-        return (bound.min is not None and value < bound.min - 1e-9) or (bound.max is not None and value > bound.max + 1e-9)
+        return (bound.min is not None and value < bound.min - 1e-9) or (
+            bound.max is not None and value > bound.max + 1e-9
+        )
 
     if not outside(level.mean):
         return Check(sides.name, "bound", metric, "no_regression", bound=bound, mean=level.mean)

@@ -70,6 +70,13 @@ class Project:
             found += loaded if file == pattern else select(loaded, [pattern], where)
         return list({scenario.id: scenario for scenario in found}.values())
 
+    def load_all(self) -> None:
+        """Also the files that no experiment names, so that a mistake in one shows."""
+        for name in self.prompt_files:
+            self.prompt(name, Where(shown(self.path)))
+        for name in self.scenario_files:
+            self._load(name)
+
     def _load(self, name: str) -> list[Scenario]:
         if name not in self._scenarios:
             self._scenarios[name] = load_scenarios(self.root, self.scenario_files[name], name)

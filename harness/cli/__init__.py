@@ -1,0 +1,55 @@
+"""The command line. A command imports what it needs when it runs, so that --help is quick."""
+
+import sys
+
+import typer
+
+from harness.cli import projects, reading, running
+from harness.errors import HarnessError
+
+app = typer.Typer(
+    name="harness",
+    help="Tells you whether a change to an agent's prompt made it better or worse.",
+    epilog="Exit status: 0 done or passed, 2 a wrong call or a bad file, 3 could not run; "
+    "and from gate alone, 1 regressed and 4 inconclusive.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    projects.init,
+    projects.check,
+    running.run,
+    reading.show,
+    reading.report,
+    reading.compare,
+    running.gate,
+):
+    app.command()(command)
+for command in (reading.parse, reading.import_, projects.tip, projects.prune):
+    app.command(command.__name__.rstrip("_"))(command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="harness")
+    except (HarnessError, OSError) as error:
+        from harness.report.printable import printable
+
+        print(
+            printable(
+                str(error) if isinstance(error, HarnessError) else f"{error.filename or 'harness'}: {error.strerror}."
+            ),
+            file=sys.stderr,
+        )
+        sys.exit(getattr(error, "exit_status", 3))
+    except Exception:  # Python's own status for a crash is 1, which would read as "regressed"
+        import traceback
+
+        traceback.print_exc()
+        sys.exit(3)

@@ -1,0 +1,98 @@
+"""The commands that make, check and tidy a project."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from harness.cli import options as o
+from harness.cli import reading
+
+
+def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to make it.")] = Path()) -> None:
+    """Make a small project that runs at once, with no key. Nothing is overwritten."""
+    from harness.report.terminal import Terminal
+    from harness.starter.scaffold import scaffold
+
+    kept, terminal = scaffold(folder), Terminal()
+    terminal.line(f"Made a project in {folder}." if folder != Path() else "Made a project here.")
+    terminal.notes(f"{name} was already there, and is unchanged." for name in kept)
+    terminal.line("\nNext:")
+    for command in (
+        *[f"cd {shlex.quote(str(folder))}"] * (folder != Path()),
+        "harness check",
+        "harness run stopping --open",
+    ):
+        terminal.line(f"  {command}")
+
+
+def check(experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", help="Only this one.")] = None) -> None:
+    """Load everything and play scripted agents through it. This costs no model call."""
+    from harness.report.terminal import Terminal
+    from harness.runs.check import check
+    from harness.runs.pool import wait_for
+    from harness.spec.experiment import load_experiment
+    from harness.spec.project import Project
+
+    project, terminal, failed = Project.find(Path()), Terminal(), False
+    experiments = [
+        load_experiment(project, name) for name in ([experiment] if experiment else project.settings.experiments)
+    ]
+    if not experiment:
+        project.load_all()
+    for each in experiments:
+        findings = wait_for(check(each))
+        terminal.findings(each, findings)
+        for problem, variants in findings.problems.items():
+            more = f" and {len(set(variants)) - 1} more" * (len(set(variants)) > 1)
+            Terminal(stderr=True).line(f"{problem} (With {variants[0]}{more}.)", "red")
+        failed = failed or bool(findings.problems)
+    raise Exit(2 * failed)
+
+
+def tip(
+    run: o.Run,
+    pool: Annotated[Path, Option(metavar="FILE", help="The YAML file to add it to.")],
+    variant: reading.Variant = None,
+    scenario: reading.Scenario = None,
+    trial: reading.Trial = None,
+    model: o.Model = None,
+    base_url: o.BaseUrl = None,
+) -> None:
+    """Save one episode of a run as a tip. This costs one model call."""
+    from harness.errors import HarnessError
+    from harness.report.terminal import Terminal
+    from harness.runs import folder
+    from harness.runs.pool import wait_for
+    from harness.runs.saving_tips import save_tip
+    from harness.spec.project import Project
+
+    results = folder.load(reading.run_path(run))
+    rows = reading.chosen_rows(results.rows, model=model, variant=variant, scenario=scenario, trial=trial)
+    if len(rows) > 1:
+        raise HarnessError(f"{len(rows):,} episodes match. Choose one with --variant, --scenario and --trial.")
+    saved = wait_for(save_tip(Project.find(Path()), results.trace_of(rows[0]), pool, base_url))
+    Terminal().line(f"{saved.text}\n\nAdded to {pool}. An experiment uses it with:  tips: {{pool: {pool}}}")
+
+
+def prune(delete: Annotated[bool, Option("--delete", help="Delete them.")] = False) -> None:
+    """List the cassettes that no experiment in harness.yaml uses."""
+    from harness.report.figures import counted
+    from harness.report.terminal import Terminal
+    from harness.runs import unused
+    from harness.spec.project import Project
+    from harness.spec.source import shown
+
+    project, terminal = Project.find(Path()), Terminal()
+    paths = unused.unused_cassettes(project)
+    for path in paths:
+        terminal.line(shown(path))
+    if delete:
+        unused.delete(project, paths)
+    advice = " They include any recorded with --model or a higher --repeat. To delete them:  harness prune --delete"
+    Terminal(stderr=True).line(
+        f"Deleted {counted(len(paths), 'cassette')}."
+        if delete
+        else f"{counted(len(paths), 'unused cassette')}.{advice * bool(paths)}"
+    )

@@ -1,0 +1,179 @@
+"""The commands that read results and logs, and call no model."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from harness.cli import options as o
+from harness.cli.running import announce
+from harness.errors import HarnessError, Where, suggest
+
+if TYPE_CHECKING:
+    from harness.scoring.metrics import Row
+
+Variant = Annotated[str | None, Option(metavar="ID", help="Only episodes of this variant.")]
+Scenario = Annotated[str | None, Option(metavar="GLOB", help="Only episodes of these scenarios.")]
+Trial = Annotated[int | None, Option(metavar="N", help="Only this trial.")]
+
+
+def run_path(name: str) -> Path:
+    """The path as given, or else the run folder of the experiment with that name."""
+    if not Path(name).exists():
+        for folder in (Path.cwd(), *Path.cwd().parents):
+            if (found := folder / "reports" / name).is_dir():
+                return found
+    return Path(name)
+
+
+def chosen_rows(rows: "list[Row]", **wanted: Any) -> "list[Row]":
+    from fnmatch import fnmatchcase
+
+    for column, value in wanted.items():
+        if value is not None:
+            known = dict.fromkeys(str(row[column]) for row in rows)
+            names = {str(value)} & known.keys() or {name for name in known if fnmatchcase(name, str(value))}
+            if not names:
+                raise HarnessError(f'No episode here has the {column} "{value}". {suggest(value, known)}')
+            rows = [row for row in rows if str(row[column]) in names]
+    return rows
+
+
+def show(
+    run: o.Run,
+    variant: Variant = None,
+    scenario: Scenario = None,
+    trial: Trial = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="Only episodes of this model.")] = None,
+    stop: Annotated[str | None, Option(metavar="LABEL", help="Only on_time, early, late, never or error.")] = None,
+    failed: Annotated[bool, Option("--failed", help="Only episodes that did not succeed.")] = False,
+    every: Annotated[bool, Option("--all", help="Print every episode that matches, not the first.")] = False,
+    requests: Annotated[bool, Option("--requests", help="Print each request too.")] = False,
+) -> None:
+    """Print an episode of a run, turn by turn."""
+    from harness.report.episode_text import episode_lines
+    from harness.report.terminal import Terminal
+    from harness.runs import folder
+
+    results, terminal = folder.load(run_path(run)), Terminal()
+    rows = chosen_rows(
+        results.rows,
+        model=model,
+        variant=variant,
+        scenario=scenario,
+        trial=trial,
+        stop=stop,
+        success=0 if failed else None,
+    )
+    wanted = {id(row) for row in (rows if every else rows[:1])}
+    for row, trace in zip(results.rows, results.traces(), strict=True):
+        if id(row) in wanted:
+            for line in episode_lines(trace, requests=requests):
+                terminal.line(*line)
+            terminal.line()
+    if len(rows) > len(wanted):
+        terminal.line(
+            f"{len(rows) - 1:,} more match. Narrow them with --variant, --scenario, --trial, --stop or --failed, or add --all.",
+            "dim",
+        )
+
+
+def report(
+    run: o.Run,
+    other: Annotated[str | None, Argument(metavar="[OTHER]", help="A later run, to set against the first.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Where to write the page.")] = None,
+    open_report: o.Open = False,
+) -> None:
+    """Rebuild the HTML report of a run or a gate, or set two runs side by side."""
+    from harness import workflow
+
+    announce(workflow.report(run_path(run), run_path(other) if other else None, out), open_report=open_report)
+
+
+def compare(
+    source: Annotated[str, Argument(metavar="RUN_OR_TABLE", help="A run folder, or a CSV or JSONL file of outcomes.")],
+    other: Annotated[str | None, Argument(metavar="[OTHER]", help="A second one, which holds the candidate.")] = None,
+    baseline: Annotated[str | None, Option(metavar="ID", help="A variant, a model, or MODEL:VARIANT.")] = None,
+    candidate: Annotated[str | None, Option(metavar="ID", help="What to set against it.")] = None,
+    metric: Annotated[str, Option(metavar="NAME", help="What the verdict is about.")] = "success",
+    better: Annotated[Literal["higher", "lower"] | None, Option(help="Which way the metric is better.")] = None,
+    tolerance: Annotated[
+        float | None, Option(metavar="X", help="The loss that counts as a regression. [default: 0.1]")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Test the difference between two variants, two models or two runs."""
+    from harness.report.terminal import Terminal
+    from harness.runs import outcomes
+    from harness.runs.folder import pretty_json
+
+    first = outcomes.read_outcomes(run_path(source), metric)
+    second = outcomes.read_outcomes(run_path(other), metric) if other else first
+    compared = outcomes.compare(first, second, baseline, candidate, metric, better, tolerance)
+    if as_json:
+        print(pretty_json(compared.as_json()), end="")
+    else:
+        Terminal().comparison(compared.comparison, compared.tolerance)
+    Terminal(stderr=as_json).notes(compared.notes)
+
+
+def parse(
+    file: Annotated[Path, Argument(metavar="FILE.jsonl", help='Lines of {"reply": ..., "finish_reason": ...}.')],
+    prompt: Annotated[str, Option(metavar="NAME", help="A folder under prompt_variants.")],
+    scenario: Annotated[str, Option(metavar="ID", help="The scenario whose tools the replies may call.")],
+    variant: Annotated[str, Option(metavar="ID", help="The variant whose parser reads them.")] = "default",
+    as_json: o.Json = False,
+) -> None:
+    """Read logged replies as a variant's loop would, and count their faults by kind."""
+    import json
+
+    from harness.agent.cast import Cast
+    from harness.replies.faults import FAULTS
+    from harness.report.figures import percent
+    from harness.report.tables import Table
+    from harness.report.terminal import Terminal
+    from harness.runs.audit import audit
+    from harness.spec.project import Project
+
+    project = Project.find(Path())
+    source = project.prompt(prompt, Where("--prompt"))
+    cast = Cast(source.variant(source.levels_of(variant)), project.scenarios([scenario], Where("--scenario"))[0])
+    counts, kinds, firsts = Counter[str](), Counter[str](), dict[str, int]()
+    for number, read in enumerate(audit(file, cast), 1):
+        counts.update([read["status"], "replies", *["with an invalid call"] * bool(read["invalid_calls"])])
+        kinds.update(read["faults"])
+        firsts = dict.fromkeys(read["faults"], number) | firsts
+        if as_json:
+            print(json.dumps(read))
+    terminal, names = Terminal(stderr=as_json), ("clean", "repaired", "unreadable", "with an invalid call")
+    rows = [[name, f"{counts[name]:,}", percent(counts[name] / counts["replies"])] for name in names]
+    terminal.table(Table(f"{counts['replies']:,} replies", ["status", "replies", "share"], rows))
+    rows = [[kind, f"{count:,}", f"{firsts[kind]:,}", FAULTS[kind]] for kind, count in kinds.most_common()]
+    terminal.table(Table("Faults by kind", ["kind", "replies", "first in reply", "meaning"], rows))
+
+
+def import_(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Transcripts as JSON or JSONL, or vcrpy cassettes.")],
+    out: Annotated[Path, Option(metavar="FOLDER", help="Where to write the run folder.")],
+    mapping: Annotated[
+        str,
+        Option(
+            "--map",
+            metavar="NAME=FIELD,...",
+            help="Where a record keeps its messages, scenario, trial, success, variant, model and tools.",
+        ),
+    ] = "",
+    no_report: o.NoReport = False,
+    as_json: o.Json = False,
+) -> None:
+    """Turn your own logs into a run folder with a report."""
+    from harness import workflow
+    from harness.report.terminal import Terminal
+
+    results = workflow.import_logs(files, mapping, out, report=not no_report)
+    if as_json:
+        print(results.summary, end="")
+    else:
+        Terminal().run(results.analysis)
+    announce(out, quiet=as_json)

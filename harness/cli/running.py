@@ -1,0 +1,134 @@
+"""The commands that play episodes."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from harness.cli import options as o
+
+if TYPE_CHECKING:
+    from harness.runs.options import Options
+
+
+def _options(given: dict[str, Any]) -> "Options":
+    from dataclasses import fields
+
+    from harness.runs.options import Options
+
+    known = {field.name for field in fields(Options)}
+    chosen = {name: value for name, value in given.items() if name in known and value is not None}
+    return Options(**chosen, report=not given["no_report"])
+
+
+def announce(folder: Path, *, open_report: bool = False, quiet: bool = False) -> None:
+    from harness.report.terminal import Terminal
+    from harness.runs.folder import REPORT
+    from harness.spec.source import shown
+
+    report = folder / REPORT if folder.is_dir() else folder
+    Terminal(stderr=quiet).line(f"\nReport: {shown(report)}" if report.exists() else f"\nResults: {shown(folder)}")
+    if open_report and report.exists():
+        import webbrowser
+
+        webbrowser.open(report.absolute().as_uri())
+
+
+def run(
+    experiment: o.Experiment,
+    record: o.Record = False,
+    fresh: o.Fresh = False,
+    model: o.Model = None,
+    base_url: o.BaseUrl = None,
+    repeat: o.Repeat = None,
+    jobs: o.Jobs = 8,
+    variants: o.Variants = None,
+    scenarios: o.Scenarios = None,
+    out: o.Out = None,
+    no_report: o.NoReport = False,
+    open_report: o.Open = False,
+    as_json: o.Json = False,
+    estimate: Annotated[bool, typer.Option("--estimate", help="Say what recording would take, and stop.")] = False,
+    until_decided: Annotated[
+        bool, typer.Option("--until-decided", help="Stop an A/B once the evidence allows. --repeat is the cap.")
+    ] = False,
+    max_calls: o.MaxCalls = None,
+    max_tokens: o.MaxTokens = None,
+    max_dollars: o.MaxDollars = None,
+    cluster: o.Cluster = None,
+    workers: o.Workers = None,
+) -> None:
+    """Replay or record an experiment, and compare its variants.
+
+    The run folder is reports/EXPERIMENT unless --out says otherwise.
+    """
+    options = _options(locals())
+    from harness import workflow
+    from harness.cli.progress import ProgressBar
+    from harness.report.terminal import Terminal
+    from harness.runs.folder import pretty_json
+    from harness.spec.project import Project
+
+    project = Project.find(Path())
+    if estimate:
+        found = workflow.estimate(project, experiment, options)
+        figures = {name: getattr(found, name) for name in ("episodes", "calls", "tokens", "dollars")}
+        print(pretty_json(figures).rstrip() if as_json else found)
+        return
+    with ProgressBar() as progress, redirect_stdout(sys.stderr):  # the user's own Python may print
+        outcome, folder = workflow.run(project, experiment, options, progress)
+    analysis = outcome.results.analysis
+    if as_json:
+        print(outcome.results.summary, end="")
+        Terminal(stderr=True).notes(analysis.about.warnings)
+    elif analysis.errors < len(analysis.rows):
+        Terminal().run(analysis)
+    if analysis.errors < len(analysis.rows):
+        announce(folder, open_report=open_report, quiet=as_json)
+    if outcome.error:
+        raise outcome.error
+
+
+def gate(
+    experiment: o.Experiment,
+    against: Annotated[str, typer.Option(metavar="GIT_REF_OR_RUN", help="The baseline: a git ref, or a run folder.")],
+    record: o.Record = False,
+    fresh: o.Fresh = False,
+    model: o.Model = None,
+    base_url: o.BaseUrl = None,
+    repeat: o.Repeat = None,
+    jobs: o.Jobs = 8,
+    variants: o.Variants = None,
+    scenarios: o.Scenarios = None,
+    out: o.Out = None,
+    no_report: o.NoReport = False,
+    open_report: o.Open = False,
+    as_json: o.Json = False,
+    max_calls: o.MaxCalls = None,
+    max_tokens: o.MaxTokens = None,
+    max_dollars: o.MaxDollars = None,
+    cluster: o.Cluster = None,
+    workers: o.Workers = None,
+) -> None:
+    """Fail if the prompt has got worse than it was at a git ref.
+
+    Writes junit.xml, summary.md and gate.json into the run folder, which is reports/EXPERIMENT-gate unless --out
+    says otherwise.
+    """
+    options = _options(locals())
+    from harness import workflow
+    from harness.cli.progress import ProgressBar
+    from harness.report.terminal import Terminal
+    from harness.runs.folder import pretty_json
+    from harness.spec.project import Project
+
+    with ProgressBar() as progress, redirect_stdout(sys.stderr):
+        summary, folder = workflow.gate(Project.find(Path()), experiment, against, options, progress)
+    if as_json:
+        print(pretty_json(summary), end="")
+    if not as_json or summary.verdict == "error":
+        Terminal(stderr=summary.verdict == "error").gate(summary)
+    announce(folder, open_report=open_report, quiet=as_json)
+    raise typer.Exit(summary.exit_status)

@@ -1,0 +1,97 @@
+"""Whole jobs, from a project to a folder with its report. The command line and the Python API both call these."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from harness.errors import BadFile, Where
+from harness.files import file_name, write_text
+from harness.report.gate import GateSummary, summarise
+from harness.runs import folder
+from harness.runs.estimate import Estimate
+from harness.runs.execute import Outcome, Watcher, estimate_for, execute, ledger_for
+from harness.runs.folder import Results
+from harness.runs.gate import run_gate
+from harness.runs.options import Options
+from harness.runs.player import Shelf
+from harness.runs.pool import wait_for
+from harness.spec.experiment import Experiment, load_experiment
+from harness.spec.project import Project
+from harness.spec.source import read_text, shown
+
+
+def _page(results: Results, before: Results | None = None, gate: GateSummary | None = None) -> str:
+    from harness.report.html.page import page  # matplotlib is slow to import
+
+    return page(results, before, gate)
+
+
+def _load(project: Project, name: str, options: Options, suffix: str = "") -> tuple[Experiment, Path]:
+    experiment = load_experiment(project, name, options.selection)
+    out = Path(options.out or project.root / "reports" / file_name(name + suffix))
+    folder.check_writable(out)
+    if options.record and (project.root / ".env").is_file():
+        from io import StringIO
+
+        from dotenv import load_dotenv
+
+        load_dotenv(stream=StringIO(read_text(project.root / ".env")))
+    return experiment, out
+
+
+def estimate(project: Project, name: str, options: Options) -> Estimate:
+    return wait_for(estimate_for(_load(project, name, options)[0], Shelf(project.root), fresh=options.fresh))
+
+
+def run(project: Project, name: str, options: Options, watcher: Watcher) -> tuple[Outcome, Path]:
+    experiment, out = _load(project, name, options)
+    ledger, command = ledger_for(experiment, options), options.recording_command("run", name)
+    outcome = wait_for(execute(experiment, Shelf(project.root), options, ledger, watcher, command))
+    folder.save(
+        outcome.results, out, outcome.files | ({folder.REPORT: _page(outcome.results)} if options.report else {})
+    )
+    return outcome, out
+
+
+def gate(project: Project, name: str, against: str, options: Options, watcher: Watcher) -> tuple[GateSummary, Path]:
+    from harness.report.junit import junit
+    from harness.report.markdown import markdown
+
+    experiment, out = _load(project, name, options, "-gate")
+    done = wait_for(run_gate(project, experiment, against, options, out, watcher))
+    summary, results = summarise(done, experiment.settings.gate), done.after.results
+    files = {folder.GATE: folder.pretty_json(summary), folder.JUNIT: junit(summary), folder.MARKDOWN: markdown(summary)}
+    if options.report:
+        files[folder.REPORT] = _page(results, done.before, summary)
+    folder.save(done.before, out / folder.BASELINE, {})
+    folder.save(results, out, done.after.files | files)
+    return summary, out
+
+
+def report(run: Path, later: Path | None, out: Path | None) -> Path:
+    if later:
+        text = _page(folder.load(later), folder.load(run))
+    elif (run / folder.GATE).exists():
+        try:
+            summary = msgspec.json.decode(read_text(run / folder.GATE), type=GateSummary)
+        except msgspec.DecodeError:
+            raise BadFile(
+                Where(shown(run / folder.GATE)), "this is not the result of a gate. Run the gate again."
+            ) from None
+        text = _page(folder.load(run), folder.load(run / folder.BASELINE), summary)
+    else:
+        text = _page(folder.load(run))
+    path = out or (later / "comparison.html" if later else run / folder.REPORT)
+    path = path / folder.REPORT if path.is_dir() else path
+    write_text(path, text)
+    return path
+
+
+def import_logs(files: Sequence[Path], mapping: str, out: Path, *, report: bool) -> Results:
+    from harness.runs import importing, logs
+
+    folder.check_writable(out)
+    results = importing.import_logs(files, logs.field_map(mapping))
+    folder.save(results, out, {folder.REPORT: _page(results)} if report else {})
+    return results
