@@ -9,6 +9,9 @@ models:
     name: smollm2-1.7b
     temperature: 0.7
     max_tokens: 200
+  minilm:                # sentence-transformers/all-MiniLM-L6-v2, served by Ollama
+    name: all-minilm
+    base_url: http://127.0.0.1:11434/v1
 
 experiments:
   stopping:
@@ -43,4 +46,35 @@ experiments:
       example: [autonomous/choose_idea, autonomous/file_saved, autonomous/save_finding]
     models: [smollm2_long]
     repeat: 2
+    limits: {turns: 10}
+
+  agent_functions:
+    question: Does an agent do better as a function that writes code than as a ReAct chat?
+    prompt: lookup
+    vary: [architecture]
+    baseline: {architecture: react}
+    scenarios: [lookup/*]
+    models: [smollm2_long]
+    repeat: 3
+    limits: {turns: 7, calls: 12, depth: 3}
+
+  routing:
+    question: Does JSON mode make routing on a model's ratings reliable?
+    prompt: group_chat
+    vary: [json_mode, router, fallback, wording]
+    combine: one_at_a_time
+    scenarios: [requests/*]
+    repeat: 1
+    limits: {turns: 10}
+    cannot_stop: [early, late]
+    crosstab: [label, routed_to]
+
+  experience:
+    question: Do tips from earlier chats help a Planner and a CodeInterpreter?
+    prompt: analyst
+    vary: [experience]
+    scenarios: [tables/later/*]
+    embedder: minilm
+    tips: {warm_up: [tables/first/*], writer: summariser, threshold: 0.2}
+    repeat: 1
     limits: {turns: 10}

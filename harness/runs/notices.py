@@ -1,6 +1,7 @@
 """Signs that a run does not measure what it seems to. They are gathered from the traces as those come in."""
 
 from collections import Counter, defaultdict
+from itertools import pairwise
 
 from harness.spec.filters import as_text
 from harness.trace import Message, Trace
@@ -41,7 +42,7 @@ class Notices:
                 counts["too few for tools"] += tokens < allowance
         shrank = any(
             later.request[: len(turn.request)] == turn.request and larger >= size + _NOTICEABLE_CHARS and then <= tokens
-            for (turn, size, tokens), (later, larger, then) in zip(counted, counted[1:], strict=False)
+            for (turn, size, tokens), (later, larger, then) in pairwise(counted)
         )
         counts["dropped"] += shrank or any(
             size > max(4_000, _IMPOSSIBLE_CHARS_A_TOKEN * tokens) for _, size, tokens in counted

@@ -1,6 +1,7 @@
 """The filters and tests that templates and expressions get beyond Jinja's own."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -18,6 +19,7 @@ JSON_TYPES: dict[str, tuple[type, ...]] = {
     "null": (type(None),),
 }
 _REPEAT_WORDS = 8
+_NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 
 
 def settled(value: Any) -> Any:
@@ -110,3 +112,11 @@ def fits(value: Any, shape: Any) -> bool:
         return isinstance(value, dict) and all(key in value and fits(value[key], part) for key, part in shape.items())
     name = str(shape["type"] if isinstance(shape, dict) else shape).strip().lower()
     return name not in JSON_TYPES or type(value) in JSON_TYPES[name]
+
+
+def mentioning(value: Any, wanted: Any) -> bool:
+    """Whether the value holds a number, however it is written, or else a text. "18" does not hold 8."""
+    if not isinstance(wanted, int | float):
+        return like(value, wanted)
+    found = _NUMBER.findall("" if value is None else as_text(value).replace("\\n", " "))
+    return any(math.isclose(float(number.replace(",", "")), wanted) for number in found)

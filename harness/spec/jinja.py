@@ -99,7 +99,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self.filters.update(
             tojson=filters.to_json, tokens=filters.tokens, last_within=filters.last_within, repeated=filters.repeated
         )
-        self.tests.update(like=filters.like, fits=filters.fits)
+        self.tests.update(like=filters.like, fits=filters.fits, mentioning=filters.mentioning)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         """Refuses a result that is too large before building it."""

@@ -6,11 +6,11 @@ reply:
   args: command.args
   thought: thoughts.text
   require:
-    thoughts.text: what I think
-    thoughts.reasoning: why
-    thoughts.plan: what is left to do
-    thoughts.criticism: what I could do better
-    thoughts.speak: a line for the user
+    thoughts.text: ""
+    thoughts.reasoning: The goals ask for it.
+    thoughts.plan: Check the goals.
+    thoughts.criticism: I must not repeat a step.
+    thoughts.speak: On it.
   repair: true
 wording:
   result: "{{ name }} {{ 'returned' if ok else 'failed' }}: {{ result }}"
