@@ -54,7 +54,7 @@ def answer_for(comparison: Comparison) -> Answer:
     where = "this scenario" if len(main.pairs) == 1 else f"these {len(main.pairs):,} scenarios"
     rates = f"{metric.label} {figures.amount(metric, level_b.mean)} against {figures.amount(metric, level_a.mean)}"
     if main.clear:
-        claim = f"{b} is {main.direction} than {a} on {where}: {rates}."
+        claim = f"{b.replace('the baseline', 'The baseline')} is {main.direction} than {a} on {where}: {rates}."
     else:
         claim = f"No clear difference between {b} and {a} on {where}: {rates}."
     chance = "Chance is an unlikely cause" if main.clear else "Chance alone could have given this"
@@ -172,6 +172,8 @@ def cautions(analysis: Analysis) -> list[str]:
         found.append(
             "At temperature 0, or with a fixed seed, trials are copies. The tests count one trial of each scenario."
         )
+    if any(arm.name != arm.id for arm in analysis.arms.values()):
+        found.append(f"The baseline is {about.baseline.replace(',', ', ')}. The others go by how they differ from it.")
     if about.cannot_stop:
         found.append(
             f"This design cannot stop {' or '.join(about.cannot_stop)}, so those counts are not shown as results."

@@ -1,5 +1,6 @@
 """Results as tables of text, which the terminal, the page and Markdown each lay out in their own way."""
 
+import re
 from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from harness.scoring.comparison import Comparison, Difference
 from harness.scoring.metrics import BUILT_IN, SUCCESS, Metric
 from harness.scoring.summary import ArmSummary
 
+_FIGURE = re.compile(r"[\d$+−×<>]|unknown$")
+
 
 class Table(NamedTuple):
     title: str
@@ -19,6 +22,9 @@ class Table(NamedTuple):
     rows: list[list[str]]
     tones: Sequence[Tone] = ()
     note: str = ""
+
+    def is_numeric(self, column: int) -> bool:
+        return column > 0 and all(_FIGURE.match(row[column]) for row in self.rows)
 
 
 def stops_shown(analysis: Analysis) -> list[str]:

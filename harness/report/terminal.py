@@ -1,6 +1,5 @@
 """Prints to the terminal. No text is ever read as markup, and none can hold a control sequence."""
 
-import re
 import shutil
 import sys
 from collections.abc import Iterable
@@ -47,11 +46,10 @@ class Terminal:
         )
         for index, name in enumerate(table.header):
             cells = [row[index] for row in table.rows]
-            numeric = index > 0 and all(re.match(r"[\d$+−×<>]|unknown$", cell) for cell in cells)
             longest_word = max(len(word) for text in (name, *cells) for word in text.split() or [""])
             grid.add_column(
                 Text(printable(name)),
-                justify="right" if numeric else "left",
+                justify="right" if table.is_numeric(index) else "left",
                 overflow="fold",
                 min_width=min(longest_word, 24),
             )

@@ -53,7 +53,10 @@ class _Trial:
     async def run(self) -> list[Trace]:
         ideal = await self._ideal()
         await self._agent(
-            "early", (ideal or [])[-1:], "early", applies=lambda trace: not trace.goal_met and trace.ending.kind != "cutoff"
+            "early",
+            (ideal or [])[-1:],
+            "early",
+            applies=lambda trace: not trace.goal_met and trace.ending.kind != "cutoff",
         )
         spare = next(self._spare_calls(), None)
         if spare or self.cast.start.settings.finish.fallback is None:

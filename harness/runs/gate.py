@@ -17,8 +17,7 @@ from harness.runs.options import Options
 from harness.runs.player import Shelf
 from harness.runs.rows import measures_of
 from harness.scoring.analysis import ArmKey
-from harness.scoring.arms import Arm
-from harness.scoring.factors import levels_in
+from harness.scoring.arms import Arm, levels_in
 from harness.scoring.gate import Check, Sides, run_checks
 from harness.scoring.verdict import judge
 from harness.spec.experiment import Experiment
@@ -179,14 +178,14 @@ def _sides(gate: Gate) -> list[Sides]:
     sides = []
     for key, arm in after.analysis.arms.items():
         if key not in earlier:
-            gate.notes.append(f"{arm.name} is not in {gate.against}, and was not compared.")
-            sides.append(Sides(arm.name, None, arm))
+            gate.notes.append(f"{arm.id} is not in {gate.against}, and was not compared.")
+            sides.append(Sides(arm.id, None, arm))
             continue
         then = Arm(gate.against, before.analysis.arms[earlier[key]].only(scenarios).rows)
         same = all(
             old[earlier[key]].get(place) == digest for place, digest in new[key].items() if place[0] in scenarios
         )
-        sides.append(Sides(arm.name, then, arm, unchanged=same))
+        sides.append(Sides(arm.id, then, arm, unchanged=same))
     return sides
 
 

@@ -7,8 +7,8 @@ from msgspec.structs import asdict
 
 from harness.models.prices import cost, list_price
 from harness.scoring.about import About, ModelFacts
+from harness.scoring.arms import levels_in
 from harness.scoring.details import Details, describe
-from harness.scoring.factors import levels_in
 from harness.scoring.metrics import BUILT_IN, Better, Row
 from harness.scoring.verdict import Verdict, judge, own_turns
 from harness.spec.filters import as_text

@@ -23,7 +23,7 @@ class Analysis:
         self._sides = sides
         self.about = about
         self.rows = rows
-        self.arms = arms_of(rows)
+        self.arms = arms_of(rows, about.baseline)
         self.errors = sum(arm.errors for arm in self.arms.values())
 
     @cached_property
@@ -90,7 +90,7 @@ class Analysis:
             for effect in effects
         ]
         if self.about.crosstab:
-            summary["crosstabs"] = {arm.name: self.crosstab(arm) for arm in self.arms.values()}
+            summary["crosstabs"] = {arm.id: self.crosstab(arm) for arm in self.arms.values()}
         return summary
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
@@ -26,6 +26,12 @@ class Level(Record, frozen=True):
 class Arm:
     name: str
     rows: Sequence[Row]
+    full_name: str = ""
+
+    @property
+    def id(self) -> str:
+        """What names it on the command line, where `name` may be shortened."""
+        return self.full_name or self.name
 
     @property
     def errors(self) -> int:
@@ -59,7 +65,7 @@ class Arm:
 
     def only(self, scenarios: Iterable[str]) -> "Arm":
         wanted = set(scenarios)
-        return Arm(self.name, [row for row in self.rows if row["scenario"] in wanted])
+        return replace(self, rows=[row for row in self.rows if row["scenario"] in wanted])
 
     def level(self, metric: Metric) -> Level | None:
         return self.level_of(metric, self.values(metric))
@@ -97,7 +103,20 @@ def strata_of(pairs: Sequence[Pair]) -> stats.Strata:
     return stats.Strata(columns[0], columns[1], columns[2], columns[3], clusters)
 
 
-def arms_of(rows: Iterable[Row]) -> dict[tuple[str, str], Arm]:
+def levels_in(variant: str) -> dict[str, str]:
+    parts = [part.partition("=") for part in variant.split(",")]
+    return {factor: level for factor, _, level in parts} if all(equals for _, equals, _ in parts) else {}
+
+
+def short_name(variant: str, baseline: str) -> str:
+    """A variant of several factors goes by how it differs from the baseline."""
+    levels, base = levels_in(variant), levels_in(baseline)
+    if len(levels) < 2 or levels.keys() != base.keys():
+        return variant
+    return ",".join(f"{factor}={level}" for factor, level in levels.items() if level != base[factor]) or "the baseline"
+
+
+def arms_of(rows: Iterable[Row], baseline: str = "") -> dict[tuple[str, str], Arm]:
     """By model and variant. An arm's name holds the model only if there are several."""
     grouped: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for row in rows:
@@ -107,4 +126,8 @@ def arms_of(rows: Iterable[Row]) -> dict[tuple[str, str], Arm]:
     def name(model: str, variant: str) -> str:
         return variant if len(models) == 1 else model if len(variants) == 1 else f"{model}:{variant}"
 
-    return {key: Arm(name(*key), members) for key, members in grouped.items()}
+    baseline = baseline if baseline in variants else ""
+    return {
+        (model, variant): Arm(name(model, short_name(variant, baseline)), members, name(model, variant))
+        for (model, variant), members in grouped.items()
+    }

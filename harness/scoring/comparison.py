@@ -169,8 +169,8 @@ class Comparison:
             return {**difference.as_json(), "baseline_level": a, "candidate_level": b}
 
         return {
-            "baseline": self.a.name,
-            "candidate": self.b.name,
+            "baseline": self.a.id,
+            "candidate": self.b.id,
             **described(self.main),
             "verdict": self.main.decide(tolerance or self.main.default_tolerance()),
             "scenarios": len(self.main.pairs),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations, product
 from math import prod
 
-from harness.scoring.arms import Arm, Pair, paired
+from harness.scoring.arms import Arm, Pair, levels_in, paired
 from harness.scoring.comparison import Difference, difference_of, with_holm
 from harness.scoring.metrics import Metric
 
@@ -22,11 +22,6 @@ class Effect:
     @property
     def name(self) -> str:
         return " × ".join(f"{factor}={level}" for factor, level in self.term.items())
-
-
-def levels_in(variant: str) -> Levels:
-    parts = [part.partition("=") for part in variant.split(",")]
-    return {factor: level for factor, _, level in parts} if all(equals for _, equals, _ in parts) else {}
 
 
 def effects_of(arms: Mapping[str, Arm], baseline: str, metric: Metric) -> list[Effect]:

@@ -1,0 +1,125 @@
+"""Which charts a run gets. One with nothing to say is left out."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from harness.report import figures
+from harness.report.html import charts
+from harness.report.html.charts import Chart, Span
+from harness.report.sentences import STOP_WORDS, tone_of
+from harness.report.tables import stops_shown
+from harness.scoring.analysis import Analysis
+from harness.scoring.comparison import Difference
+from harness.scoring.metrics import BUILT_IN
+from harness.scoring.summary import ArmSummary
+
+_MOST_ROWS = 24
+_INTERVALS = [("thick", "95% on these scenarios"), ("thin", "95% on scenarios like these")]
+
+
+def gallery(analysis: Analysis) -> list[Chart]:
+    scored = [summary for summary in analysis.summaries if summary.errors < summary.episodes][:_MOST_ROWS]
+    named = {summary.name: summary for summary in scored}
+    found = [*_differences(analysis), *_rates(named), *_stops(analysis, named), *_faults(named), *_costs(named)]
+    more = len(analysis.summaries) > _MOST_ROWS
+    return (
+        [chart._replace(note=f"{chart.note} Only the first {_MOST_ROWS} variants are drawn.") for chart in found]
+        if more
+        else found
+    )
+
+
+def _intervals(title: str, note: str, differences: Sequence[tuple[str, Difference]]) -> Iterator[Chart]:
+    rows = [
+        Span(
+            label,
+            each.estimate,
+            each.suite.interval,
+            each.beyond.interval if each.families > 1 else None,
+            tone_of(each),
+        )
+        for label, each in differences[:_MOST_ROWS]
+        if math.isfinite(each.suite.interval[1])
+    ]
+    if rows:
+        metric = differences[0][1].metric
+        axis = f"{metric.label}: {'ratio' if metric.kind == 'count' else 'difference'}" + " in points" * (
+            metric.kind == "rate"
+        )
+        svg = charts.spans(
+            title, rows, axis, rates=metric.kind == "rate", signed=True, neutral=differences[0][1].neutral
+        )
+        yield Chart(title, note, svg, _INTERVALS[: 1 + any(row.outer for row in rows)])
+
+
+def _differences(analysis: Analysis) -> Iterator[Chart]:
+    if analysis.about.evidence or not (comparisons := analysis.comparisons):
+        return
+    one = len({each.a.name for each in comparisons}) == 1
+    title = f"Difference from {comparisons[0].a.name if one else 'the baseline'}"
+    yield from _intervals(
+        title, "A grey difference could be chance.", [(each.b.name, each.main) for each in comparisons]
+    )
+    for model, effects in analysis.effects(analysis.metrics[0]).items():
+        title = "Effects of the factors" + f" on {model}" * (len(analysis.about.models) > 1)
+        note = "Each level against the baseline's, over all levels of the others."
+        yield from _intervals(title, note, [(effect.name, effect.difference) for effect in effects])
+
+
+def _rates(named: dict[str, ArmSummary]) -> Iterator[Chart]:
+    rows = [
+        Span(name, each.success or 0, each.success_interval, None, "accent")
+        for name, each in named.items()
+        if each.success_interval
+    ]
+    if any(row.value for row in rows):
+        note = "The band is 95% for scenarios like these. Overlap here does not mean no difference."
+        yield Chart("Success", note, charts.spans("success", rows, "episodes that succeeded", rates=True, signed=False))
+
+
+def _stops(analysis: Analysis, named: dict[str, ArmSummary]) -> Iterator[Chart]:
+    seen = [stop for stop in stops_shown(analysis) if any(each.stops.get(stop) for each in named.values())]
+    if len(seen) > 1:
+        counts = {name: {stop: each.stops.get(stop, 0) for stop in seen} for name, each in named.items()}
+        legend = [(stop, STOP_WORDS[stop]) for stop in seen]
+        yield Chart(
+            "How episodes stopped",
+            "The figures are episodes, in the order of the key.",
+            charts.stacked("stops", counts),
+            legend,
+        )
+
+
+def _faults(named: dict[str, ArmSummary]) -> Iterator[Chart]:
+    kinds = sum((Counter(each.replies.faults) for each in named.values() if each.replies), Counter[str]())
+    if kinds:
+        values = {kind.replace("_", " "): [count] for kind, count in kinds.most_common(10)}
+        note = "The ten commonest, over all variants." if len(kinds) > 10 else "Over all variants."
+        yield Chart("Faults in replies, by kind", note, charts.bars("faults", values, "replies", figures.number))
+
+
+def _costs(named: dict[str, ArmSummary]) -> Iterator[Chart]:
+    if len(named) < 2:
+        return
+    known = [
+        BUILT_IN[name]
+        for name in ("model_calls", "tokens", "cost")
+        if all(name in each.metrics for each in named.values())
+    ]
+    successes = any(each.among_successes for each in named.values())
+    for metric in (metric for metric in known if metric.name != "cost"):
+        values = {
+            name: [each.metrics[metric.name].mean, each.among_successes.get(metric.name)][: 1 + successes]
+            for name, each in named.items()
+        }
+        legend = [("accent", "all episodes"), ("unknown", "successes alone")] if successes else []
+        svg = charts.bars(metric.name, values, "mean for an episode", figures.number)
+        yield Chart(metric.label.capitalize(), "Giving up is always cheapest, so look at successes too.", svg, legend)
+    if known and successes:
+        points = [(each.metrics[known[-1].name].mean, each.success or 0) for each in named.values()]
+        axis = f"{'dollars' if known[-1].name == 'cost' else known[-1].label} for an episode"
+        legend = [("numbered", name) for name in named]
+        yield Chart(
+            "Success against cost", "Higher and further left is better.", charts.scatter("cost", points, axis), legend
+        )

@@ -1,0 +1,135 @@
+"""Puts the page together."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from harness.report import sentences, tables
+from harness.report.figures import counted
+from harness.report.gate import TONES, GateSummary
+from harness.report.html import payload
+from harness.report.html.gallery import gallery
+from harness.report.printable import printable
+from harness.runs.folder import Results
+from harness.runs.gate import comparable_scenarios, counterparts
+from harness.scoring.analysis import Analysis
+
+_HERE = Path(__file__).parent
+_SCRIPTS = ("dom.js", "store.js", "grid.js", "list.js", "transcript.js", "pair.js", "main.js")
+_MOST_COMPARISONS = 40
+
+
+def page(results: Results, before: Results | None = None, gate: GateSummary | None = None) -> str:
+    """With `before`, each variant is set against its earlier self."""
+    analysis, notes = (
+        _two_runs(before, results, gate.against if gate else "before") if before else (results.analysis, [])
+    )
+    about = analysis.about
+    script = (
+        f"(() => {{\n'use strict';\n{''.join((_HERE / 'script' / name).read_text('utf-8') for name in _SCRIPTS)}}})();"
+    )
+    environment = Environment(
+        loader=FileSystemLoader(_HERE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    answer, comparisons = sentences.headline(analysis), [] if about.evidence else analysis.comparisons
+    if gate:
+        claim, _, detail = gate.headline.partition("\n")
+        answer, notes = sentences.Answer(TONES[gate.verdict], claim, detail), gate.notes
+    sources = [sentences.provenance(side.about) for side in (before, results) if side]
+    scenarios = {row["scenario"] for row in analysis.rows}
+    return environment.get_template("page.html.j2").render(
+        about=about,
+        answer=answer,
+        sizes=[
+            counted(len(analysis.rows), "episode"),
+            counted(len(analysis.arms), "variant"),
+            counted(len(scenarios), "scenario"),
+        ],
+        source=sources[0] if len(set(sources)) == 1 else f"Before: {sources[0]} Now: {sources[1]}",
+        cautions=list(
+            dict.fromkeys(
+                filter(
+                    None,
+                    [*sentences.cautions(analysis), *notes, *map(sentences.broken_note, comparisons[:3] * (not gate))],
+                )
+            )
+        ),
+        gate=gate,
+        overview=[tables.overview(analysis), tables.crosstab(analysis)]
+        + [tables.against_baseline(comparisons), tables.other_findings(comparisons)] * (not gate),
+        charts=gallery(analysis),
+        details=list(_details(analysis)),
+        comparisons=[
+            (sentences.answer_for(each), tables.every_metric(each)) for each in comparisons[:_MOST_COMPARISONS]
+        ],
+        left_out=max(0, len(comparisons) - _MOST_COMPARISONS),
+        index=payload.packed(_index(analysis)),
+        blocks=payload.blocks(chain(before.traces() if before else (), results.traces())),
+        style=Markup((_HERE / "page.css").read_text("utf-8")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _two_runs(before: Results, after: Results, label: str) -> tuple[Analysis, list[str]]:
+    """Both as one run, in which a variant's name says which side it is from."""
+    earlier, (scenarios, notes) = counterparts(before, after), comparable_scenarios(before, after)
+    if not earlier and len(before.analysis.arms) == len(after.analysis.arms) == 1:
+        earlier = dict(zip(after.analysis.arms, before.analysis.arms, strict=True))
+    sides = ((before, label), (after, "now" if label != "now" else "today"))
+    rows = [row | {"variant": f"{row['variant']} ({name})"} for side, name in sides for row in side.rows]
+    arms = Analysis(after.about, rows).arms
+    pairs = [
+        (arms[old[0], f"{old[1]} ({label})"].only(scenarios), arms[new[0], f"{new[1]} ({sides[1][1]})"].only(scenarios))
+        for new, old in earlier.items()
+    ]
+    if alone := [arm.name for arm in arms.values() if all(arm.name != side.name for pair in pairs for side in pair)]:
+        notes.append(f"On one side only, and so not compared: {'; '.join(alone)}.")
+    return Analysis(after.about, rows, pairs), notes
+
+
+def _details(analysis: Analysis) -> Iterator[tables.Table]:
+    yield from (
+        build(analysis) for build in (tables.measures, tables.costs, tables.warm_ups, tables.reading, tables.faults)
+    )
+    if analysis.metrics and not analysis.about.evidence:
+        for metric in analysis.metrics:
+            table = tables.effects(analysis, metric)
+            if metric is analysis.metrics[0] or metric.name in analysis.about.measures or set(table.tones) - {"plain"}:
+                yield table
+
+
+def _index(analysis: Analysis) -> dict[str, Any]:
+    arms = {key: place for place, key in enumerate(analysis.arms)}
+    places = {arm.name: place for place, arm in enumerate(analysis.arms.values())}
+    scenarios = {name: place for place, name in enumerate(dict.fromkeys(row["scenario"] for row in analysis.rows))}
+    others = {places[b.name]: places[a.name] for a, b in reversed(analysis.sides)}
+    for a, b in [
+        (each.a, each.b) for each in analysis.comparisons and [sentences.leading(analysis.comparisons)]
+    ] + analysis.sides:
+        others.setdefault(places[a.name], places[b.name])
+    return {
+        "arms": [
+            {"name": arm.id, "short": arm.name, "other": others.get(place)}
+            for place, arm in enumerate(analysis.arms.values())
+        ],
+        "sides": [(places[a.name], places[b.name]) for a, b in analysis.sides],
+        "scenarios": list(scenarios),
+        "stops": sentences.STOP_WORDS,
+        "block": payload.BLOCK,
+        "episodes": [
+            payload.index_entry(row, arms[row["model"], row["variant"]], scenarios[row["scenario"]])
+            for row in analysis.rows
+        ],
+    }

@@ -1,0 +1,127 @@
+"""The episodes as the page's script reads them: one index, and transcripts in blocks that are unpacked on demand."""
+
+import base64
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from harness.report.episode_text import ending_words, meets_goal, raw_text
+from harness.scoring.metrics import Row
+from harness.scoring.verdict import surplus_turns
+from harness.spec.filters import as_text, to_json
+from harness.trace import Call, Trace, Turn
+
+BLOCK = 100
+
+
+def packed(data: Any) -> str:
+    """Compressed, and in base64, which no text can break out of."""
+    return base64.b64encode(zlib.compress(msgspec.json.encode(data), 6)).decode()
+
+
+def index_entry(row: Row, arm: int, scenario: int) -> list[Any]:
+    stop = ("overran" if row["goal_met"] else "lost") if row["stop"] == "never" else row["stop"]
+    success = None if stop == "error" else row["success"]
+    faults = ";".join(dict.fromkeys(row["fault_kinds"].split(";")))
+    return [
+        arm,
+        scenario,
+        row["trial"],
+        stop,
+        success,
+        row["harms"] or "",
+        row["model_calls"],
+        faults,
+        row["unanswered_messages"] or 0,
+    ]
+
+
+def blocks(traces: Iterable[Trace]) -> Iterator[str]:
+    waiting = iter(traces)
+    while batch := list(islice(waiting, BLOCK)):
+        texts: dict[str, int] = {}
+        transcripts = [_Transcript(trace, texts).as_data() for trace in batch]
+        yield packed({"texts": list(texts), "transcripts": transcripts})
+
+
+class _Transcript:
+    """A request is a list of places in the block's texts, which hold each message once."""
+
+    def __init__(self, trace: Trace, texts: dict[str, int]) -> None:
+        self.trace, self.texts = trace, texts
+        self.made, self.taken, self.surplus = trace.calls_by_turn(), trace.turns_by_parent(), surplus_turns(trace)
+        self.numbers = {
+            turn.id: number for number, turn in enumerate((turn for turn in trace.turns if not turn.given), 1)
+        }
+        self.messages = [self._text(to_json(message)) for message in trace.messages]
+
+    def _text(self, text: str) -> int:
+        return self.texts.setdefault(text, len(self.texts))
+
+    def as_data(self) -> dict[str, Any]:
+        trace = self.trace
+        return _without_blanks(
+            task=trace.task,
+            startsMet=bool(trace.turns) and trace.turns[0].goal_met_before,
+            calls=[self._call(call) for call in self.made.get(None, ())],
+            turns=self._turns(None),
+            ending="\n".join([ending_words(trace), *trace.ending.diff]),
+            measures=[
+                f"{name}: {as_text(round(value, 3) if isinstance(value, float) else value)}"
+                for name, value in trace.measures.items()
+            ],
+            tips=trace.tips,
+        )
+
+    def _turns(self, parent: int | None) -> list[dict[str, Any]]:
+        return [self._turn(turn) for turn in self.taken.get(parent, ())]
+
+    def _turn(self, turn: Turn) -> dict[str, Any]:
+        calls, options, execution = self.made.get(turn.id, []), self.trace.options.get(turn.role), turn.execution
+        following = self.trace.turns[turn.id + 1 : turn.id + 2]
+        by_talk = turn.user and not turn.goal_met_before and not any(call.goal_met_after for call in calls)
+        return _without_blanks(
+            number=self.numbers.get(turn.id),
+            role=turn.role,
+            request=[self.messages[at] for at in turn.request],
+            options=[self._text(to_json(options, 2))] if options else None,
+            reply=raw_text(turn.reply.message) or turn.reply.refusal,
+            status=None if turn.status == "clean" else turn.status or "refused",
+            faults=turn.faults,
+            surplus=turn.id in self.surplus,
+            calls=[self._call(call) for call in calls],
+            failure=as_text(execution.output) if execution and not execution.ok else None,
+            finish=[as_text(turn.finish.value)] if turn.finish else None,
+            correction=turn.correction,
+            user=turn.user,
+            unanswered=turn.unanswered,
+            meetsGoal=bool(by_talk and following and following[0].goal_met_before),
+            harms=turn.harms,
+            action=_action(turn, calls),
+        )
+
+    def _call(self, call: Call) -> dict[str, Any]:
+        return _without_blanks(
+            name=call.name,
+            args=to_json(call.args),
+            outcome=None if call.outcome == "ok" else call.outcome.replace("_", " "),
+            result=call.result,
+            changes=[f"{change.path}: {to_json(change.before)} → {to_json(change.after)}" for change in call.changes],
+            meetsGoal=meets_goal(call, self.trace),
+            harms=call.harms,
+            turns=self._turns(call.id),
+        )
+
+
+def _action(turn: Turn, calls: Sequence[Call]) -> str:
+    """What a turn did, apart from how it was worded, so that two formats can be aligned."""
+    made = [(call.name, call.args) for call in calls if call.outcome != "dropped"]
+    done = msgspec.json.encode((made, bool(turn.finish), turn.status == "unreadable"), order="sorted")
+    return f"{zlib.crc32(done):x}"
+
+
+def _without_blanks(**fields: Any) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value}

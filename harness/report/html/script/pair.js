@@ -1,0 +1,82 @@
+// Two episodes side by side, and the diff of their prompts.
+
+const MOST_DIFF_CELLS = 4e6;
+const MOST_CHOICES = 300;
+
+/** What to set beside an episode: the same scenario under the variant that it is compared with, ending otherwise if one did. */
+function partnersOf(episode) {
+  const score = (other) =>
+    8 * (other.arm === run.arms[episode.arm].other) + 4 * (other.arm !== episode.arm)
+    + 2 * (other.success !== episode.success) + (other.trial === episode.trial);
+  const others = run.episodes.filter((other) => other.scenario === episode.scenario && other !== episode);
+  return others.sort((one, other) => score(other) - score(one)).slice(0, MOST_CHOICES);
+}
+
+/** Lines marked " ", "-" or "+", by their longest common subsequence. */
+function diffLines(before, after) {
+  const marked = (mark, lines) => lines.map((line) => [mark, line]);
+  if (before.length * after.length > MOST_DIFF_CELLS) {
+    const [old, now] = [new Set(before), new Set(after)];
+    return [...marked("-", before.filter((line) => !now.has(line))), ...marked("+", after.filter((line) => !old.has(line)))];
+  }
+  const common = Array.from({ length: before.length + 1 }, () => new Uint32Array(after.length + 1));
+  for (let i = before.length - 1; i >= 0; i--) {
+    for (let j = after.length - 1; j >= 0; j--) {
+      common[i][j] = before[i] === after[j] ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
+    }
+  }
+  const lines = [];
+  let [i, j] = [0, 0];
+  while (i < before.length && j < after.length) {
+    if (before[i] === after[j]) lines.push([" ", before[(j++, i++)]]);
+    else lines.push(common[i + 1][j] >= common[i][j + 1] ? ["-", before[i++]] : ["+", after[j++]]);
+  }
+  return [...lines, ...marked("-", before.slice(i)), ...marked("+", after.slice(j))];
+}
+
+/** The first request of each role, as lines. */
+function promptsOf({ turns = [], texts }) {
+  const first = new Map();
+  const visit = (turn) => {
+    if (turn.number && !first.has(turn.role)) {
+      first.set(turn.role, requestOf(turn, texts).flatMap(([role, text]) => [`[${role}]`, ...text.split("\n")]));
+    }
+    turn.calls?.forEach((call) => call.turns?.forEach(visit));
+  };
+  turns.forEach(visit);
+  return first;
+}
+
+function drawPromptDiff(transcripts) {
+  const [left, right] = transcripts.map(promptsOf);
+  const roles = [...left.keys()].filter((role) => right.has(role));
+  const heading = (role) => (roles.length > 1 ? [[" ", `── ${role} ──`]] : []);
+  const lines = roles.length
+    ? roles.flatMap((role) => [...heading(role), ...diffLines(left.get(role), right.get(role))])
+    : diffLines([...left.values()][0] ?? [], [...right.values()][0] ?? []);
+  const changed = lines.filter(([mark]) => mark !== " ").length;
+  if (!changed) return el("p.note", null, "The two rendered prompts are the same.");
+  const kinds = { " ": "same", "-": "removed", "+": "added" };
+  return lazily(`Diff of the rendered prompts: ${changed} lines (− left, + right)`, () =>
+    el("pre.diff", null, lines.map(([mark, line]) => el(`span.${kinds[mark]}`, null, `${mark} ${line}`))));
+}
+
+function drawPair(episodes, transcripts, choose) {
+  const choices = [...new Set([episodes[1], ...partnersOf(episodes[0])])].map((each) =>
+    el("option", { value: idOf(each) }, `${run.arms[each.arm].short}, trial ${each.trial}: ${run.stops[each.stop]}`));
+  const chooser = el("select", { "aria-label": "The episode on the right", onchange: (event) => choose(event.target.value) }, choices);
+  const [left, right] = transcripts.map(({ turns }) => turns ?? []);
+  const steps = Array.from({ length: Math.max(left.length, right.length) }, (_, at) => [left[at], right[at]]);
+  const fork = steps.findIndex(([one, other]) => one?.action !== other?.action);
+  const drawStep = (turns, at) => el(`div.pair.${at === fork ? "first-difference" : ""}`, null,
+    at === fork && el("p.fork", null, "First differing action"),
+    turns.map((turn, side) => (turn ? drawTurn(turn, transcripts[side].texts) : el("div"))));
+  return [
+    el("div.pair.heads", null, drawSummary(episodes[0]), drawSummary(episodes[1], chooser)),
+    drawPromptDiff(transcripts),
+    fork < 0 && el("p.note", null, "Both took the same actions."),
+    el("div.pair", null, transcripts.map(drawStart)),
+    steps.map(drawStep),
+    el("div.pair", null, transcripts.map(drawEnd)),
+  ];
+}
