@@ -1,5 +1,22 @@
-"""Tells you whether a change to an agent's prompt made it better or worse."""
+"""Tells you whether a change to an agent's prompt made it better or worse.
+
+These names are the whole public API. Every module below is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from harness.errors import HarnessError, ToolError
 
-__all__ = ["HarnessError", "ToolError"]
+if TYPE_CHECKING:
+    from harness.agent.own import Tool
+    from harness.api import Project, Run, open_run
+
+__all__ = ["HarnessError", "Project", "Run", "Tool", "ToolError", "open_run"]
+
+
+def __getattr__(name: str) -> Any:
+    """The rest of the package is imported on first use, so that the command starts quickly."""
+    if name not in __all__:
+        raise AttributeError(f"module 'harness' has no attribute {name!r}")
+    return getattr(import_module("harness.agent.own" if name == "Tool" else "harness.api"), name)

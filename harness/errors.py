@@ -23,6 +23,10 @@ class HarnessError(Exception):
 
     exit_status = 2
 
+    def reworded(self, old: str, new: str) -> "HarnessError":
+        """The same error with part of its message replaced, such as the path of a temporary copy."""
+        return (CouldNotRun if isinstance(self, CouldNotRun) else HarnessError)(str(self).replace(old, new))
+
 
 class BadFile(HarnessError):
     reason = "file"

@@ -21,10 +21,10 @@ from harness.spec.project import Project
 from harness.spec.source import read_text, shown
 
 
-def _page(results: Results, before: Results | None = None, gate: GateSummary | None = None) -> str:
-    from harness.report.html.page import page  # matplotlib is slow to import
+def page(results: Results, before: Results | None = None, gate: GateSummary | None = None) -> str:
+    from harness.report.html.page import render  # matplotlib is slow to import
 
-    return page(results, before, gate)
+    return render(results, before, gate)
 
 
 def _load(project: Project, name: str, options: Options, suffix: str = "") -> tuple[Experiment, Path]:
@@ -49,7 +49,7 @@ def run(project: Project, name: str, options: Options, watcher: Watcher) -> tupl
     ledger, command = ledger_for(experiment, options), options.recording_command("run", name)
     outcome = wait_for(execute(experiment, Shelf(project.root), options, ledger, watcher, command))
     folder.save(
-        outcome.results, out, outcome.files | ({folder.REPORT: _page(outcome.results)} if options.report else {})
+        outcome.results, out, outcome.files | ({folder.REPORT: page(outcome.results)} if options.report else {})
     )
     return outcome, out
 
@@ -63,7 +63,7 @@ def gate(project: Project, name: str, against: str, options: Options, watcher: W
     summary, results = summarise(done, experiment.settings.gate), done.after.results
     files = {folder.GATE: folder.pretty_json(summary), folder.JUNIT: junit(summary), folder.MARKDOWN: markdown(summary)}
     if options.report:
-        files[folder.REPORT] = _page(results, done.before, summary)
+        files[folder.REPORT] = page(results, done.before, summary)
     folder.save(done.before, out / folder.BASELINE, {})
     folder.save(results, out, done.after.files | files)
     return summary, out
@@ -71,7 +71,7 @@ def gate(project: Project, name: str, against: str, options: Options, watcher: W
 
 def report(run: Path, later: Path | None, out: Path | None) -> Path:
     if later:
-        text = _page(folder.load(later), folder.load(run))
+        text = page(folder.load(later), folder.load(run))
     elif (run / folder.GATE).exists():
         try:
             summary = msgspec.json.decode(read_text(run / folder.GATE), type=GateSummary)
@@ -79,9 +79,9 @@ def report(run: Path, later: Path | None, out: Path | None) -> Path:
             raise BadFile(
                 Where(shown(run / folder.GATE)), "this is not the result of a gate. Run the gate again."
             ) from None
-        text = _page(folder.load(run), folder.load(run / folder.BASELINE), summary)
+        text = page(folder.load(run), folder.load(run / folder.BASELINE), summary)
     else:
-        text = _page(folder.load(run))
+        text = page(folder.load(run))
     path = out or (later / "comparison.html" if later else run / folder.REPORT)
     path = path / folder.REPORT if path.is_dir() else path
     write_text(path, text)
@@ -93,5 +93,5 @@ def import_logs(files: Sequence[Path], mapping: str, out: Path, *, report: bool)
 
     folder.check_writable(out)
     results = importing.import_logs(files, logs.field_map(mapping))
-    folder.save(results, out, {folder.REPORT: _page(results)} if report else {})
+    folder.save(results, out, {folder.REPORT: page(results)} if report else {})
     return results

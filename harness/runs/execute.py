@@ -21,15 +21,13 @@ from harness.runs.notices import Notices
 from harness.runs.options import Options
 from harness.runs.player import Played, Shelf
 from harness.runs.rows import column_for_measure, cost_of, measures_of, row_of
-from harness.runs.runner import Job, Runner
+from harness.runs.runner import Job, Play, Runner
 from harness.scoring.about import About, ModelFacts, WarmUpCost
 from harness.scoring.metrics import Row
 from harness.scoring.sequential import Evidence
 from harness.spec.experiment import Experiment
 from harness.spec.source import plain
 from harness.spec.tips import pool_text
-
-Play = Callable[[Iterable[Job], int, Callable[[Played], None]], Awaitable[None]]
 
 
 class Watcher:
@@ -73,7 +71,7 @@ async def estimate_for(experiment: Experiment, shelf: Shelf, *, fresh: bool) -> 
             if not fresh and any(path.exists() for path in shelf.paths(job.episode)):
                 yield job
             else:
-                estimate.add(job.episode.model, runner.casts[job.cast])
+                estimate.add(job.episode.model, runner.cast_of(job.episode))
 
     def count(played: Played) -> None:
         if played.trace.ending.reason == "stale":

@@ -52,7 +52,7 @@ async def run_gate(
             try:
                 gate = await _against_ref(project, experiment, against, Path(then), options, out, watcher, command)
             except HarnessError as error:
-                raise _as_of(error, Path(then), against) from None
+                raise error.reworded(f"{shown(Path(then))}/", f"{against}:") from None
     if not gate.error:
         settings = experiment.settings.gate
         critical = [
@@ -61,13 +61,6 @@ async def run_gate(
         gate.sides = _sides(gate)
         gate.checks = run_checks(gate.sides, settings, critical, measures_of(experiment.every_scenario))
     return gate
-
-
-def _as_of(error: HarnessError, then: Path, ref: str) -> HarnessError:
-    """The error with the ref's files named as git names them."""
-    renamed = HarnessError(str(error).replace(f"{shown(then)}/", f"{ref}:"))
-    renamed.exit_status = error.exit_status
-    return renamed
 
 
 async def _against_ref(
@@ -85,7 +78,7 @@ async def _against_ref(
     ledger, own = ledger_for(today, options), out / folder.BASELINE
     after = await execute(today, Shelf(project.root, [project.root, then]), options, ledger, watcher, command)
     before = await execute(old, Shelf(own, [then, own, project.root]), options, ledger, watcher, command)
-    error = after.error or (before.error and _as_of(before.error, then, ref))
+    error = after.error or (before.error and before.error.reworded(f"{shown(then)}/", f"{ref}:"))
     if error and not after.error:
         error.args = (f"The baseline, {ref}, could not be run on today's scenarios.\n{error}",)
 

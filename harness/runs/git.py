@@ -6,9 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from harness.errors import HarnessError
 from harness.files import file_name
-
-_OWN_FOLDERS = ("prompt_variants", "scenarios")
-_SOURCES = {".csv", ".j2", ".jinja", ".jinja2", ".json", ".md", ".py", ".txt", ".yaml", ".yml"}
+from harness.spec.project import may_be_read
 
 
 def _git(root: Path, *words: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
@@ -50,8 +48,5 @@ def extract(root: Path, ref: str, experiment: str, target: Path) -> None:
 
 
 def _is_needed(path: PurePosixPath, experiment: str) -> bool:
-    if "\n" in str(path) or any(part in ("..", "node_modules") for part in path.parts):
-        return False
-    if path.parts[0] in ("cassettes", "reports"):
-        return path.parts[:2] == ("cassettes", file_name(experiment))
-    return path.parts[0] in _OWN_FOLDERS or path.suffix in _SOURCES
+    is_cassette = path.parts[:2] == ("cassettes", file_name(experiment)) and ".." not in path.parts
+    return "\n" not in str(path) and (is_cassette or may_be_read(path))

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from os import PathLike
 
 from harness.errors import HarnessError
 from harness.runs.player import Recording
@@ -20,7 +20,7 @@ class Options:
     jobs: int = 8
     variants: Sequence[str] = ()
     scenarios: Sequence[str] = ()
-    out: Path | None = None
+    out: str | PathLike[str] | None = None
     report: bool = True
     until_decided: bool = False
     max_calls: int | None = None

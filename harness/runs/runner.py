@@ -1,6 +1,6 @@
 """Plays the episodes of an experiment, many at once."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from harness.agent.cast import Cast
@@ -21,7 +21,10 @@ MAX_EPISODES = 1_000_000
 class Job(NamedTuple):
     number: int
     episode: Episode
-    cast: int  # a place in Runner.casts
+
+
+Play = Callable[[Iterable[Job], int, Callable[[Played], None]], Awaitable[None]]
+"""Plays jobs, so many at once, and hands each to a collector."""
 
 
 class Runner:
@@ -32,17 +35,16 @@ class Runner:
         self.size = len(experiment.models) * len(experiment.pairs) * experiment.repeat
         if self.size > MAX_EPISODES:
             raise HarnessError(f'That is {self.size:,} episodes, and a run holds {MAX_EPISODES:,}. Lower "repeat".')
-        self.casts: list[Cast] = [prepare(variant, scenario) for variant, scenario in experiment.pairs]
-        self._by_name = {(cast.variant.id, cast.scenario.id): cast for cast in self.casts}
+        self._casts = {(variant.id, scenario.id): prepare(variant, scenario) for variant, scenario in experiment.pairs}
         self.player = Player(experiment, shelf, recording, budget)
         self.pools: dict[Key, Warmed] = {}
 
     def jobs(self) -> Iterator[Job]:
         experiment, number = self.experiment, 0
         for model in experiment.models:
-            for place, cast in enumerate(self.casts):
+            for variant, scenario in self._casts:
                 for trial in range(1, experiment.repeat + 1):
-                    yield Job(number, Episode(experiment.name, model, cast.variant.id, cast.scenario.id, trial), place)
+                    yield Job(number, Episode(experiment.name, model, variant, scenario, trial))
                     number += 1
 
     def episodes(self) -> Iterator[Episode]:
@@ -51,7 +53,7 @@ class Runner:
         yield from (job.episode for job in self.jobs())
 
     def cast_of(self, episode: Episode) -> Cast:
-        return self._by_name[episode.variant, episode.scenario]
+        return self._casts[episode.variant, episode.scenario]
 
     def changed_file(self, episode: Episode, diff: tuple[str, ...]) -> str | None:
         """The template that a stale request's changed lines come from, if they all do."""
@@ -72,7 +74,7 @@ class Runner:
 
     async def play(self, jobs: Iterable[Job], at_once: int, collect: Callable[[Played], None]) -> None:
         async def play_one(job: Job) -> None:
-            cast, warmed = self.casts[job.cast], self.pools.get(key_of(job.episode))
+            cast, warmed = self.cast_of(job.episode), self.pools.get(key_of(job.episode))
             if warmed and warmed.failure:
                 collect(Played(job.number, Trace(job.episode, cast.first_message, warmed.failure), 0, 0, 0))
             else:

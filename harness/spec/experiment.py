@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
+from pathlib import Path
 
 from harness.errors import BadFile, HarnessError, Where, suggest
 from harness.spec.offers import check_tool_names
@@ -31,6 +32,7 @@ class Selection:
 @dataclass(frozen=True)
 class Experiment:
     name: str
+    root: Path  # of the project that its scenarios come from
     settings: ExperimentSettings
     prompt: Prompt
     vary: Levels
@@ -91,6 +93,7 @@ def load_experiment(project: Project, name: str, selection: Selection | None = N
     _check_crosstab(settings, everything)
     return Experiment(
         name=name,
+        root=project.root,
         settings=settings,
         prompt=prompt,
         vary=vary,

@@ -1,18 +1,21 @@
 """A project folder. Its prompts and scenarios are loaded when they are first asked for."""
 
+import os
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from harness.errors import BadFile, HarnessError, Where, suggest
 from harness.spec.prompt import Prompt
 from harness.spec.scenario import Scenario, load_scenarios
 from harness.spec.settings import ProjectSettings
-from harness.spec.source import load_yaml, shown
+from harness.spec.source import MAX_BYTES, load_yaml, shown
 
 _ENDINGS = (".yaml", ".yml")
+_SOURCES = (*_ENDINGS, ".csv", ".j2", ".jinja", ".jinja2", ".json", ".jsonl", ".md", ".py", ".txt")
+_NEVER_READ = ("node_modules", "__pycache__")
 
 
 class Project:
@@ -25,7 +28,7 @@ class Project:
 
     @classmethod
     def find(cls, start: Path) -> "Project":
-        start = start.absolute()
+        start = Path(os.path.normpath(start.absolute()))
         for folder in (start, *start.parents):
             if path := yaml_file(folder, "harness"):
                 return cls(path)
@@ -109,3 +112,25 @@ def yaml_file(folder: Path, stem: str) -> Path | None:
     if len(found) > 1:
         raise BadFile(Where(shown(found[1])), f"{found[0].name} lies beside this file. Keep one of them.")
     return found[0] if found else None
+
+
+def may_be_read(path: PurePath) -> bool:
+    """Whether a project could read the file at this path within it: a prompt, a scenario, or a source that one names."""
+    if any(part.startswith(".") or part in _NEVER_READ for part in path.parts) or path.parts[0] in (
+        "cassettes",
+        "reports",
+    ):
+        return False
+    return path.parts[0] in ("prompt_variants", "scenarios") or path.suffix.lower() in _SOURCES
+
+
+def project_files(root: Path) -> Iterator[Path]:
+    for folder, folders, names in os.walk(root):
+        here = Path(folder).relative_to(root)
+        folders[:] = [
+            name
+            for name in folders
+            if may_be_read(here / name / "any.py") and not Path(folder, name, "pyvenv.cfg").exists()
+        ]
+        paths = [Path(folder, name) for name in names if may_be_read(here / name)]
+        yield from (path for path in paths if path.is_file() and path.stat().st_size <= MAX_BYTES)

@@ -25,7 +25,7 @@ _SCRIPTS = ("dom.js", "store.js", "grid.js", "list.js", "transcript.js", "pair.j
 _MOST_COMPARISONS = 40
 
 
-def page(results: Results, before: Results | None = None, gate: GateSummary | None = None) -> str:
+def render(results: Results, before: Results | None = None, gate: GateSummary | None = None) -> str:
     """With `before`, each variant is set against its earlier self."""
     analysis, notes = (
         _two_runs(before, results, gate.against if gate else "before") if before else (results.analysis, [])

@@ -1,0 +1,25 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint
+
+demo: .venv/demo
+	.venv/bin/harness run stopping
+
+test: .venv/test
+	.venv/bin/pytest
+
+lint: .venv/test
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo: pyproject.toml | .venv/bin/python
+	.venv/bin/pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+.venv/test: pyproject.toml | .venv/bin/python
+	.venv/bin/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@ .venv/demo

@@ -1,0 +1,129 @@
+"""What runs on a Dask worker and scheduler. Keys come from the worker's own environment."""
+
+import asyncio
+import tempfile
+import threading
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from harness.errors import HarnessError
+from harness.models.budget import Ledger, Spend
+from harness.runs.player import Played, Recording, Shelf
+from harness.runs.runner import Job, Runner
+from harness.runs.warm_up import Key, Warmed
+from harness.spec.experiment import Selection, load_experiment
+from harness.spec.project import Project
+from harness.spec.settings import ModelSettings
+from harness.spec.source import shown
+from harness.spec.tips import Tip
+from harness.trace import Ending, Episode, Record
+
+_LEDGERS: dict[str, Ledger] = {}  # on the scheduler, whose single thread makes each change atomic
+
+
+class Order(Record, frozen=True):
+    """What all the tasks of one run share."""
+
+    name: str
+    files: dict[str, bytes]
+    experiment: str
+    selection: Selection
+    models: dict[str, dict[str, Any]]
+    recording: Recording | None
+    capped: bool
+
+
+class Batch(Record, frozen=True):
+    episodes: list[tuple[int, Episode]]
+    at_once: int
+    files: dict[str, bytes]  # under the number of their shelf; 0 is the one that is written
+    sources: list[int]
+    pools: list[tuple[Key, list[dict[str, Any]], Ending | None]]
+
+
+class Done(Record, frozen=True):
+    played: list[Played]
+    files: dict[str, bytes | None]  # those that changed; None for one that is gone
+
+
+def keep(order: bytes) -> bytes:
+    return order
+
+
+def open_ledger(name: str, ledger: Ledger) -> None:
+    _LEDGERS[name] = ledger
+
+
+def close_ledger(name: str) -> Spend:
+    return _LEDGERS.pop(name).spent
+
+
+def _on_ledger(name: str, method: str, amount: Spend) -> Any:
+    return getattr(_LEDGERS[name], method)(amount)
+
+
+class _SharedBudget:
+    def __init__(self, name: str) -> None:
+        from distributed import get_client
+
+        self._name, self._client = name, get_client()
+
+    def reserve(self, amount: Spend) -> str | None:
+        return self._client.run_on_scheduler(_on_ledger, self._name, "reserve", amount)  # type: ignore[no-any-return]
+
+    def settle(self, difference: Spend) -> None:
+        self._client.run_on_scheduler(_on_ledger, self._name, "settle", difference)
+
+
+def _unpack(files: dict[str, bytes], folder: Path) -> None:
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+
+
+class _Site:
+    """One run on one thread of a worker. It lasts across tasks, and so do its connections and what it knows of outages."""
+
+    def __init__(self, order: Order) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="harness-project-")
+        self.root, self.loop = Path(self._scratch.name), asyncio.new_event_loop()
+        _unpack(order.files, self.root)
+        experiment = load_experiment(Project.find(self.root), order.experiment, order.selection)
+        models = {key: ModelSettings.model_validate(settings) for key, settings in order.models.items()}
+        budget = _SharedBudget(order.name) if order.capped else None
+        self.runner = Runner(replace(experiment, models=models), Shelf(self.root), order.recording, budget)
+
+
+@lru_cache(maxsize=64)
+def _site(order: bytes, _thread: int) -> _Site:
+    return _Site(msgspec.msgpack.decode(order, type=Order))
+
+
+def play_batch(order: bytes, packed: bytes) -> bytes:
+    site, batch, played = (
+        _site(order, threading.get_ident()),
+        msgspec.msgpack.decode(packed, type=Batch),
+        list[Played](),
+    )
+    runner = site.runner
+    with tempfile.TemporaryDirectory(prefix="harness-batch-") as scratch:
+        folder = Path(scratch)
+        _unpack(batch.files, folder)
+        runner.player.shelf = Shelf(folder / "0", [folder / str(place) for place in batch.sources])
+        runner.pools = {
+            key: Warmed(dict(enumerate(map(Tip.model_validate, tips))), failure=failure)
+            for key, tips, failure in batch.pools
+        }
+        try:
+            site.loop.run_until_complete(
+                runner.play([Job(*entry) for entry in batch.episodes], batch.at_once, played.append)
+            )
+        except HarnessError as error:
+            raise error.reworded(f"{shown(folder)}/0/", "") from None
+        after = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    changed = {name: after.get(name) for name in (*batch.files, *after) if after.get(name) != batch.files.get(name)}
+    return msgspec.msgpack.encode(Done(played, changed))

@@ -1,0 +1,39 @@
+"""JSON Schemas for an editor: which keys may stand where, and which words they take.
+
+pydantic's own schemas would reject the short forms that the loader accepts, and a file that only patches another.
+"""
+
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from harness.spec.prompt import PromptSettings
+from harness.spec.scenario import Measure
+from harness.spec.schema import Spec
+
+_SIMPLE = {bool: "boolean", int: "integer"}
+
+
+def file_schema(spec: type[Spec]) -> dict[str, Any]:
+    schema = _schema(spec)
+    if spec is PromptSettings:
+        levels = {"type": "object", "additionalProperties": _schema(spec)}
+        schema["properties"]["factors"] = {"type": ["object", "null"], "additionalProperties": levels}
+    return {"$schema": "http://json-schema.org/draft-07/schema#", **schema}
+
+
+def _schema(kind: Any) -> dict[str, Any]:
+    origin, parts = get_origin(kind), [part for part in get_args(kind) if part is not type(None)]
+    if origin is Annotated or (origin in (Union, UnionType) and len(parts) == 1):
+        return _schema(parts[0])
+    if origin is Literal:
+        return {"enum": [*parts, None]}
+    if origin is dict:
+        return {"additionalProperties": _schema(parts[1])}
+    if origin is list:  # one item may stand for a list of it
+        item = _schema(parts[0])
+        return {"anyOf": [{"type": "array", "items": item}, item]} if item else {}
+    if isinstance(kind, type) and issubclass(kind, Spec):
+        keys = {name: _schema(field.annotation) for name, field in kind.model_fields.items() if name != "source"}
+        shape = {} if kind is Measure else {"type": ["object", "null"]}
+        return {**shape, "properties": keys | {"<<": {}}, "additionalProperties": False}
+    return {"type": [_SIMPLE[kind], "null"]} if kind in _SIMPLE else {}

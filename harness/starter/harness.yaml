@@ -1,0 +1,18 @@
+version: 1
+
+models:
+  # The model that the cassettes were recorded with. To try your own:
+  #   harness run stopping --record --model gpt-4o-mini --repeat 2
+  smollm2:
+    name: smollm2-1.7b
+    temperature: 0.7
+    max_tokens: 120
+
+experiments:
+  stopping:
+    question: Does an agent stop better with a CLOSE tool than with a completion flag?
+    prompt: browser                    # a folder under prompt_variants/
+    vary: {complete: [flag, tool]}     # levels of a factor in its variants.yaml; the first is the baseline
+    scenarios: [browser/*]             # files under scenarios/
+    repeat: 5
+    limits: {turns: 8}

@@ -1,0 +1,52 @@
+"""Copies the starting project into a folder."""
+
+from pathlib import Path
+
+from harness.errors import HarnessError
+from harness.files import write_text
+from harness.runs.folder import pretty_json
+from harness.spec.project import yaml_file
+from harness.spec.prompt import PromptSettings
+from harness.spec.scenario import ScenarioFile
+from harness.spec.settings import ProjectSettings
+from harness.spec.source import read_text, shown
+from harness.starter.editor_schema import file_schema
+
+_HERE = Path(__file__).parent
+# pyproject.toml packs these folders of the repository into the wheel, under project/.
+_FOLDERS = (
+    "prompt_variants/browser",
+    "scenarios/browser",
+    "cassettes/stopping/smollm2/complete=flag",
+    "cassettes/stopping/smollm2/complete=tool",
+)
+_SCHEMAS = {
+    ".schemas/harness.json": (ProjectSettings, "harness.yaml"),
+    ".schemas/variants.json": (PromptSettings, "prompt_variants/*/variants.yaml"),
+    ".schemas/scenario.json": (ScenarioFile, "scenarios/**/*.yaml"),
+}
+
+
+def scaffold(target: Path) -> list[str]:
+    """Gives the names of the files that were already there, and were left alone."""
+    if target.is_file():
+        raise HarnessError(f"{shown(target)} is a file. Name a folder.")
+    if existing := yaml_file(target, "harness"):
+        raise HarnessError(
+            f"{shown(existing)} is already there, and nothing was changed. Name a new folder:  harness init mine"
+        )
+    source = _HERE / "project" if (_HERE / "project").is_dir() else _HERE.parents[1]
+    paths = [path for folder in _FOLDERS for path in sorted((source / folder).rglob("[!.]*")) if path.is_file()]
+    files = {path.relative_to(source).as_posix(): read_text(path) for path in paths}
+    files |= {name: pretty_json(file_schema(spec)) for name, (spec, _) in _SCHEMAS.items()}
+    files[".vscode/settings.json"] = pretty_json(
+        {"yaml.schemas": {f"./{name}": glob for name, (_, glob) in _SCHEMAS.items()}}
+    )
+    files[".gitignore"] = ".env\n/reports/\n*.part\n"
+    files["harness.yaml"] = (
+        f"# yaml-language-server: $schema=.schemas/harness.json\n{read_text(_HERE / 'harness.yaml')}"
+    )
+    kept = [name for name in files if (target / name).exists() or (target / name).is_symlink()]
+    for name in (name for name in files if name not in kept):
+        write_text(target / name, files[name])
+    return kept
