@@ -27,7 +27,7 @@ experiments:
     question: Do self-criticism, the way to finish, and a memory argument change how the Auto-GPT loop does?
     prompt: autonomous
     vary: [criticism, complete, memory_arg]
-    scenarios: [autonomous/*]
+    scenarios: [autonomous/hand_over_*, autonomous/file_saved, autonomous/tweet_sent, autonomous/save_finding]
     models: [smollm2_long]
     repeat: 2
     limits: {turns: 10}

@@ -11,12 +11,13 @@ roles:
   manager:
     prompt: manager.j2
     reply: {format: name, retries: 2}
+    wording: {correction: "Reply with one word: {{ tools | map(attribute='name') | join(' or ') }}."}
   # Only the manager sees what `about` says.
   friendly:
     prompt: friendly.j2
     about: Speaks only when coercive_rating is under 4 and friendliness is over 6.
     <<: &responder
-      reply: {format: object, repair: true, require: {response_text: "...", vibe: "..."}}
+      reply: {format: object, repair: true}
       finish: {value: response_text}
   suspicious:
     prompt: suspicious.j2
