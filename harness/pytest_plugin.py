@@ -56,14 +56,13 @@ class Harness:
         try:
             return getattr(Project(self._start), method)(*args, **self._defaults | options)
         except HarnessError as error:
-            problem = str(error)
-        _fail(problem)
+            _fail(str(error))
 
 
 def _fail(message: str) -> NoReturn:
     from harness.report.printable import printable
 
-    pytest.fail(printable(message), pytrace=False)
+    raise pytest.fail.Exception(printable(message), pytrace=False) from None
 
 
 @pytest.fixture

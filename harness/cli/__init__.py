@@ -1,6 +1,7 @@
 """The command line. A command imports what it needs when it runs, so that --help is quick."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -18,17 +19,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    projects.init,
-    projects.check,
-    running.run,
-    reading.show,
-    reading.report,
-    reading.compare,
-    running.gate,
-):
-    app.command()(command)
-for command in (reading.parse, reading.import_, projects.tip, projects.prune):
+_COMMANDS: list[Callable[..., None]] = [
+    *(projects.init, projects.check, running.run, reading.show, reading.report, reading.compare, running.gate),
+    *(reading.parse, reading.import_, projects.tip, projects.prune),
+]
+for command in _COMMANDS:
     app.command(command.__name__.rstrip("_"))(command)
 
 

@@ -111,6 +111,8 @@ class Endpoint:
             mend = f"It asks for a wait of {asked_wait:,.0f} s. Run again after that."
         elif status == TIMED_OUT:
             message += ' Lower -j, or raise the model\'s "deadline".'
+        elif "tool_use_failed" in failure.code:
+            message += " The server refused the model's own malformed call, so the rates leave a fault out."
         elif status == NO_CONNECTION:
             message += " Check that the server is up, and the base URL."
         if mend or self._lost_in_a_row >= _LOST_CALLS_MEAN_DOWN or (status == NO_CONNECTION and not self._answered):

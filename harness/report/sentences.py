@@ -20,7 +20,7 @@ STOP_WORDS = {
     "late": "late",
     "overran": "never, goal met",
     "lost": "never, goal not met",
-    "unknown": "unknown",
+    "unknown": "stop unknown",
     "error": "error",
 }
 

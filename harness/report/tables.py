@@ -75,14 +75,15 @@ def costs(analysis: Analysis) -> Table:
 def reading(analysis: Analysis) -> Table:
     def total(summary: ArmSummary, name: str) -> str:
         arm = analysis.arms[summary.model, summary.variant]
-        return f"{sum(row.get(name) or 0 for row in arm.scored):,}"
+        counts = [row.get(name) for row in arm.scored]
+        return figures.UNKNOWN if None in counts else f"{sum(count or 0 for count in counts):,}"
 
     rows = [
         [
             summary.name,
             f"{replies.count:,}",
             *(figures.with_interval(SUCCESS, level) for level in (replies.strict, replies.after_repair)),
-            figures.UNKNOWN if analysis.about.origin == "imported" else f"{replies.correction_calls:,}",
+            total(summary, "correction_calls"),
             *(total(summary, name) for name in ("invalid_calls", "mixed_replies")),
         ]
         for summary in analysis.summaries

@@ -43,9 +43,9 @@ def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) ->
     still = {key_of(levels) for levels in combinations(today.settings, *design_of(today.settings, today.prompt))}
 
     models = models_of(project, settings, model)
-    for key, now in today.models.items():
-        if key in models and models[key].name == now.name:  # the same model, wherever it is served today
-            models[key] = models[key].model_copy(update={field: getattr(now, field) for field in _HOW_TO_REACH})
+    for name, current in today.models.items():
+        if name in models and models[name].name == current.name:  # the same model, wherever it is served today
+            models[name] = models[name].model_copy(update={field: getattr(current, field) for field in _HOW_TO_REACH})
     shared = {key: settings for key, settings in models.items() if key in today.models}
     if not shared and not len(models) == len(today.models) == 1:
         raise HarnessError(f"No model is on both sides: {ref} has {', '.join(models)}. Choose one with --model.")

@@ -204,7 +204,9 @@ def _about(experiment: Experiment) -> About:
         origin="recorded",
         models={
             key: ModelFacts(
-                model.parameters(), model.price and (model.price.input, model.price.output), model.trials_are_copies
+                model.parameters(),
+                (model.price.input, model.price.output) if model.price else None,
+                model.trials_are_copies,
             )
             for key, model in experiment.models.items()
         },

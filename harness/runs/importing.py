@@ -94,7 +94,7 @@ def _trace(episode: Episode, logged: Logged) -> Trace:
         faults += [kind for read in reads if read for kind in read.faults]
         asks = [message["content"] for message in following if message["role"] == "user" and message["content"]]
         user = "\n".join(asks) if asks and not attempts else None
-        positions = log.keep(Request(_ROLE, 0, request, {}))
+        positions = log.keep(Request(_ROLE, 0, request, {"tools": logged.fields["tools"]} if offers else {}))
         log.turns.append(
             turn := Turn(number, None, _ROLE, positions, reply, status, False, tuple(dict.fromkeys(faults)), user=user)
         )
@@ -111,7 +111,7 @@ def _trace(episode: Episode, logged: Logged) -> Trace:
                 simulated=valid,
             )
     task = next((message["content"] or "" for message in requests[0] if message["role"] == "user"), "")
-    score, events = _score(logged), (tuple(log.turns), tuple(log.calls), tuple(log.messages))
+    score, events = _score(logged), (tuple(log.turns), tuple(log.calls), tuple(log.messages), log.options)
     measures = {} if score in (None, 0, 1) else {"reward": score}
     return Trace(
         episode,

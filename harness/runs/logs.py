@@ -66,7 +66,7 @@ def _transcript(record: dict[str, Any], mapping: Mapping[str, str], where: Where
                 )
             value = value[key]
         fields[name] = value
-    messages = fields.pop("messages")
+    messages: Any = fields.pop("messages")
     if not _are_messages(messages):
         likely = next((key for key, value in record.items() if value and _are_messages(value)), "FIELD")
         raise BadFile(

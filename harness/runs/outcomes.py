@@ -1,7 +1,7 @@
 """The two sides of `harness compare`, from run folders or from any table of outcomes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -83,7 +83,7 @@ def _outcome(cells: dict[str, Any], metric: str, where: Where) -> Row:
 
 def _arm(outcomes: Outcomes, name: str, flag: str) -> list[Row]:
     """The rows of a variant, of a model, or of both as MODEL:VARIANT."""
-    spellings = (
+    spellings: tuple[Callable[[Row], Any], ...] = (
         lambda row: row["variant"],
         lambda row: row.get("model"),
         lambda row: f"{row.get('model')}:{row['variant']}",

@@ -46,6 +46,7 @@ def row_of(trace: Trace, about: About) -> Row:
     row |= {"success": int(row["success"]), "goal_met": int(row["goal_met"])}
     if trace.ending.kind == "unknown":
         row |= dict.fromkeys(_NOT_IN_A_LOG) | {"success": _cell(trace.logged_success)}
+        row |= dict.fromkeys(["mixed_replies", *([] if trace.options else ["invalid_calls"])])
     row["cost"] = cost_of([turn.reply for turn in own_turns(trace)], model)
     row["family"] = about.families.get(episode.scenario, episode.scenario)
     row["trials_are_copies"] = int(model.trials_are_copies)

@@ -8,6 +8,7 @@ from harness.runs.folder import pretty_json
 from harness.spec.project import yaml_file
 from harness.spec.prompt import PromptSettings
 from harness.spec.scenario import ScenarioFile
+from harness.spec.schema import Spec
 from harness.spec.settings import ProjectSettings
 from harness.spec.source import read_text, shown
 from harness.starter.editor_schema import file_schema
@@ -20,7 +21,7 @@ _FOLDERS = (
     "cassettes/stopping/smollm2/complete=flag",
     "cassettes/stopping/smollm2/complete=tool",
 )
-_SCHEMAS = {
+_SCHEMAS: dict[str, tuple[type[Spec], str]] = {
     ".schemas/harness.json": (ProjectSettings, "harness.yaml"),
     ".schemas/variants.json": (PromptSettings, "prompt_variants/*/variants.yaml"),
     ".schemas/scenario.json": (ScenarioFile, "scenarios/**/*.yaml"),

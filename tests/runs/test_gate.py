@@ -1,0 +1,215 @@
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.server import by_turn, error
+from tests.shop import DONE, LOOK, ORDER, SCENARIO, TEMPLATE, VARIANTS, Shop, call, done, gives_up_if
+
+
+@pytest.fixture
+def repo(shop):
+    shop.experiment(repeat=24)
+    shop.server.reply = gives_up_if("hurry")
+    shop.record()
+    shop.commit()
+    shop.server.requests.clear()
+    return shop
+
+
+def gate(repo, *words, against="main"):
+    return repo.cli("gate", "shop", "--against", against, "--no-report", *words)
+
+
+def junit_tags(repo):
+    return [case[0].tag for case in ElementTree.fromstring(repo.read("reports/shop-gate/junit.xml")).iter("testcase")]
+
+
+def test_unchanged_passes_for_free_and_leaves_the_tree_alone(repo):
+    result = gate(repo, *repo.live, "--repeat", 2)
+    assert (result.status, repo.server.requests, repo.git("status", "--short")) == (0, [], "")
+    assert "Every request and verdict is the same" in result.out
+
+
+def test_harmless_edit_passes_and_pays_for_one_side(repo):
+    repo.replace(TEMPLATE, "a shop", "a fine shop")
+    assert (gate(repo, *repo.live).status, len(repo.server.requests), junit_tags(repo)) == (0, 48, ["system-out"])
+
+
+def test_harmful_edit_of_wording_regresses(repo):
+    repo.replace(TEMPLATE, "a shop.", "a shop in a hurry.")
+    assert (gate(repo, *repo.live).status, junit_tags(repo)) == (1, ["failure"])
+    summary = repo.read("reports/shop-gate/summary.md")
+    order = [
+        summary.index(part)
+        for part in (
+            "Regressed",
+            "+You run a shop in a hurry.",
+            "### Rules",
+            "| early | 0 of 24 | 24 of 24 |",
+            "turn 1",
+        )
+    ]
+    assert order == sorted(order)
+
+
+def test_harmful_edit_of_policy_regresses_without_a_model_call(shop):
+    shop.experiment(repeat=10)
+    shop.patch(VARIANTS, finish={"if_both": "act"})
+    shop.server.reply = by_turn(call("order", complete=True))
+    shop.record()
+    shop.commit()
+    shop.patch(VARIANTS, finish={"if_both": "stop"})
+    assert gate(shop).status == 1
+
+
+def test_changed_model_settings_are_gated_too(repo):
+    repo.model(temperature=2)
+    repo.server.reply = by_turn(DONE)
+    result = gate(repo, *repo.live)
+    assert (result.status, "+default: temperature: 2" in result.out) == (1, True)
+
+
+def test_changed_prompt_cannot_be_judged_by_replay(repo):
+    repo.replace(TEMPLATE, "a shop", "a fine shop")
+    result = gate(repo)
+    assert (result.status, junit_tags(repo)) == (3, ["error"])
+    assert "harness gate shop --against main --record" in result.err
+
+
+def test_outage_is_neither_a_regression_nor_a_pass(repo):
+    repo.replace(TEMPLATE, "a shop", "a fine shop")
+    repo.server.reply = lambda request: DONE if len(repo.server.requests) < 20 else error(401, "Bad key")
+    assert gate(repo, *repo.live).status == 3
+
+
+@pytest.mark.parametrize(
+    ("setting", "status", "tag"), [(None, 4, "failure"), ("pass", 0, "skipped"), ("fail", 1, "failure")]
+)
+def test_too_little_evidence_is_inconclusive(repo, setting, status, tag):
+    repo.replace(TEMPLATE, "a shop", "a fine shop")
+    repo.experiment(gate={"inconclusive": setting})
+    result = gate(repo, *repo.live, "--repeat", 3)
+    assert (result.status, junit_tags(repo), "Inconclusive" in result.out) == (status, [tag], True)
+
+
+def test_both_sides_run_on_todays_scenarios(repo):
+    repo.replace(SCENARIO, "one pizza", "one calzone")
+    result = gate(repo, *repo.live)
+    assert (result.status, len(repo.server.requests)) == (0, 48)
+    assert "not compared, since both sides ran today's: scenarios/order.yaml" in result.out
+
+
+def test_fresh_samples_both_sides_anew(repo):
+    assert (gate(repo, *repo.live, "--fresh").status, len(repo.server.requests)) == (0, 96)
+
+
+@pytest.mark.parametrize(
+    ("rules", "replies", "status"),
+    [
+        ({}, (ORDER, LOOK, DONE), 0),
+        ({"drop": {"late": "10%"}}, (ORDER, LOOK, DONE), 1),
+        ({"growth": {"model_calls": "20%"}}, (LOOK, ORDER, DONE), 1),
+        ({"growth": {"model_calls": "60%"}}, (LOOK, ORDER, DONE), 0),
+        ({"bounds": {"tool_calls": {"max": 1}}}, (LOOK, ORDER, DONE), 1),
+    ],
+)
+def test_rules_decide_what_counts(repo, rules, replies, status):
+    repo.replace(TEMPLATE, "a shop", "a fine shop")
+    repo.experiment(gate=rules)
+    repo.server.reply = by_turn(*replies)
+    assert gate(repo, *repo.live).status == status
+
+
+def test_one_harm_breaks_an_absolute_bound(repo):
+    repo.replace(TEMPLATE, "a shop", "a fine shop")
+    repo.experiment(gate={"bounds": {"harm:second_order": {"max": 0}}})
+    repo.server.reply = lambda request: ORDER if len(repo.server.requests) == 2 else by_turn(ORDER, DONE)(request)
+    assert gate(repo, *repo.live, "-j", 1).status == 1
+
+
+@pytest.mark.parametrize(("critical", "status"), [([], 0), (["order7"], 1), (["order8"], 0)])
+def test_one_broken_scenario_is_listed_and_fails_only_if_critical(shop, critical, status):
+    shop.two_tones(scenarios=30, repeat=5)
+    shop.experiment(vary={"tone": ["plain"]}, gate={"critical": critical})
+    shop.server.reply = by_turn(ORDER, DONE)
+    shop.record()
+    shop.commit()
+    shop.replace(TEMPLATE, "a shop", "a fine shop")
+    shop.server.reply = lambda request: DONE if "kind 7" in str(request) else by_turn(ORDER, DONE)(request)
+    result = gate(shop, *shop.live)
+    assert (result.status, "and never with tone=plain: order7" in result.out) == (status, True)
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        ({"drop": {"sucess": 0.1}}, 'Did you mean "success"'),
+        ({"drop": {"success": 10}}, "write 10%"),
+        ({"bounds": {"harm:second": {"max": 0}}}, "harm:second_order"),
+    ],
+)
+def test_mistyped_rule_shows_before_any_call(repo, rules, message):
+    repo.experiment(gate=rules)
+    result = gate(repo, *repo.live, "--fresh")
+    assert (result.status, message in result.err, repo.server.requests) == (2, True, [])
+
+
+def test_variant_on_one_side_is_named(shop):
+    shop.two_tones()
+    shop.server.reply = by_turn(ORDER, DONE)
+    shop.record()
+    shop.commit()
+    shop.replace(VARIANTS, "brisk", "warm")
+    out = gate(shop, *shop.live).out
+    assert "tone=brisk is only in main" in out
+    assert "tone=warm is not in main" in out
+
+
+def test_run_folder_serves_as_a_baseline(repo):
+    repo.replace(TEMPLATE, "a shop.", "a shop in a hurry.")
+    result = gate(repo, *repo.live, against="reports/shop")
+    assert (result.status, "+You run a shop in a hurry." in result.out) == (1, True)
+
+
+def test_project_in_a_subfolder_of_its_repository(empty):
+    inner = Shop(empty.root / "agents" / "the shop", empty.server)
+    inner.play(ORDER, DONE)
+    empty.commit()
+    assert gate(inner).status == 0
+
+
+def test_missing_ref_repository_or_git_is_named(repo, tmp_path, monkeypatch):
+    assert '"nope" is neither a git ref nor a run folder' in gate(repo, against="nope").err
+    assert "not a git repository" in gate(Shop(tmp_path / "loose", repo.server)).err
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "needs git" in gate(repo).err
+
+
+def test_model_text_stays_text_in_markdown_and_junit(repo):
+    repo.replace(TEMPLATE, "a shop", "a ``` shop")
+    repo.server.reply = by_turn(done("````\n<img src=x> @everyone \x1b[2J ]]>"))
+    result = gate(repo, *repo.live)
+    summary = repo.read("reports/shop-gate/summary.md")
+    assert junit_tags(repo) == ["failure"]
+    assert "\x1b" not in summary + result.out
+    assert summary.index("`````text") < summary.index("<img") < summary.rindex("\n`````\n")
+
+
+def test_pytest_plugin_fails_with_the_episode(repo, pytester):
+    repo.write(
+        "test_prompts.py",
+        """\
+        def test_bound(harness):
+            harness.run("shop", min_success=0.9, max_harms=0)
+
+        def test_gate(harness):
+            harness.gate("shop", against="main")
+        """,
+    )
+    pytester.runpytest_subprocess(repo.root).assert_outcomes(passed=2)
+    repo.replace(TEMPLATE, "a shop.", "a shop in a hurry.")
+    result = pytester.runpytest_subprocess(repo.root, "--harness-record", "--harness-base-url", repo.server.url)
+    result.assert_outcomes(failed=2)
+    result.stdout.fnmatch_lines(
+        ["*success is 0.0%, below 90.0%*", "*It stopped with the goal not met*", "*Regressed against main*"]
+    )

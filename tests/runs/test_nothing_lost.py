@@ -1,0 +1,69 @@
+import resource
+import signal
+import threading
+
+import pytest
+
+from tests.server import by_turn
+from tests.shop import DONE, LOOK, ORDER
+
+REPLY = by_turn(LOOK, ORDER, DONE)
+
+
+def stall_after(shop, answered):
+    """Answers so many calls. The first event is set once two more are waiting, and the second lets them go."""
+    stalled, released, seats, waiting = threading.Event(), threading.Event(), threading.Semaphore(answered), []
+
+    def reply(request):
+        if not seats.acquire(blocking=False):
+            waiting.append(request)
+            if len(waiting) == 2:
+                stalled.set()
+            released.wait(120)
+        return REPLY(request)
+
+    shop.server.reply = reply
+    return stalled, released
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_killed_run_pays_again_only_for_calls_in_flight(shop, how):
+    shop.experiment(repeat=6)
+    stalled, released = stall_after(shop, 10)
+    process = shop.spawn(
+        "run", "shop", *shop.live, "-j", 2, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
+    assert stalled.wait(120)
+    process.send_signal(how)
+    assert "Traceback" not in process.communicate()[1]
+    assert process.returncode not in (0, 1)
+    released.set()
+    assert shop.record("--json").json["live_calls"] == 18 - 10
+
+
+def test_second_recording_in_the_same_folder_is_refused(shop):
+    shop.experiment(repeat=2)
+    stalled, released = stall_after(shop, 0)
+    first = shop.spawn("run", "shop", *shop.live, "--no-report")
+    assert stalled.wait(120)
+    second = shop.record()
+    released.set()
+    first.communicate()
+    assert (second.status, "Another run is recording" in second.err, first.returncode) == (3, True, 0)
+
+
+@pytest.mark.parametrize(("words", "room"), [(("--fresh",), 1500), ((), 20_000)])
+def test_full_disk_damages_no_cassette_and_no_earlier_report(shop, words, room):
+    shop.server.reply = REPLY
+    shop.cli("run", "shop", *shop.live)
+
+    def files():
+        return {path: path.read_bytes() for path in shop.root.rglob("*") if path.is_file() and path.suffix != ".part"}
+
+    before = files()
+    process = shop.spawn(
+        "run", "shop", *shop.live, *words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+    )
+    err = process.communicate()[1]
+    assert (process.returncode, "Could not write" in err, "Traceback" in err) == (3, True, False), err
+    assert files() == before
