@@ -74,6 +74,8 @@ async def estimate_for(experiment: Experiment, shelf: Shelf, *, fresh: bool) -> 
                 estimate.add(job.episode.model, runner.cast_of(job.episode))
 
     def count(played: Played) -> None:
+        if played.trace.ending.reason == "file":
+            raise HarnessError(played.trace.ending.detail)
         if played.trace.ending.reason == "stale":
             estimate.add(
                 played.trace.episode.model, runner.cast_of(played.trace.episode), played.replayed, played.unplayed

@@ -20,6 +20,8 @@ roles:
   CodeInterpreter:
     prompt: coder.j2
     reply: {format: python, repair: true, retries: 3}
+    wording:
+      failure: "{{ problem }}\nDo not repeat that code. To see how the file is laid out, print(open(name).read())."
     finish: {fallback: "I could not do it. {{ problem }}"}
   summariser:
     prompt: summariser.j2
