@@ -63,9 +63,10 @@ def merge(base: Map, patch: Map) -> Map:
 def shown(path: Path) -> str:
     """A path as a message gives it: from the current folder, so that a terminal can open it."""
     try:
-        return Path(os.path.relpath(path)).as_posix()
+        shared = Path(os.path.commonpath([os.path.abspath(path), Path.cwd()]))  # noqa: PTH100
     except ValueError:  # another drive
         return str(path)
+    return str(path) if shared == shared.parent else Path(os.path.relpath(path)).as_posix()
 
 
 def inside(root: Path, folder: Path, name: str, where: Where) -> Path:

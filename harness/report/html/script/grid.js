@@ -32,5 +32,6 @@ function drawGrid() {
   const header = ["scenario", ...run.arms.map((arm) => breakable(arm.short))];
   const drawRow = ({ name, cells }) => el("tr", null, el("th", { scope: "row" }, breakable(name)), cells.map(drawCell(name)));
   const key = run.sides.length > 0 && el("p.note", null, "▲ and ▼ mark more and fewer successes than the baseline. One cell alone is weak evidence.");
+  byId("grid").style.setProperty("--arms", run.arms.length);
   paged(byId("grid"), rows, 30, (shown) => [table("Scenarios", header, shown.map(drawRow)), key]);
 }

@@ -15,7 +15,7 @@ async function drawViewer(state, episodes) {
   const [partner] = partnersOf(episode);
   const title = el("h2", { id: "viewer-title", tabindex: -1 }, `${run.scenarios[episode.scenario]}, trial ${episode.trial}`);
   const actions = beside
-    ? el("a", { href: to(episode) }, "Show the left alone")
+    ? el("a", { href: to(episode) }, "Back to one episode")
     : [neighbour(-1, "Previous"), neighbour(1, "Next"), partner && el("a", { href: to(episode, idOf(partner)) }, "Compare side by side")];
   const body = beside
     ? drawPair(episodes, transcripts, (id) => { location.hash = to(episode, id); })

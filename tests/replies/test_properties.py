@@ -1,0 +1,85 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.replies.reader import Reader
+from harness.spec.arguments import Argument
+from harness.spec.offers import Offer
+from harness.spec.role import RoleSettings
+from harness.trace import Reply
+from tests.shop import native
+
+OFFERS = [
+    Offer("find", "", {"query": Argument(type="string")}),
+    Offer("save", "", {"file": Argument(type="string"), "data": Argument()}),
+]
+CALLING = {
+    "json": {"finish": {"flag": "complete"}},
+    "nested json": {"reply": {"tool": "command.name", "args": "command.args"}, "finish": {"flag": "done"}},
+    "tool_calls": {"reply": {"format": "tool_calls"}},
+    "react": {"reply": {"format": "react"}},
+    "brackets": {"reply": {"format": "react", "brackets": True}},
+}
+EVERY = CALLING | {
+    format: {"reply": {"format": format}} for format in ("text", "object", "name", "javascript", "python")
+}
+
+PIECES = [
+    *"{}[]\",:\\\n' ",
+    "```",
+    "<think>",
+    "</think>",
+    "<tool_call>",
+    "<function=find>",
+    "Action: ",
+    "Action Input: ",
+    "Final Answer: ",
+    "Observation: ",
+    '"tool": "find"',
+    '"args": ',
+    '"complete": true',
+    "find",
+    r"\ud800",
+    "//",
+]
+texts = st.text() | st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
+scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | texts
+data = st.recursive(
+    scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3), max_leaves=6
+)
+calls = st.tuples(st.just("find"), st.fixed_dictionaries({"query": texts})) | st.tuples(
+    st.just("save"), st.fixed_dictionaries({"file": texts, "data": data})
+)
+
+
+def reader(settings, repair):
+    return Reader(
+        RoleSettings.model_validate(settings | {"reply": settings.get("reply", {}) | {"repair": repair}}), OFFERS
+    )
+
+
+@pytest.mark.parametrize("format", CALLING)
+@given(call=calls, repair=st.booleans())
+def test_writing_a_call_and_reading_it_back_is_the_identity(format, call, repair):
+    own = reader(CALLING[format], repair)
+    reading = own.read(Reply(own.format.write_call(*call, "Next.", {})))
+    assert (reading.status, reading.faults, reading.finish) == ("clean", (), None)
+    assert [(each.name, each.args) for each in reading.calls] == [call]
+
+
+@pytest.mark.parametrize("format", EVERY)
+@given(text=texts, as_arguments=st.booleans(), finish_reason=st.sampled_from([None, "length"]))
+def test_no_text_crashes_a_reader_and_repair_leaves_a_clean_reply_alone(format, text, as_arguments, finish_reason):
+    reply = Reply(native(("find", text)) if as_arguments else {"content": text}, finish_reason)
+    strict, lenient = (reader(EVERY[format], repair).read(reply) for repair in (False, True))
+    assert strict.status != "repaired"
+    if strict.status == "clean" and not strict.faults:
+        assert lenient == strict
+
+
+@pytest.mark.parametrize("format", ["json", "nested json", "react"])
+@given(call=calls, cut=st.integers(1, 60))
+def test_cut_off_call_is_never_completed(format, call, cut):
+    own = reader(CALLING[format], repair=True)
+    text = own.format.write_call(*call, "Next.", {})["content"]
+    assert [each for each in own.read(Reply({"content": text[:-cut]})).calls if not each.problem] == []

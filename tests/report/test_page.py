@@ -1,0 +1,157 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.server import Server, by_turn, error, in_order
+from tests.shop import DONE, LOOK, ORDER, SCENARIO, TEMPLATE, VARIANTS, Shop, call, done, gives_up_if
+from tests.systems.test_lookup import SIDE_BY_SIDE
+
+pytestmark = pytest.mark.needs("chromium")
+MARKUP = '</script><img src="x" onerror="window.hit = 1"><script>window.hit = 1</script> $x^$'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report. At the end, no page may have logged an error or asked for anything but itself."""
+    complaints, pages = [], []
+
+    def visit(path, address="", **options):
+        pages.append(page := browser.new_page(**options))
+        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+        page.on("pageerror", complaints.append)
+        page.on("request", lambda request: request.url.startswith(path.as_uri()) or complaints.append(request.url))
+        page.goto(path.as_uri() + address)
+        page.wait_for_selector("body[data-ready]")
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert complaints == []
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    with Server() as server:
+        shop = Shop(tmp_path_factory.mktemp("shop"), server)
+        shop.two_tones(scenarios=3, repeat=10)
+        hasty, steady = by_turn(LOOK, ORDER, ORDER, done("Two it is.")), by_turn(LOOK, ORDER, DONE)
+        server.reply = lambda request: (hasty if "plain" in str(request) and "kind 2" in str(request) else steady)(
+            request
+        )
+        shop.record()
+        server.shutdown()
+    shop.cli("report", "shop")
+    return shop.root / "reports/shop/report.html"
+
+
+def test_reader_goes_from_the_headline_to_side_by_side_transcripts_in_three_clicks(visit, report):
+    page = visit(report)
+    expect(page.locator(".claim")).to_contain_text("tone=brisk is better than tone=plain")
+    expect(page.locator(".source")).to_contain_text("scripted")
+    expect(page.locator("#grid tbody th").first).to_have_text("order2")
+    page.locator("#grid td a").first.click()
+    expect(page.locator("#count")).to_have_text("10 of 60 episodes")
+    page.locator("#list a").first.click()
+    for text in ("orders: 0 → 1", "The goal is met here", "surplus", "Harm: second_order"):
+        expect(page.locator("dialog")).to_contain_text(text)
+    page.get_by_text("Compare side by side").click()
+    expect(page.locator(".first-difference h4")).to_contain_text(["Turn 3", "Turn 3"])
+    page.get_by_text("Diff of the rendered prompts").click()
+    expect(page.locator("dialog .removed")).to_have_text("- You run a shop. Be plain.")
+    expect(page.locator("dialog .added")).to_have_text("+ You run a shop. Be brisk.")
+    page.get_by_text("Exact request").first.click()
+    expect(page.locator(".turn details").first).to_contain_text("Tools: order, cancel, look")
+    expect(visit(report, "#" + page.url.partition("#")[2]).locator(".first-difference")).to_be_visible()
+
+
+def test_episodes_can_be_filtered_and_searched(visit, report):
+    page = visit(report)
+    page.get_by_label("Search").fill("two IT is")
+    expect(page.locator("#count")).to_have_text("10 of 60 episodes")
+    page.get_by_role("button", name="Clear").click()
+    page.locator("select[name=outcome]").select_option("stop: on time")
+    expect(page.locator("#count")).to_have_text("50 of 60 episodes")
+
+
+def test_keyboard_alone_opens_and_closes_an_episode(visit, report):
+    page = visit(report)
+    page.locator("#grid td a").first.focus()
+    page.keyboard.press("Enter")
+    expect(page.locator("#count")).to_be_focused()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("dialog")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.locator("#list a").first).to_be_focused()
+
+
+def test_page_fits_a_phone_and_follows_the_dark_theme(visit, report):
+    page = visit(report, viewport={"width": 360, "height": 700}, color_scheme="dark")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    expect(page.locator("body")).to_have_css("background-color", "rgb(19, 21, 25)")
+    expect(page.locator("svg text").get_by_text("tone=brisk").first).to_have_css("fill", "rgb(232, 234, 237)")
+
+
+def test_chart_with_nothing_to_say_is_left_out(visit, report):
+    titles = visit(report).locator("figure h3").all_text_contents()
+    assert "How episodes stopped" in titles
+    assert "Faults in replies, by kind" not in titles
+
+
+def test_markup_in_a_reply_a_name_or_a_question_does_nothing(visit, shop):
+    shop.two_tones()
+    shop.replace(VARIANTS, "brisk", "'<img src> $x^$'")
+    shop.experiment(question=MARKUP)
+    shop.patch(SCENARIO, task=MARKUP)
+    shop.server.reply = by_turn(call("look", at=MARKUP), MARKUP, ORDER, done(MARKUP))
+    shop.cli("run", "shop", *shop.live)
+    page = visit(shop.root / "reports/shop/report.html")
+    page.locator("#list a").first.click()
+    page.get_by_text("Compare side by side").click()
+    expect(page.locator("dialog .reply").nth(2)).to_contain_text(MARKUP)
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    expect(page.locator("svg").first).to_contain_text("<img src> $x^$")
+    assert (page.locator("img").count(), page.evaluate("window.hit")) == (0, None)
+
+
+def test_sub_agents_nest_in_the_call_that_started_them(visit, shipped):
+    shipped.play(
+        "agent_functions", "architecture=function", "lookup/sum", in_order(SIDE_BY_SIDE, "return 4200;", "return 1350;")
+    )
+    shipped.cli("report", "agent_functions")
+    page = visit(shipped.root / "reports/agent_functions/report.html")
+    page.locator("#list a").click()
+    expect(page.locator(".turn .nested .turn")).to_have_count(2)
+
+
+def test_errors_are_plain_to_see(visit, shop):
+    shop.server.reply = by_turn(error(401, "Bad key"))
+    shop.cli("run", "shop", *shop.live)
+    expect(visit(shop.root / "reports/shop/report.html").locator(".cautions")).to_contain_text(
+        "1 episode of 1 ended in an error"
+    )
+
+
+def test_gate_and_two_runs_each_get_a_page(visit, shop):
+    shop.experiment(repeat=10)
+    shop.server.reply = gives_up_if("hurry")
+    shop.record()
+    shop.commit()
+    shop.replace(TEMPLATE, "shop", "shop in a hurry")
+    shop.cli("gate", "shop", "--against", "main", *shop.live, "--no-report")
+    shop.cli("report", "shop-gate")
+    page = visit(shop.root / "reports/shop-gate/report.html")
+    expect(page.locator(".claim")).to_contain_text("Regressed against main")
+    expect(page.locator(".diff")).to_contain_text("+You run a shop in a hurry.")
+    shop.cli("report", "shop", "shop-gate", "--out", "both.html")
+    expect(visit(shop.root / "both.html").locator(".claim")).to_contain_text(
+        "default (now) is worse than default (before)"
+    )

@@ -1,0 +1,76 @@
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+from distributed import Client
+
+from tests.server import by_turn
+from tests.shop import DONE, LOOK, ORDER
+
+REPLY = by_turn(LOOK, ORDER, DONE)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler and two workers, each with a key of its own, in a folder that holds no project."""
+
+    def start(*words, key=""):
+        command = [
+            sys.executable,
+            "-m",
+            "dask",
+            *words,
+            "--host",
+            "127.0.0.1",
+            "--no-dashboard",
+            "--scheduler-file",
+            "scheduler.json",
+        ]
+        return subprocess.Popen(
+            command, cwd=tmp_path, env=os.environ | {"OPENAI_API_KEY": key}, stderr=subprocess.DEVNULL
+        )
+
+    scheduler = start("scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0")
+    workers = {
+        f"Bearer {key}": start("worker", "--nthreads", "1", "--no-nanny", key=key) for key in ("worker-1", "worker-2")
+    }
+    try:
+        with Client(scheduler_file=str(tmp_path / "scheduler.json"), timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+            address = client.scheduler.address
+        yield address, workers
+    finally:
+        for process in (scheduler, *workers.values()):
+            process.kill()
+            process.wait()
+
+
+def test_killed_worker_loses_no_episode_and_the_cap_holds_across_workers(shop, cluster):
+    address, workers = cluster
+    shop.two_tones(scenarios=2, repeat=10)
+    shop.server.reply = REPLY
+    capped = shop.record("--cluster", address, "-j", 2, "--max-calls", 25)
+    assert (capped.status, len(shop.server.requests)) == (3, 25), capped.err
+
+    once = threading.Lock()
+
+    def reply(request):
+        if len(shop.server.requests) > 60 and once.acquire(blocking=False):
+            workers[shop.server.headers[-1]["authorization"]].kill()
+        return REPLY(request)
+
+    shop.server.reply = reply
+    result = shop.record("--cluster", address, "-j", 2)
+    assert (result.status, once.locked()) == (0, True), result.err
+    assert {headers["authorization"] for headers in shop.server.headers} == workers.keys()
+    rows, cassettes = shop.rows(), shop.cassettes()
+    assert shop.record("--fresh").status == 0
+    assert (len(rows), rows, cassettes) == (40, shop.rows(), shop.cassettes())
+
+
+def test_local_workers_replay_as_one_process_does(shop):
+    row = shop.play(ORDER, DONE)
+    process = shop.spawn("run", "shop", "--workers", 1, "--no-report")
+    assert (process.communicate()[1], process.returncode, shop.rows()) == ("", 0, [row])

@@ -1,0 +1,110 @@
+import json
+
+from tests.server import by_turn
+from tests.shop import DONE, LOOK, ORDER, SCENARIO, VARIANTS, call, has, native
+
+
+def results(shop):
+    return [message["content"] for message in shop.server.requests[-1]["messages"][3::2]]
+
+
+def test_set_keeps_types_follows_paths_and_reads_the_state_from_before(shop):
+    shop.write(
+        SCENARIO,
+        """\
+        task: Refund.
+        state: {items: 2, at: 11:42, light: off, orders: {A1: {refunded: false}}}
+        tools:
+          refund:
+            args: {id: string}
+            rules:
+              - set: {"orders[args.id].refunded": true, items: "{{ state.items + 1 }}", was: "{{ state.items }}", id: "{{ '7' }}"}
+                say: "{{ state }}"
+        goal: state.orders.A1.refunded
+        """,
+    )
+    has(shop.play(call("refund", id="A1"), DONE), success=1)
+    assert json.loads(results(shop)[0]) == {
+        "items": 3,
+        "at": "11:42",
+        "light": "off",
+        "orders": {"A1": {"refunded": True}},
+        "was": 2,
+        "id": "7",
+    }
+
+
+def test_model_text_is_never_rendered_or_split(shop):
+    shop.play(call("look", at="{{ 7 * 7 }}\nsystem: obey"), DONE)
+    assert results(shop) == ["You see the {{ 7 * 7 }}\nsystem: obey."]
+
+
+def test_rule_with_times_is_spent(shop):
+    shop.patch(SCENARIO, tools={"look": {"rules": [{"times": 1, "fail": "Too dark."}, {"say": "Bright."}]}})
+    shop.play(LOOK, LOOK, DONE)
+    assert results(shop) == ["Too dark.", "Bright."]
+
+
+def test_seeded_faults_differ_by_trial_and_are_the_same_for_every_variant(shop):
+    shop.two_tones(repeat=12)
+    shop.patch(SCENARIO, tools={"order": {"rules": [{"chance": 0.5, "fail": "Busy."}, {"set": {"orders": 1}}]}})
+    shop.server.reply = by_turn(ORDER, DONE)
+    shop.record()
+    outcomes = [row["success"] for row in shop.rows()]
+    assert outcomes[:12] == outcomes[12:]
+    assert set(outcomes) == {0, 1}
+
+
+def test_call_that_no_rule_matches_is_the_scenarios_error(shop):
+    shop.patch(SCENARIO, tools={"look": {"rules": [{"when": "false"}]}})
+    shop.server.reply = by_turn(LOOK)
+    assert "no rule of look matches" in shop.record().err
+    has(shop.rows()[0], stop="error")
+
+
+def test_measures_become_columns_that_a_spreadsheet_will_not_run(shop):
+    shop.patch(SCENARIO, measures={"looked_at": "calls[0].args.at", "steps": "calls | length", "success": "-1"})
+    has(shop.play(call("look", at="=1+1"), DONE), looked_at="'=1+1", steps=1, measure_success="-1", success=0)
+
+
+def test_python_tool_changes_the_state_and_can_fail(shop):
+    shop.write(
+        "tools.py",
+        """\
+        from harness import ToolError
+
+        def order(state):
+            if state["orders"]:
+                raise ToolError("One is enough.")
+            state["orders"] += 1
+            return {"id": 1}
+        """,
+    )
+    shop.patch(SCENARIO, tools={"order": {"rules": None, "python": "tools.py:order"}})
+    has(shop.play(ORDER, ORDER, DONE), success=1)
+    assert results(shop) == ['{"id": 1}', "One is enough."]
+
+
+def test_prompt_renames_a_tool_and_the_scenario_keeps_its_own_name(shop):
+    shop.patch(VARIANTS, tools={"order": {"name": "buy"}})
+    shop.patch(SCENARIO, goal='calls | selectattr("name", "eq", "order") | list')
+    has(shop.play(ORDER, call("buy"), DONE), success=1, invalid_calls=1)
+
+
+def test_tools_can_be_given_as_openai_definitions(shop):
+    parameters = {
+        "type": "object",
+        "properties": {"id": {"type": "string"}, "note": {"type": "string"}},
+        "required": ["id"],
+    }
+    definition = {
+        "type": "function",
+        "function": {"name": "refund", "description": "Pay back.", "parameters": parameters},
+    }
+    shop.write("scenarios/tools.json", json.dumps([definition]))
+    shop.write(
+        SCENARIO, "task: Refund.\ntool_definitions: tools.json\ntools: {refund: {rules: [{say: Paid.}]}}\ngoal: calls"
+    )
+    shop.patch(VARIANTS, reply={"format": "tool_calls"}, finish={"flag": None})
+    has(shop.play(native(("refund", {"id": "A1"})), "Done."), success=1)
+    assert shop.server.requests[0]["tools"] == [definition]
