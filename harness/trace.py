@@ -130,7 +130,7 @@ class Trace(Record, frozen=True):
     grace: int | dict[str, int] = 0
     measures: dict[str, Any] = {}
     tips: tuple[str, ...] = ()  # the ids of those that were near enough to the task
-    logged_success: float | None = None  # of an imported episode, which has no goal to be judged by
+    logged_success: bool | None = None  # of an imported episode, which has no goal to be judged by
 
     def request(self, turn: Turn) -> list[Message]:
         return [self.messages[position] for position in turn.request]

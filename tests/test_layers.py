@@ -33,5 +33,7 @@ def test_each_layer_imports_only_from_those_above_it():
 
 
 def test_no_module_names_a_shipped_system():
-    named = re.compile(r"auto-?gpt|agent_functions|routing|experience|taskweaver|[\"'/]stopping[\"'/]", re.IGNORECASE)
+    named = re.compile(
+        r"auto-?gpt|agent_functions|routing|experience|taskweaver|[\"'/]stopping[\"'/]|run stopping", re.IGNORECASE
+    )
     assert [path.name for path in SOURCES if named.search(path.read_text())] == []

@@ -13,7 +13,7 @@ from harness.cli import reading
 def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to make it.")] = Path()) -> None:
     """Make a small project that runs at once, with no key. Nothing is overwritten."""
     from harness.report.terminal import Terminal
-    from harness.starter.scaffold import scaffold
+    from harness.starter.scaffold import first_experiment, scaffold
 
     kept, terminal = scaffold(folder), Terminal()
     terminal.line(f"Made a project in {folder}." if folder != Path() else "Made a project here.")
@@ -22,7 +22,7 @@ def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to mak
     for command in (
         *[f"cd {shlex.quote(str(folder))}"] * (folder != Path()),
         "harness check",
-        "harness run stopping --open",
+        f"harness run {first_experiment()[0]} --open",
     ):
         terminal.line(f"  {command}")
 

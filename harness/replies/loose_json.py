@@ -24,7 +24,7 @@ _SPECIAL = {quote: re.compile(rf"[{quote}\\\x00-\x1f]") for quote in "\"'"}
 _UNICODE = re.compile(r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _PYTHON_ESCAPE = re.compile(r"\\x([0-9a-fA-F]{2})|\\U(000[1-9a-fA-F][0-9a-fA-F]{4})")
-QUOTED_KEY = r"""(?:"[^"\n]{0,200}"|'[^'\n]{0,200}')\s{0,20}:"""
+QUOTED_KEY = r"""(?:"(?:[^"\\\n]|\\.){0,200}+"|'[^'\n]{0,200}')\s{0,20}:"""
 _AFTER_VALUE = re.compile(
     rf"\s*+(?:\}}|\Z|//|/\*|\#\s|,\s*+(?:\}}|\Z|//|/\*|\#|{QUOTED_KEY}|\w{{1,100}}:))|\s++{QUOTED_KEY}"
 )

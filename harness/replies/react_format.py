@@ -82,7 +82,7 @@ class ReactFormat(Format):
         return sections
 
     def _attempt(self, action: str, body: str | None, cut: bool, draft: Draft) -> Attempt:
-        if body is None and (same_line := _SAME_LINE_INPUT.search(action)):
+        if body is None and (same_line := _SAME_LINE_INPUT.search(action.partition("[")[0])):
             draft.repairs.append("bold_keywords")
             action, body = action[: same_line.start()].strip(", "), action[same_line.end() :]
         if body is None and (brackets := _BRACKETS.fullmatch(action)):

@@ -119,7 +119,7 @@ def _trace(episode: Episode, logged: Logged) -> Trace:
         Ending("unknown"),
         *events,
         measures=measures,
-        logged_success=None if score is None else float(score == 1),
+        logged_success=None if score is None else score == 1,
     )
 
 

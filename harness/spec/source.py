@@ -152,17 +152,27 @@ def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> BadFile:
 class _Builder:
     def __init__(self, file: str) -> None:
         self.file = file
-        self.nodes = 0
+        self.sizes: dict[int, int] = {}
 
     def place(self, node: yaml.Node) -> Where:
         return Where(self.file, node.start_mark.line + 1)
 
+    def size(self, node: yaml.Node, depth: int) -> int:
+        """How many values a node stands for, found without expanding its aliases."""
+        if depth > MAX_DEPTH:
+            raise BadFile(self.place(node), f"this nests deeper than {MAX_DEPTH} levels. Flatten it.")
+        if id(node) not in self.sizes:
+            parts = [value for _, value in node.value] if isinstance(node, yaml.MappingNode) else node.value
+            self.sizes[id(node)] = (
+                1 + sum(self.size(part, depth + 1) for part in parts if isinstance(part, yaml.Node))
+                if isinstance(parts, list)
+                else 1
+            )
+        return self.sizes[id(node)]
+
     def build(self, node: yaml.Node, depth: int) -> Any:
         where = self.place(node)
-        self.nodes += 1
-        if depth > MAX_DEPTH:
-            raise BadFile(where, f"this nests deeper than {MAX_DEPTH} levels. Flatten it.")
-        if self.nodes > MAX_NODES:
+        if self.size(node, depth) > MAX_NODES:
             raise BadFile(where, f"aliases expand this file past {MAX_NODES:,} values. Use fewer.")
         if isinstance(node, yaml.MappingNode):
             return self.mapping(node, depth)

@@ -10,22 +10,27 @@ from harness.spec.prompt import PromptSettings
 from harness.spec.scenario import ScenarioFile
 from harness.spec.schema import Spec
 from harness.spec.settings import ProjectSettings
-from harness.spec.source import read_text, shown
+from harness.spec.source import load_yaml, read_text, shown
 from harness.starter.editor_schema import file_schema
 
 _HERE = Path(__file__).parent
-# pyproject.toml packs these folders of the repository into the wheel, under project/.
-_FOLDERS = (
-    "prompt_variants/browser",
-    "scenarios/browser",
-    "cassettes/stopping/smollm2/complete=flag",
-    "cassettes/stopping/smollm2/complete=tool",
-)
 _SCHEMAS: dict[str, tuple[type[Spec], str]] = {
     ".schemas/harness.json": (ProjectSettings, "harness.yaml"),
     ".schemas/variants.json": (PromptSettings, "prompt_variants/*/variants.yaml"),
     ".schemas/scenario.json": (ScenarioFile, "scenarios/**/*.yaml"),
 }
+
+
+def first_experiment() -> tuple[str, list[str]]:
+    """Its name, and the folders that it needs. pyproject.toml packs those into the wheel, under project/."""
+    settings = ProjectSettings.parse(load_yaml(_HERE / "harness.yaml"))
+    [(name, experiment)], [model] = settings.experiments.items(), settings.models
+    cassettes = [
+        f"cassettes/{name}/{model}/{factor}={level}"
+        for factor, levels in experiment.vary.items()
+        for level in levels or ()
+    ]
+    return name, [f"prompt_variants/{experiment.prompt}", f"scenarios/{experiment.prompt}", *cassettes]
 
 
 def scaffold(target: Path) -> list[str]:
@@ -37,7 +42,9 @@ def scaffold(target: Path) -> list[str]:
             f"{shown(existing)} is already there, and nothing was changed. Name a new folder:  harness init mine"
         )
     source = _HERE / "project" if (_HERE / "project").is_dir() else _HERE.parents[1]
-    paths = [path for folder in _FOLDERS for path in sorted((source / folder).rglob("[!.]*")) if path.is_file()]
+    paths = [
+        path for folder in first_experiment()[1] for path in sorted((source / folder).rglob("[!.]*")) if path.is_file()
+    ]
     files = {path.relative_to(source).as_posix(): read_text(path) for path in paths}
     files |= {name: pretty_json(file_schema(spec)) for name, (spec, _) in _SCHEMAS.items()}
     files[".vscode/settings.json"] = pretty_json(

@@ -72,7 +72,7 @@ def test_history_that_leaves_the_window_is_recalled_by_similarity(shipped):
 
     shipped.patch("prompt_variants/autonomous/variants.yaml", recall={"top": 4, "recent": 1})
     shipped.patch("harness.yaml", experiments={"autogpt_fixes": {"only": None}})
-    replies = map(note, ["tulip", "daisy", "peony", "aster", "lilac", "tulip"])
+    replies = map(note, ["tulip", "daisy", "peony", "aster", "lilac", "Tulip"])
     shipped.play("autogpt_fixes", "context=once", "autonomous/flower_story", in_order(*replies, FINISH))
     messages = shipped.server.requests[-1]["messages"]
     [memories] = [message["content"] for message in messages if message["content"].startswith("You remember")]
