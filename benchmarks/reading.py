@@ -1,0 +1,69 @@
+"""Whether reading time grows linearly up to the limit on a reply's size, on texts made to be slow.
+
+python benchmarks/reading.py
+"""
+
+import time
+
+from harness.replies.reader import FORMATS, MAX_REPLY, Reader
+from harness.spec.arguments import Argument
+from harness.spec.offers import Offer
+from harness.spec.role import RoleSettings
+from harness.trace import Reply
+
+UNITS = [
+    "{",
+    "}",
+    "[",
+    "{}",
+    "{ ",
+    "{a:",
+    '{"a":',
+    '{"a":1,}',
+    '"',
+    '\\"',
+    "' ",
+    " ",
+    "\n",
+    "```\n",
+    "<think>",
+    "</think>\n",
+    "<tool_call>",
+    "<function=a>",
+    "Action: a\n",
+    "Thought: a\n",
+    "Action Input: {}\n",
+    "Final Answer: ```\n",
+    "/*",
+    "a",
+]
+OPENINGS = ["", '{"tool": "find", "args": {"query": "', "Action: find\nAction Input: ", '{"tool": "find"} ']
+
+
+def seconds(reader, opening, unit, size):
+    reply = Reply({"content": opening + unit * ((size - len(opening)) // len(unit))})
+    start = time.process_time()
+    reader.read(reply)
+    return time.process_time() - start
+
+
+def main():
+    for format in FORMATS:
+        settings = {
+            "reply": {"format": format, "repair": True},
+            "finish": {"flag": "complete"} if format == "json" else {},
+        }
+        reader = Reader(RoleSettings.model_validate(settings), [Offer("find", "", {"query": Argument(type="string")})])
+        times = {
+            (opening, unit): seconds(reader, opening, unit, MAX_REPLY // 8) for opening in OPENINGS for unit in UNITS
+        }
+        slowest = sorted(times, key=times.get)[-4:]
+        whole, case = max((seconds(reader, *case, MAX_REPLY), case) for case in slowest)
+        print(
+            f"{format}: at most {whole:.2f} s at 2 MB, {whole / times[case]:.1f} × the time at an eighth of that, on {case}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
