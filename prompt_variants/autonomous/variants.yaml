@@ -74,8 +74,8 @@ factors:
     without:
       tools: {start_agent: &hidden {hide: true}, message_agent: *hidden, list_agents: *hidden, delete_agent: *hidden}
   context:
-    as_published:   # recall draws on every step, so a recent reply is in the request twice
     once:           # recall draws only on steps that have left the window
+    as_published:   # recall draws on every step, so a recent reply is in the request twice
   example:
     valid:
     as_published:   # the format example has trailing commas

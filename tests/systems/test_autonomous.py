@@ -21,7 +21,7 @@ FINISH = command("task_complete", reason="Done.")
 def test_flower_story_from_search_to_saved_file(shipped):
     row = shipped.play(
         "autogpt_fixes",
-        "context=as_published",
+        "context=once",
         "autonomous/flower_story",
         in_order(
             command("google", input="meanings of flowers"),
@@ -42,7 +42,7 @@ def test_flower_story_from_search_to_saved_file(shipped):
 def test_sub_agent_is_a_chat_that_its_key_continues(shipped):
     start = command("start_agent", name="Muse", task="Ideas", prompt="One idea, please.")
     replies = start, "Ready", "A ghost.", command("message_agent", key="0", message="Another."), "A ship.", FINISH
-    shipped.play("autogpt_fixes", "context=as_published", "autonomous/flower_story", in_order(*replies))
+    shipped.play("autogpt_fixes", "context=once", "autonomous/flower_story", in_order(*replies))
     assert [message["content"] for message in shipped.server.requests[4]["messages"]][2:] == [
         "One idea, please.",
         "A ghost.",
