@@ -17,7 +17,7 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "terminal_width": 80},
 )
 _COMMANDS: list[Callable[..., None]] = [
     *(projects.init, projects.check, running.run, reading.show, reading.report, reading.compare, running.gate),

@@ -11,6 +11,7 @@ from harness.report.sentences import STOP_WORDS, Tone, beyond_word, suite_word, 
 from harness.scoring.analysis import Analysis
 from harness.scoring.comparison import Comparison, Difference
 from harness.scoring.metrics import BUILT_IN, SUCCESS, Metric
+from harness.scoring.stats import Test
 from harness.scoring.summary import ArmSummary
 
 _FIGURE = re.compile(r"[\d$+−×<>]|unknown$")
@@ -149,12 +150,14 @@ def crosstab(analysis: Analysis) -> Table:
     return Table(f"Episodes by {down} and {across}", ["variant", down, *(f"{across}: {top}" for top in columns)], rows)
 
 
-def _answers(difference: Difference) -> list[str]:
-    metric = difference.metric
+def _answers(difference: Difference, *, brief: bool = False) -> list[str]:
+    def answer(word: str, test: Test, p: float) -> str:
+        return word if brief else f"{word} ({figures.interval(difference.metric, test)}, {figures.p_value(p)})"
+
     return [
         figures.estimate(difference),
-        f"{suite_word(difference)} ({figures.interval(metric, difference.suite)}, {figures.p_value(difference.adjusted_suite)})",
-        f"{beyond_word(difference)} ({figures.interval(metric, difference.beyond)}, {figures.p_value(difference.adjusted_beyond)})",
+        answer(suite_word(difference), difference.suite, difference.adjusted_suite),
+        answer(beyond_word(difference), difference.beyond, difference.adjusted_beyond),
     ]
 
 
@@ -171,18 +174,18 @@ def against_baseline(comparisons: Sequence[Comparison]) -> Table:
     return Table(title, ["variant", *_ANSWERS], rows, [tone_of(c.main) for c in comparisons], _HOLM)
 
 
-def every_metric(comparison: Comparison) -> Table:
+def every_metric(comparison: Comparison, *, brief: bool = False) -> Table:
     rows = []
     for difference in comparison.differences:
         metric, levels = difference.metric, comparison.levels(difference)
         totals = [f" (total {figures.amount(metric, level.total)})" * (metric.kind == "count") for level in levels]
         shown = [figures.with_interval(metric, level) + total for level, total in zip(levels, totals, strict=True)]
-        rows.append([metric.label, *shown, *_answers(difference)])
+        rows.append([metric.label, *shown, *_answers(difference, brief=brief)])
     title, tones = (
         f"{comparison.b.name} against {comparison.a.name}",
         [tone_of(each) for each in comparison.differences],
     )
-    note = f"A percentage is the share of episodes that had any. {_HOLM}"
+    note = f"A percentage is the share of episodes that had any. {'--json gives every interval and p.' if brief else _HOLM}"
     return Table(title, ["metric", comparison.a.name, comparison.b.name, *_ANSWERS], rows, tones, note)
 
 

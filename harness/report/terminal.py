@@ -19,7 +19,7 @@ from harness.scoring.comparison import Comparison
 from harness.spec.experiment import Experiment
 
 STYLES = {"good": "green", "bad": "red", "plain": ""}
-_WIDTH_OF_A_LOG = 140
+_WIDTH_OF_A_LOG = 200
 
 
 class Terminal:
@@ -87,7 +87,7 @@ class Terminal:
         self.notes(sentences.cautions(analysis))
 
     def comparison(self, comparison: Comparison, tolerance: float) -> None:
-        self.table(tables.every_metric(comparison))
+        self.table(tables.every_metric(comparison, brief=True))
         self.table(tables.changed_most(comparison))
         self.answer(sentences.answer_for(comparison))
         self.paragraph(sentences.as_a_gate(comparison, tolerance))

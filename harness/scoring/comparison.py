@@ -117,8 +117,12 @@ def difference_of(metric: Metric, pairs: Sequence[Pair]) -> Difference:
     else:
         changes = stats.log_ratios if metric.kind == "count" else lambda strata: strata.differences
         suite, beyond = stats.paired_t(changes(strata)), stats.paired_t(strata.by_cluster(changes(strata)))
-        if len(pairs) == 1:
-            suite = _by_trial(metric, pairs[0], suite)
+        # One scenario, or several that all changed alike, show no spread to test against. Their trials can.
+        if (len(pairs) == 1 or suite.interval[0] == suite.interval[1]) and len((trials := _by_trial(pairs)).a) > len(
+            pairs
+        ):
+            shift = suite.estimate - (by_trial := stats.paired_t(changes(trials))).estimate
+            suite = by_trial.mapped(lambda value: value + shift)._replace(estimate=suite.estimate)
         if metric.kind == "count":
             suite, beyond = (
                 test.mapped(lambda log: math.exp(log) if log < 700 else math.inf) for test in (suite, beyond)
@@ -126,14 +130,8 @@ def difference_of(metric: Metric, pairs: Sequence[Pair]) -> Difference:
     return Difference(metric, pairs, suite, beyond, suite.p, beyond.p)
 
 
-def _by_trial(metric: Metric, pair: Pair, whole: stats.Test) -> stats.Test:
-    """With one scenario there is nothing to pair but trials."""
-    trials = strata_of([Pair("", "", [a], [b]) for a, b in zip(pair.a, pair.b, strict=False)])
-    return (
-        stats.paired_t(stats.log_ratios(trials) if metric.kind == "count" else trials.differences)
-        if len(trials.a) > 1
-        else whole
-    )
+def _by_trial(pairs: Sequence[Pair]) -> stats.Strata:
+    return strata_of([Pair("", "", [a], [b]) for pair in pairs for a, b in zip(pair.a, pair.b, strict=False)])
 
 
 def with_holm(differences: Sequence[Difference]) -> list[Difference]:

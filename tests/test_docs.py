@@ -1,0 +1,80 @@
+import contextlib
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+from harness.replies.faults import FAULTS
+from harness.scoring.metrics import BUILT_IN
+from tests.server import turn_of
+from tests.shop import ROOT, Folder, native
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+
+
+def librarian(request):
+    last = request["messages"][-1]
+    if last["role"] == "tool":
+        return "It is renewed until 4 May."
+    return (
+        native(("renew", {"card": "5512"})) if turn_of(request) or "5512" in last["content"] else "Your card, please?"
+    )
+
+
+def follow(page, folder):
+    """Writes each file that the page shows, and runs each command and script."""
+    for language, title, text in BLOCK.findall((ROOT / "docs" / page).read_text()):
+        if title:
+            folder.write(title, text)
+        elif language == "python":
+            with contextlib.chdir(folder.root):
+                exec(text, {})
+        for program, *words in map(shlex.split, text.splitlines() if language == "sh" else ()):
+            if program == "cd":
+                folder = Folder(folder.root / words[0], folder.server)
+            elif program == "git":
+                folder.git(*words)
+            else:
+                result = folder.cli(*words)
+                assert result.status == 0, (words, result.err)
+    return folder
+
+
+def test_tutorial_and_the_examples_that_build_on_it_work(empty, monkeypatch, pytester):
+    monkeypatch.setenv("OPENAI_BASE_URL", empty.server.url)
+    empty.server.reply = librarian
+    mine = follow("tutorial.md", empty)
+    assert {row["success"] for row in mine.rows("desk")} == {1}
+    for page in ("ci", "endpoints", "experiments", "logs", "own-agents", "prompts", "python", "scenarios"):
+        copy = follow(f"{page}.md", Folder(shutil.copytree(mine.root, empty.root / page), empty.server))
+        result = copy.cli("check")
+        assert result.status == 0, (page, result.err)
+    pytester.runpytest_subprocess(empty.root / "ci").assert_outcomes(passed=2)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)(?:#([^)]*))?\)", BLOCK.sub("", page.read_text())):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_command_reference_is_current():
+    assert runpy.run_path(ROOT / "docs/write_cli_page.py")["text"]() == (ROOT / "docs/cli.md").read_text()
+
+
+def test_every_fault_and_metric_is_documented():
+    text = (ROOT / "docs/metrics.md").read_text()
+    assert [name for name in (*FAULTS, *BUILT_IN) if f"`{name}`" not in text] == []
+
+
+@pytest.mark.needs("actionlint")
+def test_workflow_for_users_passes_actionlint():
+    subprocess.run(["actionlint", ROOT / "examples/github/prompts.yml"], check=True)
