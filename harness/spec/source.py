@@ -142,6 +142,8 @@ def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> BadFile:
     line = [*text.split("\n"), ""][number - 1]
     if "\t" in line:
         mend = "Indent with spaces, not tabs."
+    elif "flow" in (error.context or "") and "{{" not in line and re.search(r"[(|]", line):
+        mend = "Inside { } or [ ], put quotes around an expression."
     else:
         mend = (
             'Check the indentation, close every bracket and quote, and quote text that holds ": " or starts with "{".'
