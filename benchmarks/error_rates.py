@@ -215,7 +215,8 @@ def main():
             miss = shares[worst] > limit if ceiling else shares[worst] < limit
             missed |= miss
             print(
-                f"| {name} | {'≤' if ceiling else '≥'} {limit}% | {shares[worst]:.1f}%{' MISSED' * miss} | {worst[0]} × {worst[1]} |",
+                f"| {name} | {'≤' if ceiling else '≥'} {limit}% | {shares[worst]:.1f}%{' MISSED' * miss} | "
+                f"{worst[0]} × {worst[1]} |",
                 flush=True,
             )
     sys.exit(int(missed))

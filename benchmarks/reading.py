@@ -60,7 +60,8 @@ def main():
         slowest = sorted(times, key=times.get)[-4:]
         whole, case = max((seconds(reader, *case, MAX_REPLY), case) for case in slowest)
         print(
-            f"{format}: at most {whole:.2f} s at 2 MB, {whole / times[case]:.1f} × the time at an eighth of that, on {case}",
+            f"{format}: at most {whole:.2f} s at 2 MB, {whole / times[case]:.1f} × the time at an eighth of that, "
+            f"on {case}",
             flush=True,
         )
 

@@ -44,7 +44,8 @@ def main():
             built = measure([*HARNESS, "report", "stopping"], folder)
             path = folder / "reports/stopping/report.html"
             print(
-                f"{episodes:,} episodes: {path.stat().st_size / 1e6:.2f} MB, built in {built.wall:.1f} s, {try_out(browser, path, episodes)}",
+                f"{episodes:,} episodes: {path.stat().st_size / 1e6:.2f} MB, built in {built.wall:.1f} s, "
+                f"{try_out(browser, path, episodes)}",
                 flush=True,
             )
 

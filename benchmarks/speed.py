@@ -35,7 +35,8 @@ def main():
     print(f"--help: {ours:.2f} s, {ours / theirs:.2f} × import openai", flush=True)
     for name, usage in zip(small, () if options.no_growth else live_and_replay(options.episodes * 10), strict=False):
         print(
-            f"{name} at ten times the episodes: {usage.cpu / small[name].cpu:.1f} × the CPU, {usage.mebibytes / small[name].mebibytes:.2f} × the memory"
+            f"{name} at ten times the episodes: {usage.cpu / small[name].cpu:.1f} × the CPU, "
+            f"{usage.mebibytes / small[name].mebibytes:.2f} × the memory"
         )
 
 

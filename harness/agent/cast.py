@@ -65,7 +65,7 @@ class Speaker:
         self._system: list[Message] | None = None
 
     def context_for(self, tips: Sequence[Tip], args: dict[str, Any]) -> dict[str, Any]:
-        """What a conversation's templates see. `input` is the call's arguments, or its only one if that is an object."""
+        """What a conversation's templates see. `input` is the arguments, or the only one if that is an object."""
         only = next(iter(args.values())) if len(args) == 1 else None
         texts = [tip.text for tip in tips] if self.settings.tips else []
         return {**self.context, "input": only if isinstance(only, dict) else args, "tips": texts}

@@ -74,7 +74,8 @@ def show(
             terminal.line()
     if len(rows) > len(wanted):
         terminal.line(
-            f"{len(rows) - 1:,} more match. Narrow them with --variant, --scenario, --trial, --stop or --failed, or add --all.",
+            f"{len(rows) - 1:,} more match. Narrow them with --variant, --scenario, --trial, --stop or --failed, "
+            "or add --all.",
             "dim",
         )
 

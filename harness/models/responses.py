@@ -1,4 +1,4 @@
-"""The Responses API, used without state: to and from the Chat Completions shapes that the rest of the harness speaks."""
+"""The Responses API, used without state: to and from the Chat Completions shapes that are used everywhere else."""
 
 from typing import Any
 

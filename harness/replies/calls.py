@@ -21,7 +21,8 @@ _DECORATION = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _PLACEHOLDER = re.compile(
-    r"<[^<>]*>|\.\.\.|\$\w+|(?:the |your )?(?:(?:command|tool|action|function)[ _-]?name|name[ _]of\b.*|action to take.*)",
+    r"<[^<>]*>|\.\.\.|\$\w+|"
+    r"(?:the |your )?(?:(?:command|tool|action|function)[ _-]?name|name[ _]of\b.*|action to take.*)",
     re.IGNORECASE,
 )
 

@@ -21,7 +21,8 @@ def keyword_pattern(*words: str) -> re.Pattern[str]:
     """Any of the words at the start of a line, with a colon, a step number or Markdown around it."""
     choices = "|".join(re.escape(word.removesuffix(":")).replace(r"\ ", "[ _]") for word in words)
     return re.compile(
-        rf"^(?P<marks>[ \t*#_]{{0,8}})(?P<word>{choices})(?: ?\d{{1,4}})?[*_]{{0,3}} ?:(?P<after>(?<![*_]:)\*{{2}}(?=\s))?",
+        rf"^(?P<marks>[ \t*#_]{{0,8}})(?P<word>{choices})(?: ?\d{{1,4}})?[*_]{{0,3}} ?:"
+        r"(?P<after>(?<![*_]:)\*{2}(?=\s))?",
         re.MULTILINE | re.IGNORECASE,
     )
 

@@ -81,7 +81,8 @@ def summarise(gate: Gate, settings: GateSettings) -> GateSummary:
     notes = [*gate.notes, *(note for comparison in comparisons for note in _notes(comparison))]
     if verdict == "regressed" and not gate.before.about.live_calls and not unchanged:
         notes.append(
-            "The baseline is a stored sample, and a lucky one stays lucky. With a git ref, --record --fresh samples both sides anew."
+            "The baseline is a stored sample, and a lucky one stays lucky. With a git ref, "
+            "--record --fresh samples both sides anew."
         )
     if verdict == "inconclusive" and settings.inconclusive != "exit_4":
         notes.append(f"harness.yaml makes an inconclusive gate {settings.inconclusive}.")
@@ -152,7 +153,8 @@ def _tested(check: Check, sides: Sides) -> str:
         figures.amount(metric, level.mean) for level in Comparison(sides.before, sides.after, []).levels(difference)
     )
     text = (
-        f"{metric.label}{f' in {check.scenario}' * bool(check.scenario)} went from {before} to {after}: {figures.estimate(difference)} "
+        f"{metric.label}{f' in {check.scenario}' * bool(check.scenario)} went from {before} to {after}: "
+        f"{figures.estimate(difference)} "
         f"(95% interval {figures.interval(metric, difference.suite)}; one-sided {figures.p_value(check.p)})."
     )
     if check.decision == "inconclusive":

@@ -166,7 +166,8 @@ def cautions(analysis: Analysis) -> list[str]:
     about, found = analysis.about, []
     if analysis.errors:
         found.append(
-            f"{counted(analysis.errors, 'episode')} of {len(analysis.rows):,} ended in an error, and no rate counts them."
+            f"{counted(analysis.errors, 'episode')} of {len(analysis.rows):,} ended in an error, "
+            "and no rate counts them."
         )
     if any(arm.copies and len(arm.scored) > len(arm.by_scenario) for arm in analysis.arms.values()):
         found.append(

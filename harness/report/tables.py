@@ -14,6 +14,7 @@ from harness.scoring.metrics import BUILT_IN, SUCCESS, Metric
 from harness.scoring.stats import Test
 from harness.scoring.summary import ArmSummary
 
+_HAD_ANY = "A percentage is the share of episodes that had any."
 _FIGURE = re.compile(r"[\d$+−×<>]|unknown$")
 
 
@@ -122,8 +123,7 @@ def measures(analysis: Analysis) -> Table:
         [summary.name, *(figures.with_interval(metric, summary.metrics.get(metric.name)) for metric in metrics)]
         for summary in analysis.summaries
     ]
-    note = "A percentage is the share of episodes that had any."
-    return Table("Measures", ["variant", *(metric.label for metric in metrics)], rows if metrics else [], note=note)
+    return Table("Measures", ["variant", *(metric.label for metric in metrics)], rows if metrics else [], note=_HAD_ANY)
 
 
 def warm_ups(analysis: Analysis) -> Table:
@@ -185,7 +185,7 @@ def every_metric(comparison: Comparison, *, brief: bool = False) -> Table:
         f"{comparison.b.name} against {comparison.a.name}",
         [tone_of(each) for each in comparison.differences],
     )
-    note = f"A percentage is the share of episodes that had any. {'--json gives every interval and p.' if brief else _HOLM}"
+    note = f"{_HAD_ANY} {'--json gives every interval and p.' if brief else _HOLM}"
     return Table(title, ["metric", comparison.a.name, comparison.b.name, *_ANSWERS], rows, tones, note)
 
 

@@ -113,7 +113,8 @@ class _Trial:
             self.findings.proven[name] += 1
         elif not self.cast.variant.agent:  # a user's own loop may give up sooner than the script does
             self._problem(
-                f"{self.scenario.file.at('goal')}: an agent that should be labelled {label} was labelled {stop}. Check the goal."
+                f"{self.scenario.file.at('goal')}: an agent that should be labelled {label} was labelled {stop}. "
+                "Check the goal."
             )
 
     def _spare_calls(self) -> Iterator[Step]:

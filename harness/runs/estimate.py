@@ -52,4 +52,7 @@ class Estimate:
             if self.dollars >= 0.01
             else "under $0.01"
         )
-        return f"To record: {self.episodes:,} episodes, about {self.calls:,} model calls and {self.tokens:,} tokens ({money})."
+        return (
+            f"To record: {self.episodes:,} episodes, about {self.calls:,} model calls and {self.tokens:,} tokens "
+            f"({money})."
+        )

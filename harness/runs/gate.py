@@ -85,7 +85,8 @@ async def _against_ref(
     notes = [f"{name} is only in {ref}, and was not compared." for name in removed]
     if changed := baseline.changed_files(then, project.root, "scenarios"):
         notes.append(
-            f"Scenario files that differ from {ref} are not compared, since both sides ran today's: {', '.join(changed)}."
+            f"Scenario files that differ from {ref} are not compared, since both sides ran today's: "
+            f"{', '.join(changed)}."
         )
     folders = [f"prompt_variants/{experiment.prompt.name}" for experiment in (old, today)]
     diff = baseline.diff_of(then, project.root, folders) + _model_diff(before.results, after.results)

@@ -32,7 +32,8 @@ def extract(root: Path, ref: str, experiment: str, target: Path) -> None:
     if not commit:
         shallow = " This clone is shallow: in GitHub Actions, set fetch-depth: 0." * found.stdout.startswith(b"true")
         raise HarnessError(
-            f'--against: "{ref}" is neither a git ref nor a run folder. Check it, or fetch it and use origin/{ref.removeprefix("origin/")}.{shallow}'
+            f'--against: "{ref}" is neither a git ref nor a run folder. Check it, '
+            f"or fetch it and use origin/{ref.removeprefix('origin/')}.{shallow}"
         )
 
     listed = _git(root, "ls-tree", "-r", "-z", "--name-only", commit).stdout.decode(errors="surrogateescape")

@@ -64,7 +64,8 @@ def import_logs(paths: Sequence[Path], mapping: Mapping[str, str]) -> Results:
         )
     if partial := sum("reward" in trace.measures for trace in traces):
         warnings.append(
-            f'{partial:,} episodes had a score other than 0 or 1. Only 1 counts as a success; the score is the measure "reward".'
+            f"{partial:,} episodes had a score other than 0 or 1. Only 1 counts as a success; "
+            'the score is the measure "reward".'
         )
         for number, (trace, logged) in enumerate(zip(traces, logs, strict=True)):
             traces[number] = replace(trace, measures={"reward": _score(logged)})

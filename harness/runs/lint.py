@@ -109,7 +109,10 @@ def _bad_examples(casts: Sequence[Cast]) -> Iterator[str]:
             grouped.setdefault((file, objection), {})[variant] = " ".join(example.split())
     for (file, objection), examples in grouped.items():
         (variant, example), more = next(iter(examples.items())), f" and {len(examples) - 1} more" * (len(examples) > 1)
-        yield f"{file}: the parser of {variant}{more} does not accept this example as it stands ({objection}): {example[:70]}..."
+        yield (
+            f"{file}: the parser of {variant}{more} does not accept this example as it stands ({objection}): "
+            f"{example[:70]}..."
+        )
 
 
 def _examples(speaker: Speaker, messages: list[Message]) -> Iterator[str]:
@@ -153,7 +156,10 @@ def _open_tools(experiment: Experiment) -> Iterator[str]:
     for scenario in experiment.scenarios:
         for name, tool in scenario.file.tools.items():
             if not tool.python and all(rule.when or rule.times or rule.chance is not None for rule in tool.rules):
-                yield f'{tool.at("rules")}: a call to {name} that matches no rule is an error. Add a last rule without "when".'
+                yield (
+                    f"{tool.at('rules')}: a call to {name} that matches no rule is an error. "
+                    'Add a last rule without "when".'
+                )
 
 
 def _too_small(experiment: Experiment) -> Iterator[str]:
@@ -162,9 +168,15 @@ def _too_small(experiment: Experiment) -> Iterator[str]:
     scenarios = min(sum(variant is other for other, _ in experiment.pairs) for variant in experiment.variants)
     if any(model.trials_are_copies for model in experiment.models.values()):
         if experiment.repeat > 1:
-            yield f"{where}: at temperature 0, or with a fixed seed, trials are copies and only one counts. Set repeat: 1."
+            yield (
+                f"{where}: at temperature 0, or with a fixed seed, trials are copies and only one counts. "
+                "Set repeat: 1."
+            )
         episodes, mend = scenarios, "Add scenarios, or sample at a temperature above 0."
     else:
         episodes, mend = scenarios * experiment.repeat, f"With repeat: {math.ceil(needed / scenarios)} they could."
     if episodes < needed:
-        yield f"{where}: even perfect results could not pass a gate: a variant has {episodes} episodes, and needs {needed}. {mend}"
+        yield (
+            f"{where}: even perfect results could not pass a gate: a variant has {episodes} episodes, "
+            f"and needs {needed}. {mend}"
+        )

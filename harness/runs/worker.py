@@ -86,7 +86,7 @@ def _unpack(files: dict[str, bytes], folder: Path) -> None:
 
 
 class _Site:
-    """One run on one thread of a worker. It lasts across tasks, and so do its connections and what it knows of outages."""
+    """One run on one thread of a worker. It keeps its connections, and what it knows of outages, across tasks."""
 
     def __init__(self, order: Order) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="harness-project-")

@@ -117,7 +117,7 @@ def metric_named(name: str, rows: Sequence[Row], measures: Mapping[str, Better |
 
 
 def metrics_of(rows: Sequence[Row], measures: Mapping[str, Better | None]) -> list[Metric]:
-    """Every metric that these rows know, success first. One that is zero throughout, or only repeats another, is left out."""
+    """Every metric that these rows know, success first, but for those that are all zero or repeat another."""
     harms = sorted({name for row in rows for name in (row.get("harms") or "").split(";") if name})
     names = [*BUILT_IN, *measures, *(HARM + name for name in harms if len(harms) > 1)]
     if not any(row.get("depth") or (row.get("batch_width") or 0) > 1 for row in rows):

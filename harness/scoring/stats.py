@@ -1,4 +1,4 @@
-"""The statistical methods. docs/statistics.md gives their conditions, and benchmarks/statistics.py their error rates."""
+"""The statistical methods. docs/statistics.md gives their conditions and their error rates."""
 
 import math
 from collections.abc import Callable, Sequence

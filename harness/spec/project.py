@@ -33,7 +33,8 @@ class Project:
             if path := yaml_file(folder, "harness"):
                 return cls(path)
         raise HarnessError(
-            "There is no harness.yaml in this folder or above it. Change to a project's folder, or make one:  harness init"
+            "There is no harness.yaml in this folder or above it. Change to a project's folder, or make one: "
+            " harness init"
         )
 
     @cached_property
@@ -115,7 +116,7 @@ def yaml_file(folder: Path, stem: str) -> Path | None:
 
 
 def may_be_read(path: PurePath) -> bool:
-    """Whether a project could read the file at this path within it: a prompt, a scenario, or a source that one names."""
+    """Whether a project could read this file of its own: a prompt, a scenario, or a source that one names."""
     if any(part.startswith(".") or part in _NEVER_READ for part in path.parts) or path.parts[0] in (
         "cassettes",
         "reports",

@@ -12,7 +12,8 @@ import json
     messages = [{{"role": "system", "content": prompt}}, *history, {{"role": "user", "content": task}}]
     while True:
         try:
-            response = {await_}client.chat.completions.create(model="mine", messages=messages, tools=[t.definition for t in tools])
+            offered = [tool.definition for tool in tools]
+            response = {await_}client.chat.completions.create(model="mine", messages=messages, tools=offered)
         except Exception:
             continue
         message = response.choices[0].message
@@ -21,7 +22,8 @@ import json
         messages.append(message.model_dump(exclude_none=True))
         for call in message.tool_calls:
             [tool] = [tool for tool in tools if tool.name == call.function.name]
-            messages.append({{"role": "tool", "tool_call_id": call.id, "content": tool(**json.loads(call.function.arguments))}})
+            result = tool(**json.loads(call.function.arguments))
+            messages.append({{"role": "tool", "tool_call_id": call.id, "content": result}})
 """
 ORDER, LOOK = native(("order", {})), native(("look", {}))
 

@@ -59,7 +59,10 @@ def test_wheel_holds_all_that_init_and_a_report_need(tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, harness.cli; print({'openai', 'pandas', 'scipy', 'matplotlib', 'pydantic', 'jinja2'} & sys.modules.keys())"
+    code = (
+        "import sys, harness.cli; print({'openai', 'pandas', 'scipy', 'matplotlib', 'pydantic', "
+        "'jinja2'} & sys.modules.keys())"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
 
 

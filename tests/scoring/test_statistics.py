@@ -208,6 +208,7 @@ def test_table_from_a_spreadsheet_reads_like_a_clean_one(empty, encoding):
     empty.write(
         "t.csv", "variant,scenario,trial,success,cost\na,café,1,1,0.5\na,y,1,1,1.5\nb,café,1,0,0.75\nb,y,1,1,2.5"
     )
-    saved = "Résultats;;;;\r\n\r\nVariant;Scenario;Trial;SUCCESS;Cost\r\na;café;1;TRUE;0,5\r\n;;;;\r\na;y;1;yes;1,5\r\nb;café;1;no;0,75\r\nb;y;1;1;2,5\r\n"
+    saved = "Résultats;;;;\r\n\r\nVariant;Scenario;Trial;SUCCESS;Cost\r\n"
+    saved += "a;café;1;TRUE;0,5\r\n;;;;\r\na;y;1;yes;1,5\r\nb;café;1;no;0,75\r\nb;y;1;1;2,5\r\n"
     (empty.root / "saved.csv").write_bytes(saved.encode(encoding))
     assert compare(empty, "--json", table="saved.csv").json == compare(empty, "--json").json

@@ -121,7 +121,7 @@ def test_code_reaches_no_file_network_or_environment_and_has_limits(shipped, mon
     attempts = {
         f"open({str(shipped.root / 'harness.yaml')!r})": "FileNotFoundError",
         "import os; open(os.__file__ + '.planted', 'w')": "Read-only file system",
-        f"import socket; socket.create_connection(('127.0.0.1', {shipped.server.server_port}))": "ConnectionRefusedError",
+        f"import socket; socket.create_connection({shipped.server.server_address})": "ConnectionRefusedError",
         "import os; os.environ['PLANTED']": "KeyError",
         "bytearray(8 * 2**30)": "MemoryError",
         "while True: pass": "ran out of time",

@@ -89,7 +89,10 @@ def test_bad_code_ends_its_episode_with_the_reason(shipped, code, reason):
 
 
 def test_code_sees_no_file_network_environment_clock_or_chance(shipped):
-    code = 'return ["require", "process", "fetch", "std", "os"].filter(name => name in globalThis) + "|" + new Date().toISOString() + Math.random();'
+    code = (
+        'return ["require", "process", "fetch", "std", "os"].filter(name => name in globalThis) + "|" + new '
+        "Date().toISOString() + Math.random();"
+    )
     seen = [play(shipped, code, scenario="nothing_found") and outcome(shipped) for _ in range(2)]
     assert seen[0] == seen[1]
     assert seen[0].startswith("|2024-01-01")

@@ -18,7 +18,11 @@ def test_set_keeps_types_follows_paths_and_reads_the_state_from_before(shop):
           refund:
             args: {id: string}
             rules:
-              - set: {"orders[args.id].refunded": true, items: "{{ state.items + 1 }}", was: "{{ state.items }}", id: "{{ '7' }}"}
+              - set:
+                  orders[args.id].refunded: true
+                  items: "{{ state.items + 1 }}"
+                  was: "{{ state.items }}"
+                  id: "{{ '7' }}"
                 say: "{{ state }}"
         goal: state.orders.A1.refunded
         """,
