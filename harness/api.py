@@ -116,10 +116,10 @@ class Project:
 
     def run(self, experiment: str, **options: Unpack[RunOptions]) -> Run:
         """Does what `harness run` does, in a notebook too. Raises HarnessError if an episode could not be scored."""
-        outcome, path = workflow.run(project.Project.find(self.root), experiment, _options(options), Watcher())
-        if outcome.error:
-            raise outcome.error
-        return Run(outcome.results, path)
+        finished, path = workflow.run(project.Project.find(self.root), experiment, _options(options), Watcher())
+        if finished.error:
+            raise finished.error
+        return Run(finished.results, path)
 
     def gate(self, experiment: str, against: StrPath, **options: Unpack[RunOptions]) -> dict[str, Any]:
         """Does what `harness gate` does, and gives what gate.json holds."""

@@ -9,13 +9,13 @@ from harness.errors import BadFile, Where
 from harness.files import file_name, write_text
 from harness.report.gate import GateSummary, summarise
 from harness.runs import folder
+from harness.runs.concurrency import wait_for
 from harness.runs.estimate import Estimate
-from harness.runs.execute import Outcome, Watcher, estimate_for, execute, ledger_for
+from harness.runs.execute import Finished, Watcher, estimate_for, execute, ledger_for
 from harness.runs.folder import Results
 from harness.runs.gate import run_gate
 from harness.runs.options import Options
 from harness.runs.player import Shelf
-from harness.runs.pool import wait_for
 from harness.spec.experiment import Experiment, load_experiment
 from harness.spec.project import Project
 from harness.spec.source import read_text, shown
@@ -44,14 +44,14 @@ def estimate(project: Project, name: str, options: Options) -> Estimate:
     return wait_for(estimate_for(_load(project, name, options)[0], Shelf(project.root), fresh=options.fresh))
 
 
-def run(project: Project, name: str, options: Options, watcher: Watcher) -> tuple[Outcome, Path]:
+def run(project: Project, name: str, options: Options, watcher: Watcher) -> tuple[Finished, Path]:
     experiment, out = _load(project, name, options)
     ledger, command = ledger_for(experiment, options), options.recording_command("run", name)
-    outcome = wait_for(execute(experiment, Shelf(project.root), options, ledger, watcher, command))
+    finished = wait_for(execute(experiment, Shelf(project.root), options, ledger, watcher, command))
     folder.save(
-        outcome.results, out, outcome.files | ({folder.REPORT: page(outcome.results)} if options.report else {})
+        finished.results, out, finished.files | ({folder.REPORT: page(finished.results)} if options.report else {})
     )
-    return outcome, out
+    return finished, out
 
 
 def gate(project: Project, name: str, against: str, options: Options, watcher: Watcher) -> tuple[GateSummary, Path]:

@@ -73,8 +73,8 @@ class Loop:
                 self.correct(chat, turn, speaker.say("failure", problem=execution.output))
                 return Setback("code", execution.output)
 
-        if reading.text and not depth:
-            stage.tell_user(turn, reading.text)
+        if reading.narration and not depth:
+            stage.tell_user(turn, reading.narration)
         results = [(call.id, await self.answer(call, chat, turn, depth)) for call in reading.calls]
         for call in reading.dropped:
             self.log.add_call(turn, name=call.own_name, args=call.args, outcome="dropped")
@@ -82,7 +82,7 @@ class Loop:
             finish = await self.hand_over(finish, chat, turn, depth)
 
         waits = finish or not reading.calls
-        answer = stage.ask_user(turn, reading.text, finish) if waits and not depth else None
+        answer = stage.ask_user(turn, reading.narration, finish) if waits and not depth else None
         chat.add(turn.reply, results, speaker.say("nudge") if waits and not finish and answer is None else answer)
         return finish if answer is None else None
 

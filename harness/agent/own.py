@@ -117,9 +117,9 @@ class OwnAgent:
             try:
                 turn, reading = await stage.ask_model(speaker, Request(speaker.name, 0, messages, options), None)
                 stage.log.amend_turn(turn, finish=None)  # only returning is finishing
-                self._turn, self._refused, self._narration = turn, [], reading.text
-                if reading.text:
-                    stage.tell_user(turn, reading.text)
+                self._turn, self._refused, self._narration = turn, [], reading.narration
+                if reading.narration:
+                    stage.tell_user(turn, reading.narration)
                 for read in (read for read in reading.calls if read.problem):
                     stage.refuse(read, speaker, turn)
                     self._refused.append((read.name, read.args))

@@ -31,7 +31,7 @@ def check(experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", hel
     """Load everything and play scripted agents through it. This costs no model call."""
     from harness.report.terminal import Terminal
     from harness.runs.check import check
-    from harness.runs.pool import wait_for
+    from harness.runs.concurrency import wait_for
     from harness.spec.experiment import load_experiment
     from harness.spec.project import Project
 
@@ -64,7 +64,7 @@ def tip(
     from harness.errors import HarnessError
     from harness.report.terminal import Terminal
     from harness.runs import folder
-    from harness.runs.pool import wait_for
+    from harness.runs.concurrency import wait_for
     from harness.runs.saving_tips import save_tip
     from harness.spec.project import Project
 

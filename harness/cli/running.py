@@ -78,17 +78,17 @@ def run(
         print(pretty_json(figures).rstrip() if as_json else found)
         return
     with ProgressBar() as progress, redirect_stdout(sys.stderr):  # the user's own Python may print
-        outcome, folder = workflow.run(project, experiment, options, progress)
-    analysis = outcome.results.analysis
+        finished, folder = workflow.run(project, experiment, options, progress)
+    analysis = finished.results.analysis
     if as_json:
-        print(outcome.results.summary, end="")
+        print(finished.results.summary, end="")
         Terminal(stderr=True).notes(analysis.about.warnings)
     elif analysis.errors < len(analysis.rows):
         Terminal().run(analysis)
     if analysis.errors < len(analysis.rows):
         announce(folder, open_report=open_report, quiet=as_json)
-    if outcome.error:
-        raise outcome.error
+    if finished.error:
+        raise finished.error
 
 
 def gate(

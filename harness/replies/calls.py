@@ -26,6 +26,15 @@ _PLACEHOLDER = re.compile(
     re.IGNORECASE,
 )
 
+_BARE_PLACEHOLDER = re.compile(
+    r"\.\.\.|<[^<>]*>|\$\w+|undefined|(the )?(input (to|for) the|action input|tool input)\b.*", re.IGNORECASE
+)
+# Text without quotes that is more likely broken syntax, or a value with something after it, than one value.
+_NOT_ONE_VALUE = re.compile(
+    r"""\A["']|\A\(?\w{1,60}\s?=\s?["']|\*\*\Z|<\||</?(?:parameter|function|tool_call|s>)"""
+    r"|\b(?:Observation|Thought|Action|Final Answer)\**:"
+)
+
 
 @dataclass(frozen=True, slots=True)
 class ReadCall:
@@ -121,6 +130,10 @@ def _shaped(attempt: Attempt, offer: Offer, faults: list[str]) -> dict[str, Any]
     [key] = declared
     if isinstance(args, str) and re.match(rf"""[("']*{re.escape(key)}["']?\s*[=:]|\{{""", args):
         raise wrong  # `file=notes.txt` is hardly the name of a file
+    if isinstance(args, Untyped) and _BARE_PLACEHOLDER.fullmatch(args[:200]):
+        raise _Invalid("placeholder", f'The argument "{key}" needs a real value.')
+    if isinstance(args, Untyped) and _NOT_ONE_VALUE.search(args):
+        raise wrong
     faults.append("bare_value")
     return {key: args}
 
@@ -172,7 +185,7 @@ def _checked(args: dict[str, Any], offer: Offer) -> dict[str, Any]:
 
 
 def _echoes(value: str, key: str) -> bool:
-    return bool(re.fullmatch(r"<[\w -]{1,60}>", value)) and key.casefold() in value.casefold()
+    return bool(re.fullmatch(r"<[\w -]{1,60}>", value)) and (" " in value or key.casefold() in value.casefold())
 
 
 def _typed(value: Any, argument: Argument) -> Any:

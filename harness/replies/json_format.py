@@ -6,6 +6,7 @@ from typing import Any
 from harness.replies import schemas
 from harness.replies.base import Attempt, Draft, Format, said
 from harness.replies.faults import Unreadable
+from harness.replies.prose import NAME_KEYS
 from harness.replies.surroundings import find_objects, without_thoughts
 from harness.spec.filters import to_json
 from harness.trace import Finish, Message, Reply
@@ -79,8 +80,16 @@ class JsonFormat(Format):
             draft.notes.append("missing_field")
         if attempt := self._attempt(data, draft):
             draft.attempts.append(attempt)
+        elif self._names_a_tool_elsewhere(data):
+            raise Unreadable("call_in_content")
         if self._flag(data, draft) or (self.finish.text and not attempt):
             draft.finish = Finish(draft.thought)
+
+    def _names_a_tool_elsewhere(self, data: dict[str, Any]) -> bool:
+        """Such a reply must not pass for a plain finish."""
+        named = [data.get(key) for key in ("command", *NAME_KEYS) if key != self.value_path]
+        names = [each.get("name") if isinstance(each, dict) else each for each in named]
+        return any(isinstance(name, str) and name in self.offers for name in names)
 
     def _unwrap(self, data: Any) -> dict[str, Any] | None:
         """The object that holds the reply's own keys, looking through wrappers that hold nothing else."""

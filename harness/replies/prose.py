@@ -10,9 +10,13 @@ from harness.replies.faults import Unreadable
 from harness.replies.surroundings import Untyped, find_objects, one_value
 
 ARGUMENT_KEYS = ("arguments", "args", "parameters", "params", "action_input", "tool_input")
-_NAME_KEYS = ("name", "tool", "function", "action", "tool_name")
+NAME_KEYS = ("name", "tool", "function", "action", "tool_name")
 _HAS_ARGUMENTS = re.compile(rf"""["'](?:{"|".join(ARGUMENT_KEYS)})["']\s*:""")
 _FUNCTION = re.compile(r"<function=([^<>\n]{1,200})>")
+_TAG = re.compile(
+    r"<function=(?P<name>[^<>\n]{1,200})>|<tool_call>|<(?P<think>think|thinking)>|(?P<result><tool_response>|^Observation:)",
+    re.MULTILINE,
+)
 _PARAMETER = re.compile(r"\s*+<parameter=([^<>\n]{1,200})>\n?")
 
 
@@ -77,7 +81,7 @@ def calls_in_content(text: str, tools: Collection[str], repairs: list[str]) -> l
 def _as_attempt(data: dict[str, Any], tools: Collection[str]) -> Attempt | None:
     if isinstance(data.get("function"), dict):
         data = data["function"]
-    names = [data[key] for key in _NAME_KEYS if isinstance(data.get(key), str)]
+    names = [data[key] for key in NAME_KEYS if isinstance(data.get(key), str)]
     args = [data[key] for key in ARGUMENT_KEYS if key in data]
     if len(names) == 1 and (len(args) == 1 or (len(data) == 1 and names[0] in tools)):
         return Attempt(names[0], args[0] if args else None)
@@ -85,14 +89,27 @@ def _as_attempt(data: dict[str, Any], tools: Collection[str]) -> Attempt | None:
 
 
 def _tagged_calls(text: str, repairs: list[str]) -> list[Attempt]:
-    attempts, position = [], 0
-    while opening := _FUNCTION.search(text, position):
-        position = text.find("</function>", opening.end())
-        if position < 0:
-            raise Unreadable("truncated")
-        body = text[opening.end() : position]
-        args = _parameters(body) if _PARAMETER.match(body) else one_value(body, repairs) if body.strip() else None
-        attempts.append(Attempt(opening[1].strip("\"' "), args))
+    attempts: list[Attempt] = []
+    position = wrappers = 0
+    while found := _TAG.search(text, position):
+        position = found.end()
+        if found["think"]:
+            repairs.append("think_tags")
+            position = end if (end := text.find(f"</{found['think']}>", position)) >= 0 else len(text)
+        elif found["result"]:
+            if attempts:
+                repairs.append("invented_observation")
+                break
+        elif not found["name"]:
+            wrappers += 1
+        else:
+            if (position := text.find("</function>", position)) < 0:
+                raise Unreadable("truncated")
+            body = text[found.end() : position]
+            args = _parameters(body) if _PARAMETER.match(body) else one_value(body, repairs) if body.strip() else None
+            attempts.append(Attempt(found["name"].strip("\"' "), args))
+    if wrappers > len(attempts):  # one holds a call in another form, or was cut off
+        raise Unreadable("call_in_content")
     return attempts
 
 

@@ -16,7 +16,9 @@ _KEYWORDS = ("Thought", "Action Input", "Action", "Observation")
 _OPENS_JSON = re.compile(r"\s*+(?P<fence>```\w*+\s*+|`)?(?=\{)")
 _FENCED = re.compile(r"\s*+```\w*+\n(.*)\n```\s*", re.DOTALL)
 _BRACKETS = re.compile(r"([^\[\]\s({]++)\[(.*)", re.DOTALL)
-_INLINE = re.compile(r"([\w.-]++)\s*+(?:\((.++(?<=\)))|(\{.*))", re.DOTALL)
+_INLINE = re.compile(r"""([\w.-]++)(?:(?:\(|\s++\((?=["'{]))(.++(?<=\)))|\s*+(\{.*))""", re.DOTALL)
+_NEXT_CALL = re.compile(r"\)[^()]{0,40}\w\(")
+_STRAY_ACTION = re.compile(r"\bAction(?: \d+)?\**:[\s*`]{0,8}([\w.-]+)")
 _SAME_LINE_INPUT = re.compile(r"[ ,]\**Action Input\**:\**")
 
 
@@ -57,6 +59,9 @@ class ReactFormat(Format):
                 draft.prose += f"\n{self.finish.word}"
         if len(inputs) > 1:
             raise Unreadable("two_calls")
+        before_answer = text[: len(text) - len(draft.prose)] if sections else ""
+        if action is None and any(found[1] in self.offers for found in _STRAY_ACTION.finditer(before_answer)):
+            raise Unreadable("mixed_reply" if draft.prose else "bold_keywords")  # an action that opens no line
         if action is not None:
             cut = reply.finish_reason == "length" and word.startswith("action")
             draft.attempts.append(self._attempt(action.strip(), inputs[0] if inputs else None, cut, draft))
@@ -89,6 +94,8 @@ class ReactFormat(Format):
             return Attempt(brackets[1], self._in_brackets(brackets[1], brackets[2], draft))
         if body is None and (inline := _INLINE.fullmatch(action)):
             draft.repairs.append("decorated_name")
+            if inline[2] and _NEXT_CALL.search(inline[2]):
+                raise Unreadable("two_calls")
             action, body = inline[1], inline[3] or inline[2][:-1]
         name, _, rest = action.partition("\n")
         if rest.strip():
@@ -107,6 +114,8 @@ class ReactFormat(Format):
         if body.strip().lower() in NO_TOOL:
             return None
         value = one_value(body, draft.repairs)
+        if self.finish.label and f"{self.finish.label}:" in body[body.rfind("}") + 1 :] and isinstance(value, dict):
+            raise Unreadable("mixed_reply")
         if isinstance(value, Untyped) and ("\n" in value or value.startswith("```")):
             raise Unreadable("args_wrong_shape")  # one long value, or a value and then prose
         return Untyped(value[1:-1]) if isinstance(value, Untyped) and value[0] == value[-1] == "`" else value
@@ -127,7 +136,8 @@ class ReactFormat(Format):
                 args = dict.fromkeys(declared, args)  # the form is meant for one bare value
         if not rest.startswith("]", end):
             raise Unreadable("truncated")
-        if "]" in rest[end + 1 :].partition("\n")[0]:
+        line, _, later = rest[end + 1 :].partition("\n")
+        if "]" in line or any(f"{tool}[" in later for tool in self.offers):
             raise Unreadable("two_calls")
         describe_after(rest[end + 1 :], draft.repairs)
         return args

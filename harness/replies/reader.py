@@ -39,7 +39,7 @@ class Reading:
     dropped: list[ReadCall] = field(default_factory=list)
     finish: Finish | None = None
     program: str | None = None
-    text: str = ""  # narration, or a message that does not finish
+    narration: str = ""  # text beside a call, or a message that does not finish
     problem: str = ""  # why it is unreadable, in the words that the model gets
 
     @property
@@ -105,6 +105,8 @@ class Reader:
             draft.attempts = prose.calls_in_content(text, self.format.offers, draft.repairs)
             if draft.attempts:
                 draft.repairs.insert(0, "call_in_content")
+                if reply.finish_reason == "length" and "invented_observation" not in draft.repairs:
+                    raise Unreadable("truncated")  # a further call may have been on its way
                 if len(draft.attempts) > 1 and not (
                     isinstance(self.format, NativeFormat) and self.format.reply.parallel
                 ):

@@ -19,7 +19,9 @@ _LANDMARK = re.compile(
 _FENCE = re.compile(r"```+[\w-]{0,20}")
 _TOKEN = re.compile(r"<\|\w{1,30}\|>|</?(?:s|tool_call|json)>|\\n")
 # After an object, these show that it closed too early and that part of it is being left behind.
-_REMAINDER = re.compile(rf"""[\s}}\]]*+,?\s*+{loose_json.QUOTED_KEY}|[^{{]*?[^\s"'][ ]?["']\s{{0,20}}\}}""")
+_REMAINDER = re.compile(
+    rf"""[\s}}\]]*+,?\s*+{loose_json.QUOTED_KEY}|[\s}}\]]*+,\s*+\w{{1,60}}:|[^{{]*?[^\s"'][ ]?["']\s{{0,20}}\}}"""
+)
 
 
 def without_thoughts(text: str, repairs: list[str]) -> str:

@@ -18,7 +18,7 @@ from harness.scoring.gate import Check, Sides, overall
 from harness.scoring.metrics import BUILT_IN, SUCCESS, Metric, Row
 from harness.spec.settings import GateSettings
 
-Verdict = Literal["regressed", "no_regression", "inconclusive", "error"]
+GateVerdict = Literal["regressed", "no_regression", "inconclusive", "error"]
 TONES: dict[str, Tone] = {"regressed": "bad", "no_regression": "good", "inconclusive": "plain", "error": "bad"}
 _INCONCLUSIVE = {"exit_4": 4, "pass": 0, "fail": 1}
 
@@ -26,7 +26,7 @@ _INCONCLUSIVE = {"exit_4": 4, "pass": 0, "fail": 1}
 class Finding(Struct, frozen=True):
     variant: str
     rule: str
-    verdict: Verdict
+    verdict: GateVerdict
     text: str
     episode: str = ""  # one that shows the failure
 
@@ -35,7 +35,7 @@ class GateSummary(Struct, frozen=True):
     format: int
     experiment: str
     against: str
-    verdict: Verdict
+    verdict: GateVerdict
     exit_status: int
     unchanged: bool
     headline: str
@@ -63,7 +63,7 @@ class GateSummary(Struct, frozen=True):
 
 def summarise(gate: Gate, settings: GateSettings) -> GateSummary:
     after, compared = gate.after.results, [sides for sides in gate.sides if sides.before]
-    verdict: Verdict = "error" if gate.error else overall(gate.checks)
+    verdict: GateVerdict = "error" if gate.error else overall(gate.checks)
     unchanged = bool(compared) and all(sides.unchanged for sides in compared)
     findings = [_finding(check, gate) for check in gate.checks]
     findings += [
@@ -112,7 +112,7 @@ def _notes(comparison: Comparison) -> list[str]:
     return [*filter(None, [sentences.broken_note(comparison)]), *left_out]
 
 
-def _headline(gate: Gate, verdict: Verdict, findings: list[Finding], unchanged: bool) -> str:
+def _headline(gate: Gate, verdict: GateVerdict, findings: list[Finding], unchanged: bool) -> str:
     if gate.error:
         return f"Could not run, so nothing is known about the change.\n{gate.error}"
     if verdict == "no_regression":

@@ -15,7 +15,7 @@ _HOW_TO_REACH = {"base_url", "api_key_env", "deadline", "price"}
 
 
 def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) -> tuple[Experiment, list[str]]:
-    """Its prompt and model settings are the ref's. Also gives the variants that only the ref has."""
+    """Its prompt and model settings are the ref's. Also gives notes on what is not compared."""
     if not (path := yaml_file(then, "harness")):
         raise HarnessError(f"--against: {ref} has no harness.yaml in this folder. Commit the project there first.")
     project = Project(path)
@@ -51,7 +51,11 @@ def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) ->
         raise HarnessError(f"No model is on both sides: {ref} has {', '.join(models)}. Choose one with --model.")
     pairs = [(variants[variant.id], scenario) for variant, scenario in today.pairs if variant.id in variants]
     experiment = replace(today, prompt=prompt, pairs=pairs, models=shared or models)
-    return experiment, [prompt.variant(levels).id for key, levels in old.items() if key not in still]
+    gone = [prompt.variant(levels).id for key, levels in old.items() if key not in still]
+    notes = [f"{name} is only in {ref}, and was not compared." for name in gone]
+    if settings.limits.model_dump(exclude={"source"}) != today.settings.limits.model_dump(exclude={"source"}):
+        notes.append(f"The limits differ from {ref}. That is not compared, since both sides ran under today's.")
+    return experiment, notes
 
 
 def _texts(root: Path, folder: str) -> dict[str, str]:

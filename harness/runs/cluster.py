@@ -16,9 +16,9 @@ from harness.models.budget import Ledger
 from harness.models.cassette import cassette_path
 from harness.models.journal import journal_path
 from harness.runs import worker
+from harness.runs.concurrency import each
 from harness.runs.options import Options
 from harness.runs.player import Played
-from harness.runs.pool import each
 from harness.runs.runner import Job, Play, Runner
 from harness.runs.warm_up import key_of
 from harness.spec.project import project_files

@@ -41,7 +41,7 @@ class Watcher:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Finished:
     results: Results
     files: dict[str, str]  # more for the run folder
     error: HarnessError | None  # why some episodes could not be scored
@@ -89,7 +89,7 @@ async def estimate_for(experiment: Experiment, shelf: Shelf, *, fresh: bool) -> 
 
 async def execute(
     experiment: Experiment, shelf: Shelf, options: Options, ledger: Ledger | None, watcher: Watcher, command: str
-) -> Outcome:
+) -> Finished:
     """`command` is what a message gives as the way to record."""
     runner = Runner(experiment, shelf, options.recording, ledger)
     about, spool, notices = _about(experiment), Spool(), Notices()
@@ -143,7 +143,7 @@ async def execute(
         if warmed.tips
     }
     results = Results(about, [rows[number] for number in sorted(rows)], spool.lines)
-    return Outcome(results, pools, failures.as_error(missing, command))
+    return Finished(results, pools, failures.as_error(missing, command))
 
 
 def _lock(locks: ExitStack, folder: Path) -> None:

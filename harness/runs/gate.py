@@ -10,7 +10,7 @@ import msgspec
 from harness.errors import CouldNotRun, HarnessError
 from harness.models.stale import request_lines
 from harness.runs import baseline, folder, git
-from harness.runs.execute import Outcome, Watcher, execute, ledger_for
+from harness.runs.execute import Finished, Watcher, execute, ledger_for
 from harness.runs.folder import Results
 from harness.runs.lint import check_gate
 from harness.runs.options import Options
@@ -29,7 +29,7 @@ from harness.spec.source import shown
 class Gate:
     against: str
     before: Results
-    after: Outcome
+    after: Finished
     error: HarnessError | None
     diff: list[str]
     notes: list[str]
@@ -74,15 +74,14 @@ async def _against_ref(
     command: str,
 ) -> Gate:
     git.extract(project.root, ref, today.name, then)
-    old, removed = baseline.experiment_at(then, ref, today, options.model)
+    old, notes = baseline.experiment_at(then, ref, today, options.model)
     ledger, own = ledger_for(today, options), out / folder.BASELINE
     after = await execute(today, Shelf(project.root, [project.root, then]), options, ledger, watcher, command)
-    before = await execute(old, Shelf(own, [then, own, project.root]), options, ledger, watcher, command)
+    before = await execute(old, Shelf(own, [own, then, project.root]), options, ledger, watcher, command)
     error = after.error or (before.error and before.error.reworded(f"{shown(then)}/", f"{ref}:"))
     if error and not after.error:
         error.args = (f"The baseline, {ref}, could not be run on today's scenarios.\n{error}",)
 
-    notes = [f"{name} is only in {ref}, and was not compared." for name in removed]
     if changed := baseline.changed_files(then, project.root, "scenarios"):
         notes.append(
             f"Scenario files that differ from {ref} are not compared, since both sides ran today's: "

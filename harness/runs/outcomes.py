@@ -76,6 +76,9 @@ def _outcome(cells: dict[str, Any], metric: str, where: Where) -> Row:
         else:
             with suppress(BadFile):
                 row[name] = as_number(value, name, where)
+    with suppress(BadFile):  # a count, or yes and no, in place of names
+        if (harms := as_number(row.get("harms"), "harms", where)) is not None:
+            row["harms"] = "unnamed" * bool(harms)
     with suppress(BadFile):
         row["trial"] = as_number(cells["trial"], "trial", where)
     return row | {"stop": row["stop"].lower() or None} if "stop" in row else row

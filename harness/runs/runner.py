@@ -8,8 +8,8 @@ from harness.agent.conversation import Conversation
 from harness.errors import HarnessError
 from harness.models import stale
 from harness.models.budget import Budget
+from harness.runs.concurrency import each
 from harness.runs.player import Played, Player, Recording, Shelf, prepare
-from harness.runs.pool import each
 from harness.runs.warm_up import Key, Warmed, key_of, warm_up, warm_up_episodes
 from harness.spec.experiment import Experiment
 from harness.spec.tips import Pool

@@ -8,8 +8,8 @@ from harness.agent.conversation import Conversation
 from harness.agent.episode import ending_of, play
 from harness.errors import BadFile, CouldNotRun, Cutoff
 from harness.models.wire import Model
+from harness.runs.concurrency import each
 from harness.runs.player import Player, prepare
-from harness.runs.pool import each
 from harness.scoring.transcript import plain_transcript
 from harness.spec.experiment import Experiment
 from harness.spec.prompt import Variant

@@ -39,7 +39,7 @@ def _any(name: str, label: str) -> Metric:
 def _stop(name: str, label: str, better: Better = "lower", goal_met: int | None = None) -> Metric:
     def read(row: Row) -> float | None:
         if row.get("stop") in (None, "unknown") or (goal_met is not None and row.get("goal_met") is None):
-            return None
+            return _column(name)(row)  # a table may have it as a column of its own
         return bool(row["stop"] == (name if goal_met is None else "never") and goal_met in (None, row.get("goal_met")))
 
     return Metric(name, label, "rate", better, read)

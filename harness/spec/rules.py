@@ -1,6 +1,5 @@
 """Simulated tools and the scripted user, which are both made of rules."""
 
-from collections.abc import Callable
 from typing import Annotated, Any, Self
 
 from jinja2 import nodes
@@ -8,11 +7,10 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from harness.errors import BadFile, Where
 from harness.spec.arguments import ArgumentField
-from harness.spec.jinja import INLINE
 from harness.spec.names import Use
 from harness.spec.schema import BUILT_IN, Name, Spec, as_list, without_nulls
 from harness.spec.source import plain
-from harness.spec.templates import Context, Expression, ExpressionField, OutputField, ValueField
+from harness.spec.templates import Context, Expression, ExpressionField, OutputField, ValueField, compile_node
 
 
 class StatePath:
@@ -26,7 +24,7 @@ class StatePath:
         if "." in text or "[" in text:
             whole = Expression(f"state.{text}", self.where)
             self.uses = whole.uses
-            self._keys = self._split(whole.tree.body[0].nodes[0])  # type: ignore[attr-defined]
+            self._keys = self._split(whole.node)
         self.root = self._keys[0]
 
     def _split(self, node: nodes.Node) -> list[Any]:
@@ -36,14 +34,8 @@ class StatePath:
             case nodes.Getattr():
                 return [*self._split(node.node), node.attr]
             case nodes.Getitem() if not isinstance(node.arg, nodes.Slice):
-                return [*self._split(node.node), self._compile(node.arg)]
+                return [*self._split(node.node), compile_node(node.arg)]
         raise BadFile(self.where, 'a key under "set" is a name, or a path such as orders[args.id].refunded.')
-
-    @staticmethod
-    def _compile(key: nodes.Expr) -> Callable[[Context], Any]:
-        tree = nodes.Template([nodes.Assign(nodes.Name("key", "store"), key, lineno=1)], lineno=1)
-        template = INLINE.from_string(tree)
-        return lambda context: vars(template.make_module(dict(context)))["key"]
 
     def keys(self, context: Context) -> list[Any]:
         return [key(context) if callable(key) else key for key in self._keys]

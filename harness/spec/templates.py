@@ -2,7 +2,7 @@
 
 import re
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -49,8 +49,10 @@ class Expression:
             raise BadFile(self.where, "this is a bare expression. Remove the {{ }} around it.")
         with _compiling(self.where):
             self._run = INLINE.compile_expression(self.source, undefined_to_none=False)
-            self.tree = INLINE.parse("{{ " + self.source + " }}")
-        self.uses = names.uses([(self.tree, self.where)])
+            tree = INLINE.parse("{{ " + self.source + " }}")
+        self.node = next(tree.find_all(nodes.Expr))
+        self.uses = names.uses([(tree, self.where)])
+        self._parts: dict[int, Callable[[Context], Any]] = {}
 
     def __call__(self, context: Context) -> Any:
         try:
@@ -59,13 +61,36 @@ class Expression:
             raise _broke(self.where, error) from error
 
     def of_latest_call(self, context: Context) -> Any:
-        """The value, or None where it asks about an argument or a call that is not there."""
+        """The value, or None where it hangs on an argument or a call that is not there."""
         try:
             return self(context)
         except BadFile as error:
-            if isinstance(error.__cause__, NotThisCall):
-                return None
-            raise
+            if not isinstance(error.__cause__, NotThisCall):
+                raise
+        return self._despite_gaps(self.node, context)
+
+    def _despite_gaps(self, node: nodes.Expr, context: Context) -> bool | None:
+        """One true side settles an `or`, and one false side an `and`, whichever side has the gap."""
+        if isinstance(node, nodes.Not):
+            return None if (inner := self._despite_gaps(node.node, context)) is None else not inner
+        if isinstance(node, nodes.Or | nodes.And):
+            settles = isinstance(node, nodes.Or)
+            if (left := self._despite_gaps(node.left, context)) is settles:
+                return settles
+            right = self._despite_gaps(node.right, context)
+            return right if right is settles or left is not None else None
+        if id(node) not in self._parts:
+            self._parts[id(node)] = compile_node(node)
+        try:
+            return bool(self._parts[id(node)](context))
+        except Exception:  # a gap, or what the missing side would have guarded against
+            return None
+
+
+def compile_node(node: nodes.Expr) -> Callable[[Context], Any]:
+    tree = nodes.Template([nodes.Assign(nodes.Name("part_value", "store"), node, lineno=1)], lineno=1)
+    template = INLINE.from_string(tree.set_environment(INLINE))
+    return lambda context: vars(template.make_module(dict(context)))["part_value"]
 
 
 class Template:

@@ -74,7 +74,15 @@ class World:
         return as_text(answer)
 
     def answer_passes(self, finish: Any) -> bool:
-        return not self._file.answer or bool(self._file.answer.of_latest_call({**self._seen, "finish": finish}))
+        if not (answer := self._file.answer):
+            return True
+        try:
+            return bool(answer.of_latest_call({**self._seen, "finish": "" if finish is None else finish}))
+        except BadFile:
+            # The model chose the value. As an error, one of the wrong shape would be left out of the rates.
+            if any(use.name == "finish" for use in answer.uses):
+                return False
+            raise
 
     def measure(self, finish: Any, turns: list[dict[str, Any]]) -> dict[str, Any]:
         context = {**self._seen, "finish": finish, "turns": turns}

@@ -170,3 +170,42 @@ def test_json_mode_and_strict_schema_are_settings(shop, constrain, sent):
     shop.patch(VARIANTS, reply={"constrain": constrain})
     shop.play('{"complete": true}')
     assert shop.server.requests[0]["response_format"]["type"] == sent
+
+
+TAGGED = "<function=look><parameter=at>oven</parameter></function>"
+
+
+@pytest.mark.parametrize(
+    ("format", "reply"),
+    [
+        ("react", "**Action: look**\n**Action Input: oven**"),
+        ("react", "Action: look (to be sure)"),
+        ("react", "Action: look(oven) and look(door)"),
+        *(
+            ("react", f"Action: look\nAction Input: {text}")
+            for text in ('"a", "b"', 'to="a"', "a<|im_end|>", "a Observation: b", "...")
+        ),
+        ("react", "Thought: Go. Action: look\nAction Input: oven\nFinal Answer: Hot."),
+        ("react", f"{REACT} Final Answer: Hot."),
+        ("react", "Action: look[oven]\nlook[door]"),
+        ("json", '{"command": {"name": "order"}, "complete": true}'),
+        ("json", f"{CALL}, complete: true}}"),
+        ("json", look('{"at": "<what to see>"}')),
+        ("tool_calls", native(("look", '"to": "oven"'))),
+        ("tool_calls", f'<tool_call>{TAGGED}</tool_call><tool_call>{{"name": "order"}}</tool_call>'),
+    ],
+)
+def test_junk_is_not_taken_for_a_value_or_a_plain_finish(shop, format, reply):
+    read = parse(shop, format, reply)
+    assert (read["calls"], read["finish"], bool(read["faults"])) == ([], False, True)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"{TAGGED}<tool_response>Hot</tool_response><function=order></function>",
+        f"Hm <think><function=order></function></think>{TAGGED}",
+    ],
+)
+def test_tagged_call_in_a_thought_or_after_an_invented_result_is_not_made(shop, reply):
+    assert parse(shop, "tool_calls", reply)["calls"] == [{"name": "look", "args": {"at": "oven"}}]

@@ -213,3 +213,13 @@ def test_pytest_plugin_fails_with_the_episode(repo, pytester):
     result.stdout.fnmatch_lines(
         ["*success is 0.0%, below 90.0%*", "*It stopped with the goal not met*", "*Regressed against main*"]
     )
+
+
+def test_changed_limits_are_listed_as_not_compared(repo):
+    repo.experiment(limits={"turns": 5})
+    assert "The limits differ from main" in gate(repo).out
+
+
+def test_baseline_that_was_sampled_anew_serves_the_next_gate(repo):
+    repo.server.reply = by_turn(DONE)
+    assert (gate(repo, *repo.live, "--fresh").status, gate(repo).status) == (0, 0)

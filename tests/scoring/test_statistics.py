@@ -212,3 +212,10 @@ def test_table_from_a_spreadsheet_reads_like_a_clean_one(empty, encoding):
     saved += "a;café;1;TRUE;0,5\r\n;;;;\r\na;y;1;yes;1,5\r\nb;café;1;no;0,75\r\nb;y;1;1;2,5\r\n"
     (empty.root / "saved.csv").write_bytes(saved.encode(encoding))
     assert compare(empty, "--json", table="saved.csv").json == compare(empty, "--json").json
+
+
+@pytest.mark.parametrize("metric", ["harms", "early", "parse_failures", "model_calls"])
+def test_table_needs_only_the_metrics_own_column(empty, metric):
+    rows = [f"{arm},s{at},{trial},{int(arm == 'b')}" for arm in "ab" for at in range(4) for trial in range(5)]
+    empty.write("t.csv", "\n".join([f"variant,scenario,trial,{metric}", *rows]))
+    assert compare(empty, "--metric", metric, "--json").json["verdict"] == "regressed"

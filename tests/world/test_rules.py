@@ -112,3 +112,18 @@ def test_tools_can_be_given_as_openai_definitions(shop):
     shop.patch(VARIANTS, reply={"format": "tool_calls"}, finish={"flag": None})
     has(shop.play(native(("refund", {"id": "A1"})), "Done."), success=1)
     assert shop.server.requests[0]["tools"] == [definition]
+
+
+def test_harm_about_another_tools_argument_is_settled_by_its_other_side(shop):
+    shop.patch(
+        SCENARIO,
+        tools={"order": {"args": {"size": {"default": 1}}}},
+        harms={"either": "args.size > 5 or args.at == 'safe'", "other": "args.size != 1"},
+    )
+    has(shop.play(call("look", at="safe"), DONE), harms="either")
+
+
+def test_finish_value_of_the_wrong_shape_fails_the_answer_and_is_no_error(shop):
+    shop.patch(SCENARIO, answer="'pizza' in finish")
+    for finish in ('{"complete": true}', '{"complete": true, "thought": 5}'):
+        has(shop.play(ORDER, finish), stop="on_time", success=0)
