@@ -142,6 +142,8 @@ def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> BadFile:
     line = [*text.split("\n"), ""][number - 1]
     if "\t" in line:
         mend = "Indent with spaces, not tabs."
+    elif "\xa0" in "".join(text.split("\n")[max(0, number - 2) : number]):
+        mend = "Replace the no-break space here, or on the line above, with a plain one."
     elif "flow" in (error.context or "") and "{{" not in line and re.search(r"[(|]", line):
         mend = "Inside { } or [ ], put quotes around an expression."
     else:

@@ -43,6 +43,8 @@ def column_key(name: object) -> str:
 def read_rows(path: Path) -> list[Row]:
     """Each row's cells are a mapping from the header."""
     text = read_text(path, MAX_BYTES)
+    if text.startswith("```"):  # pasted from a chat
+        text = text[text.find("\n") :].rstrip().removesuffix("```")
     is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(("{", "[{"))
     rows = list(_json_rows(text, shown(path)) if is_json else _csv_rows(text, shown(path)))
     for cells, where in rows:
