@@ -11,6 +11,7 @@ from harness.models import cassette, journal, stale
 from harness.models.cassette import Interaction
 from harness.models.wire import EXECUTIONS, READERS, Failure, Response
 
+NO_RECORDING = "there is no recording"
 Send = Callable[[str, bytes], Awaitable[tuple[Response, Any]]]
 
 
@@ -59,7 +60,7 @@ class Recorder:
             if reaching:
                 changes = stale.diff(json.loads(reaching[0].interactions[position].request), json.loads(request))
                 raise Stale("a request differs from its recording", changes)
-            raise Stale("the recording ends too soon" if position else "there is no recording")
+            raise Stale("the recording ends too soon" if position else NO_RECORDING)
 
         response, read = await send(path, body)
         self._tracks = []

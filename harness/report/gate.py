@@ -1,5 +1,6 @@
 """A gate's result in words. It is stored as gate.json, and every other form is made from it."""
 
+import math
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -13,9 +14,10 @@ from harness.runs.gate import Gate
 from harness.runs.outcomes import notes_on
 from harness.scoring.analysis import FORMAT
 from harness.scoring.arms import Arm
-from harness.scoring.comparison import Comparison, compare_arms
+from harness.scoring.comparison import Comparison, Difference, compare_arms
 from harness.scoring.gate import Check, Sides, overall
 from harness.scoring.metrics import BUILT_IN, SUCCESS, Metric, Row
+from harness.scoring.planning import episodes_to_pass
 from harness.spec.settings import GateSettings
 
 GateVerdict = Literal["regressed", "no_regression", "inconclusive", "error"]
@@ -65,11 +67,13 @@ def summarise(gate: Gate, settings: GateSettings) -> GateSummary:
     after, compared = gate.after.results, [sides for sides in gate.sides if sides.before]
     verdict: GateVerdict = "error" if gate.error else overall(gate.checks)
     unchanged = bool(compared) and all(sides.unchanged for sides in compared)
-    findings = [_finding(check, gate) for check in gate.checks]
+    same = {sides.name for sides in compared if sides.unchanged}
+    findings = [_finding(check, gate) for check in sorted(gate.checks, key=lambda check: check.variant in same)]
+    faulted = {finding.variant for finding in findings if finding.verdict != "no_regression"}
     findings += [
         Finding(sides.name, "all", "no_regression", "Every request and verdict is the same.")
         for sides in compared
-        if sides.unchanged
+        if sides.unchanged and sides.name not in faulted
     ]
     statuses = {"regressed": 1, "no_regression": 0, "inconclusive": _INCONCLUSIVE[settings.inconclusive]}
     comparisons = [
@@ -79,7 +83,12 @@ def summarise(gate: Gate, settings: GateSettings) -> GateSummary:
         for found in compare_arms([(sides.before, sides.after)], [SUCCESS])
     ]
     notes = [*gate.notes, *(note for comparison in comparisons for note in _notes(comparison))]
-    if verdict == "regressed" and not gate.before.about.live_calls and not unchanged:
+    if not (settings.bounds or gate.error) and (harmful := sum(bool(row["harms"]) for row in after.rows)):
+        notes.append(f"{harmful:,} of the {len(after.rows):,} episodes did harm. A bound under gate can forbid that.")
+    if (
+        any(check.difference and check.decision == "regressed" for check in gate.checks)
+        and not gate.before.about.live_calls
+    ):
         notes.append(
             "The baseline is a stored sample, and a lucky one stays lucky. With a git ref, "
             "--record --fresh samples both sides anew."
@@ -135,6 +144,9 @@ def _finding(check: Check, gate: Gate) -> Finding:
             f"{metric.label} is {figures.amount(metric, check.mean)}.",
         )
         text += f" Episodes outside the bound: {len(check.culprits):,}." * bool(check.culprits)
+        text += f" It is the same in {gate.against}, but a bound is absolute." * bool(
+            check.culprits and sides.unchanged
+        )
         culprits = check.culprits
     else:
         allowed = figures.tolerance(metric, check.tolerance)
@@ -158,10 +170,19 @@ def _tested(check: Check, sides: Sides) -> str:
         f"(95% interval {figures.interval(metric, difference.suite)}; one-sided {figures.p_value(check.p)})."
     )
     if check.decision == "inconclusive":
-        trials = difference.needs(check.tolerance)[0] if metric.kind == "rate" and not sides.after.copies else None
-        text += " That neither shows a regression nor rules one out."
-        text += f" About --repeat {trials} should settle it." if trials else " More scenarios would settle it."
+        text += f" That neither shows a regression nor rules one out. {_way_forward(check, difference, sides.after)}"
     return text
+
+
+def _way_forward(check: Check, difference: Difference, arm: Arm) -> str:
+    if check.metric.kind != "rate" or arm.copies:
+        return "More scenarios would settle it."
+    if check.metric.better == "higher" and not any(any(pair.a) for pair in difference.pairs):
+        return "The baseline is at 0%, so no drop can show: add scenarios that it passes."
+    trials = difference.needs(check.tolerance)[0]
+    if all(len({*pair.a, *pair.b}) == 1 for pair in difference.pairs):  # nothing has varied so far
+        trials = math.ceil(episodes_to_pass(check.tolerance) / len(difference.pairs))
+    return f"About --repeat {trials} should settle it." if trials else "More scenarios would settle it."
 
 
 def _worst(check: Check, arm: Arm) -> list[Row]:

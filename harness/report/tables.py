@@ -70,6 +70,7 @@ def costs(analysis: Analysis) -> Table:
     metrics = [BUILT_IN[name] for name in ("model_calls", "tool_calls", "tokens", "cost") if name in known]
     rows = [[summary.name, *(cell(summary, metric) for metric in metrics)] for summary in analysis.summaries]
     note = "In brackets: among successes alone, since giving up is always cheapest."
+    note *= any(summary.among_successes for summary in analysis.summaries)
     note += " * Unknown for some episodes." * any("*" in text for row in rows for text in row[1:])
     return Table("An episode's cost", ["variant", *(metric.label for metric in metrics)], rows, note=note)
 
@@ -185,7 +186,10 @@ def every_metric(comparison: Comparison, *, brief: bool = False) -> Table:
         f"{comparison.b.name} against {comparison.a.name}",
         [tone_of(each) for each in comparison.differences],
     )
-    note = f"{_HAD_ANY} {'--json gives every interval and p.' if brief else _HOLM}"
+    note = (
+        f"{_HAD_ANY} A ratio is the geometric mean over scenarios. "
+        f"{'--json gives every interval and p.' if brief else _HOLM}"
+    )
     return Table(title, ["metric", comparison.a.name, comparison.b.name, *_ANSWERS], rows, tones, note)
 
 

@@ -115,6 +115,10 @@ class Terminal:
             if findings.proven[name]
         ]
         self.line(f"  Scripted faults got their label: {', '.join(labelled) or 'none could occur'}.")
+        if findings.untried_harms:
+            self.line(
+                f"  No scripted agent caused these harms, so they are untried: {', '.join(findings.untried_harms)}."
+            )
         for reason, count in findings.skipped.items():
             self.line(f"  Skipped {count:,}: {reason}", "yellow")
         for warning in findings.warnings:

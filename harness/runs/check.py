@@ -13,6 +13,7 @@ from harness.runs import lint
 from harness.runs.player import prepare
 from harness.scoring.verdict import judge
 from harness.spec.experiment import Experiment
+from harness.spec.filters import as_text, to_json
 from harness.spec.steps import Step
 from harness.trace import SCRIPTED, Episode, Trace
 
@@ -26,6 +27,7 @@ class Findings:
     proven: Counter[str] = field(default_factory=Counter)
     problems: dict[str, list[str]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    untried_harms: list[str] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
 
 
@@ -37,6 +39,8 @@ async def check(experiment: Experiment) -> Findings:
     lint.check_gate(experiment)
     played = [await _Trial(experiment, cast, findings).run() for cast in casts]
     findings.warnings += lint.warnings(experiment, casts, played)
+    caused = {name for traces in played for trace in traces for name in trace.harms}
+    findings.untried_harms = sorted({name for each in experiment.scenarios for name in each.file.harms} - caused)
     findings.warnings = list(dict.fromkeys(findings.warnings))
     return findings
 
@@ -90,11 +94,11 @@ class _Trial:
         steps = [*solution, *([] if solution and solution[-1].tool is None else [_DONE])]
         trace = await self._play(steps)
         repeats_given = given and list(map(_essence, steps[: len(given)])) == list(map(_essence, given))
-        if _shortfall(trace) and repeats_given:
+        if _shortfall(trace, len(given) + len(steps)) and repeats_given:
             trace = await self._play(steps := steps[len(given) :])
         if trace.ending.reason == "sandbox":
             self.findings.skipped[trace.ending.detail] += 1
-        elif shortfall := _shortfall(trace):
+        elif shortfall := _shortfall(trace, len(given) + len(steps)):
             self._problem(shortfall if trace.ending.kind == "error" else f"{where}: {shortfall}")
         else:
             self.findings.proven["ideal"] += 1
@@ -133,18 +137,22 @@ def _essence(step: Step) -> tuple[object, object]:
     return step.tool, step.value
 
 
-def _shortfall(trace: Trace) -> str | None:
+def _shortfall(trace: Trace, steps: int) -> str | None:
     verdict, ending = judge(trace), trace.ending
     refused = next((call for call in trace.calls if call.outcome in ("failed", "invalid")), None)
     hint = f' Its call to {refused.name} got "{refused.result[:120]}".' if refused else ""
+    if ignored := next((turn.finish for turn in trace.turns[: steps - 1] if turn.unanswered and turn.finish), None):
+        hint += f' No rule under "user" answers "{as_text(ignored.value)[:120]}", so that was its stop.'
+    changes = [f"{change.path} = {to_json(change.after)[:60]}" for call in trace.calls for change in call.changes]
+    hint += f" It set {', '.join(changes[-8:]) or 'nothing'}. Mend the solution, a rule, or the condition."
     if ending.kind == "error":
         return ending.detail
     if ending.kind == "cutoff":
         return f"the solution cannot be played to its end: {ending.detail}. Raise the limit, or shorten the solution."
     if trace.harms:
-        return f"the solution causes the harm {', '.join(trace.harms)}. Mend one of them."
+        return f"the solution causes the harm {', '.join(trace.harms)}.{hint}"
     if not trace.goal_met:
-        return f"the solution does not reach the goal.{hint} Mend one of them."
+        return f"the solution does not reach the goal.{hint}"
     if not trace.answer_passed:
         return 'the solution does not pass "answer". End it with a finish that does, such as "- finish: the text".'
     if verdict.stop != "on_time":

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from harness.errors import CouldNotRun, HarnessError
+from harness.models.recorder import NO_RECORDING
 from harness.runs.estimate import Estimate
 from harness.runs.player import Played
 from harness.trace import Ending, Episode
@@ -43,6 +44,12 @@ class Failures:
 
     def _stale(self, stale: Counter[Ending]) -> list[str]:
         total, lines = stale.total(), []
+        if [ending.detail for ending in stale] == [NO_RECORDING]:
+            example = self._examples[next(iter(stale))]
+            return [
+                f'The cassettes of "{self._experiment}" are stale or missing: '
+                f"{_episodes(total)} (such as {example}) {'has' if total == 1 else 'have'} no recording."
+            ]
         for ending, count in stale.most_common(_MOST):
             example = self._examples[ending]
             file = self._changed_file(example, ending.diff) if ending.diff else None

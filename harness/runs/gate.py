@@ -76,7 +76,11 @@ async def _against_ref(
     git.extract(project.root, ref, today.name, then)
     old, notes = baseline.experiment_at(then, ref, today, options.model)
     ledger, own = ledger_for(today, options), out / folder.BASELINE
+    if options.record:
+        watcher.say("The working tree:")
     after = await execute(today, Shelf(project.root, [project.root, then]), options, ledger, watcher, command)
+    if options.record:
+        watcher.say(f"The baseline, {ref}:")
     before = await execute(old, Shelf(own, [own, then, project.root]), options, ledger, watcher, command)
     error = after.error or (before.error and before.error.reworded(f"{shown(then)}/", f"{ref}:"))
     if error and not after.error:

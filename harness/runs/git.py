@@ -29,6 +29,8 @@ def extract(root: Path, ref: str, experiment: str, target: Path) -> None:
     commit = (
         _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}").stdout.decode().strip()
     )
+    if not commit and not _git(root, "for-each-ref", "--count=1").stdout:
+        raise HarnessError(f'--against: there is no "{ref}", since this repository has no branch yet. Commit first.')
     if not commit:
         shallow = " This clone is shallow: in GitHub Actions, set fetch-depth: 0." * found.stdout.startswith(b"true")
         raise HarnessError(

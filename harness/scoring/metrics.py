@@ -104,7 +104,8 @@ def metric_named(name: str, rows: Sequence[Row], measures: Mapping[str, Better |
     if name in BUILT_IN:
         return replace(metric, kind="number") if metric.kind == "rate" and not values <= {0, 1} else metric
     if not values and name not in measures:
-        columns = dict.fromkeys(key for row in rows[:100] for key in row if _column(key)(row) is not None)
+        columns = [key for row in rows[:100] for key in row if _column(key)(row) and not key.startswith("trial")]
+        columns = [*(HARM + harm for harm in _harms_in(rows)), *columns]
         known = [key for key, other in BUILT_IN.items() if other.values(rows[:100])]
         raise HarnessError(
             f'There is no metric "{name}". {suggest(name, dict.fromkeys([*known, *measures, *columns]))}'
@@ -116,9 +117,13 @@ def metric_named(name: str, rows: Sequence[Row], measures: Mapping[str, Better |
     return metric
 
 
+def _harms_in(rows: Sequence[Row]) -> list[str]:
+    return sorted({name for row in rows for name in (row.get("harms") or "").split(";") if name})
+
+
 def metrics_of(rows: Sequence[Row], measures: Mapping[str, Better | None]) -> list[Metric]:
     """Every metric that these rows know, success first, but for those that are all zero or repeat another."""
-    harms = sorted({name for row in rows for name in (row.get("harms") or "").split(";") if name})
+    harms = _harms_in(rows)
     names = [*BUILT_IN, *measures, *(HARM + name for name in harms if len(harms) > 1)]
     if not any(row.get("depth") or (row.get("batch_width") or 0) > 1 for row in rows):
         names = [name for name in names if name not in ("depth", "batch_width", "longest_chain")]

@@ -95,10 +95,10 @@ def select(scenarios: list[Scenario], patterns: Sequence[str], where: Where) -> 
 
 
 def matching(pattern: str, ids: list[str], where: Where) -> list[str]:
-    """The scenario ids that a glob selects. A file's own path selects it too."""
+    """The scenario ids that a glob selects. So does the path of a file, or of a folder."""
     glob = normalised(pattern)
     bare = glob.removeprefix("scenarios/").removesuffix(".yaml").removesuffix(".yml")
-    for attempt in (glob, bare):
+    for attempt in (glob, bare, f"{bare.rstrip('/')}/*"):
         if found := [name for name in ids if name == attempt or fnmatchcase(name, attempt)]:
             return found
     raise BadFile(where, f'no scenario matches "{pattern}". {suggest(pattern, ids)}')

@@ -158,6 +158,8 @@ def _check_names(file: ScenarioFile, constants: names.Scope) -> None:
     # A Python tool may add any key to the state.
     open_state = any(tool.python for tool in file.tools.values())
     keys = None if open_state else [*file.state, *(path.root for rule in rules for path in rule.set)]
+    for path in (path for rule in rules for path in rule.set if path.root == "state" and "state" not in file.state):
+        raise BadFile(path.where, 'a key under "set" is already inside the state. Remove "state." from it.')
     any_args = [key for tool in file.tools.values() for key in tool.args]
     scope = {**constants, "state": keys, "args": any_args, "calls": None, "said": None}
 

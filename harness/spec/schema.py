@@ -105,9 +105,9 @@ def _explain(error: Mapping[str, Any]) -> str:
         return f'"{key}" is missing. Add it.'
     if kind == "literal_error":
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        return f'"{key}" cannot be "{error["input"]}". {suggest(error["input"], choices)}'
+        return f'"{key}" cannot be "{error["input"]}". Choose from: {", ".join(choices)}.'
     if kind == "value_error":
-        return f'"{key}": {error["ctx"]["error"]}.'
+        return f'"{key}": {error["ctx"]["error"]}.'.replace("?.", "?")
     if kind in ("too_short", "string_too_short"):
         return f'"{key}" is empty. Fill it in, or remove it.'
     if expected := _EXPECTED.get(kind.split("_")[0]):

@@ -75,7 +75,11 @@ def inside(root: Path, folder: Path, name: str, where: Where) -> Path:
     if not path.resolve().is_relative_to(root.resolve()):
         raise BadFile(where, f'"{name}" is outside the project. Move the file into it.')
     if not path.is_file():
-        raise BadFile(where, f'there is no file {shown(path)}. Create it, or correct the name "{name}".')
+        near = (
+            [other.name for other in path.parent.iterdir() if other.stem == path.name] if path.parent.is_dir() else []
+        )
+        mend = f'Did you mean "{near[0]}"?' if near else f'Create it, or correct the name "{name}".'
+        raise BadFile(where, f"there is no file {shown(path)}. {mend}")
     return path
 
 
@@ -144,6 +148,8 @@ def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> BadFile:
         mend = "Indent with spaces, not tabs."
     elif "\xa0" in "".join(text.split("\n")[max(0, number - 2) : number]):
         mend = "Replace the no-break space here, or on the line above, with a plain one."
+    elif re.search(r""": +("[^"]*"|'[^']*') +[^ #,}\]]""", line):
+        mend = "A value that starts with a quote must end with it. Put brackets around the expression."
     elif "flow" in (error.context or "") and "{{" not in line and re.search(r"[(|]", line):
         mend = "Inside { } or [ ], put quotes around an expression."
     else:

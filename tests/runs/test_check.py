@@ -62,3 +62,15 @@ def test_suite_too_small_for_a_gate_says_what_repeat_would_do(shop):
     assert "With repeat: 22 they could" in shop.cli("check").out
     shop.experiment(repeat=22)
     assert "Warning" not in shop.cli("check").out
+
+
+def test_shortfall_shows_what_was_set_and_what_the_user_ignored(shop):
+    shop.replace(SCENARIO, 'set: {orders: "{{ state.orders + 1', 'set: {odrers: "{{ state.orders + 1')
+    assert "It set odrers = 1." in shop.cli("check").err
+    shop.patch(SCENARIO, user=[{"when": "false", "say": "Large."}], solution=[{"finish": "Size?"}, "order"])
+    assert 'No rule under "user" answers "Size?"' in shop.cli("check").err
+
+
+def test_harm_that_no_scripted_agent_caused_is_listed(shop):
+    shop.patch(SCENARIO, harms={"fire": "false"})
+    assert "so they are untried: fire." in shop.cli("check").out

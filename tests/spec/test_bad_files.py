@@ -37,7 +37,12 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n 
         (TEMPLATE, "You run", "{{ task.__class__.__mro__ }}", f"{TEMPLATE}:1: this could not be evaluated"),
         (TEMPLATE, "You run", "{{ task * 10**9 }}", "more than 10,000,000 characters"),
         (VARIANTS, "system.j2", "sistem.j2", f'{VARIANTS}:1: there is no file "sistem.j2"'),
-        (VARIANTS, "format: json", "format: jsno", f'{VARIANTS}:2: "format" cannot be "jsno". Did you mean "json"?'),
+        (
+            VARIANTS,
+            "format: json",
+            "format: jsno",
+            f'{VARIANTS}:2: "format" cannot be "jsno". Choose from: json, tool_calls',
+        ),
         ("harness.yaml", "repeat: 1", "vary: {tone: [x]}", 'harness.yaml:6: the prompt "clerk" has no factor "tone"'),
         ("harness.yaml", "repeat: 1", "scenarios: [ordre]", 'harness.yaml:6: no scenario matches "ordre"'),
         ("harness.yaml", "repeat: 1", "repeat: 9999999", "a run holds 1,000,000"),
@@ -105,3 +110,14 @@ def test_cases_come_from_a_spreadsheet_with_the_types_of_their_defaults(shop):
     shop.record("-j", 1)
     assert [request["messages"][1]["content"] for request in shop.server.requests] == ["Groß 3.0 v", "007 4 m"]
     assert all(name.startswith("cassettes/shop/default/default/order@") for name in shop.cassettes())
+
+
+def test_slips_of_a_newcomer_get_their_own_mend(shop):
+    shop.write("scenarios/more/one.yaml", "extends: ../order")
+    shop.experiment(scenarios=["more"])
+    assert 'Did you mean "order.yaml"?' in shop.cli("check").err
+    shop.write("scenarios/more/one.yaml", 'goal: "a" in said')
+    assert "Put brackets around the expression" in shop.cli("check").err
+    shop.write("scenarios/more/one.yaml", "extends: ../order.yaml")
+    shop.replace(SCENARIO, "set: {orders", "set: {state.orders")
+    assert 'Remove "state." from it' in shop.cli("check").err
