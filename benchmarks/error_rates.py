@@ -1,10 +1,11 @@
 """Simulates how often the product's own statistics are wrong, and fails if a limit in docs/statistics.md is missed.
 
-python benchmarks/error_rates.py [--replicates 4000] [--only TEXT]
+python benchmarks/error_rates.py [--replicates 4000] [--only PATTERN]
 """
 
 import argparse
 import math
+import re
 import sys
 from itertools import product
 
@@ -201,11 +202,11 @@ def main():
     global dice
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=4000)
-    parser.add_argument("--only", default="")
+    parser.add_argument("--only", default="", help="a regular expression over the checks' names")
     options, missed = parser.parse_args(), False
     print("| Check | Limit | Worst | At scenarios × trials |\n| --- | --- | --- | --- |")
     for name, ceiling, limit, replicate, sizes in checks():
-        if options.only in name:
+        if re.search(options.only, name):
             dice = np.random.default_rng(0)
             shares = {
                 size: 100 * math.fsum(replicate(*size) for _ in range(options.replicates)) / options.replicates
