@@ -89,7 +89,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         reply = reply if isinstance(reply, Raw) else Raw(body=completion(reply))
-        body = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+        body = reply.body if isinstance(reply.body, str | bytes) else json.dumps(reply.body)
+        body = body.encode() if isinstance(body, str) else body
         with suppress(OSError):
             self.send_response(reply.status)
             for name, value in {

@@ -1,5 +1,6 @@
 """The command line. A command imports what it needs when it runs, so that --help is quick."""
 
+import gc
 import sys
 from collections.abc import Callable
 
@@ -28,6 +29,7 @@ for command in _COMMANDS:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports and episodes make many objects and few cycles
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")

@@ -33,6 +33,7 @@ class Transport:
         if not (self._key.isascii() and self._key.isprintable()):
             raise HarnessError(f"The key in {settings.api_key_env} holds a character that no key has. Copy it again.")
         self._parts = parts
+        self._base_url = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl().rstrip("/")
         self._query = dict(parse_qsl(parts.query))
         self._official = parts.hostname == urlsplit(OPENAI).hostname
         self.lacks_key = self._official and not self._key
@@ -48,7 +49,7 @@ class Transport:
         try:
             async with asyncio.timeout(self._deadline):
                 options = {"security": {"bearer_auth": True}}  # or an empty key would send the admin key
-                raw = await client.post(path, cast_to=httpx2.Response, content=body, options=options)
+                raw = await client.post(self._base_url + path, cast_to=httpx2.Response, content=body, options=options)
         except openai.APIStatusError as error:
             raw = error.response
         except TimeoutError:
@@ -60,19 +61,19 @@ class Transport:
         return response, 0.0 if raw.status_code == 200 else _retry_after(raw.headers)
 
     def _connect(self) -> Any:
-        from http.cookiejar import CookieJar, DefaultCookiePolicy
-
         import openai
+
+        from harness.models.connections import Connections
 
         account: Any = {} if self._official else {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
         self._client = openai.AsyncOpenAI(
-            base_url=self._parts._replace(query="").geturl(),
+            base_url=self._base_url,
             api_key=self._key or "none",
             default_headers=account,
             default_query=self._query,
             max_retries=0,
-            timeout=openai.Timeout(None, connect=5),
-            http_client=openai.DefaultAsyncHttpxClient(cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[]))),
+            timeout=None,
+            http_client=Connections(self._parts),
         )
         return self._client
 

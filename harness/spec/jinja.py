@@ -1,6 +1,6 @@
 """The sandboxed Jinja environment, with its tags for building messages."""
 
-from collections.abc import Callable, Iterable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sized
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +100,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
             tojson=filters.to_json, tokens=filters.tokens, last_within=filters.last_within, repeated=filters.repeated
         )
         self.tests.update(like=filters.like, fits=filters.fits, mentioning=filters.mentioning)
+
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        return {**self.globals, **(d or {})}  # Jinja's ChainMap is slow to copy, and it is copied at every render
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         """Refuses a result that is too large before building it."""

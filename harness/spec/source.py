@@ -85,13 +85,12 @@ def inside(root: Path, folder: Path, name: str, where: Where) -> Path:
 
 def read_text(path: Path, limit: int | None = MAX_BYTES) -> str:
     """The text of a file, the same whichever editor or system saved it."""
-    where = Where(shown(path))
     try:
         if limit and path.stat().st_size > limit:
-            raise BadFile(where, f"this file is larger than {limit // 1_000_000} MB. Split it.")
+            raise BadFile(Where(shown(path)), f"this file is larger than {limit // 1_000_000} MB. Split it.")
         data = path.read_bytes()
     except OSError as error:
-        raise BadFile(where, f"cannot read this file: {error.strerror}.") from None
+        raise BadFile(Where(shown(path)), f"cannot read this file: {error.strerror}.") from None
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
         try:
@@ -100,7 +99,7 @@ def read_text(path: Path, limit: int | None = MAX_BYTES) -> str:
             continue
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise BadFile(where, "this is not a text file. Save it as UTF-8.")
+    raise BadFile(Where(shown(path)), "this is not a text file. Save it as UTF-8.")
 
 
 _SCALARS: dict[str, tuple[str, Any]] = {

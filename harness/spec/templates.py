@@ -48,9 +48,10 @@ class Expression:
         if self.source.lstrip().startswith("{{"):
             raise BadFile(self.where, "this is a bare expression. Remove the {{ }} around it.")
         with _compiling(self.where):
-            self._run = INLINE.compile_expression(self.source, undefined_to_none=False)
+            INLINE.compile_expression(self.source)  # which words its errors for a bare expression
             tree = INLINE.parse("{{ " + self.source + " }}")
         self.node = next(tree.find_all(nodes.Expr))
+        self._run = compile_node(self.node)
         self.uses = names.uses([(tree, self.where)])
         self._parts: dict[int, Callable[[Context], Any]] = {}
 
@@ -89,8 +90,15 @@ class Expression:
 
 def compile_node(node: nodes.Expr) -> Callable[[Context], Any]:
     tree = nodes.Template([nodes.Assign(nodes.Name("part_value", "store"), node, lineno=1)], lineno=1)
-    template = INLINE.from_string(tree.set_environment(INLINE))
-    return lambda context: vars(template.make_module(dict(context)))["part_value"]
+    template = INLINE.from_string(tree)
+
+    def run(context: Context) -> Any:
+        scope = template.new_context({**INLINE.globals, **context}, shared=True)
+        for _ in template.root_render_func(scope):
+            pass
+        return scope.vars["part_value"]
+
+    return run
 
 
 class Template:

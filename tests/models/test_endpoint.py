@@ -1,3 +1,4 @@
+import gzip
 import json
 import random
 import socket
@@ -214,3 +215,10 @@ def test_cap_stops_cleanly_and_the_next_run_goes_on(shop, cap, jobs, calls):
 
 def test_cap_in_dollars_needs_a_price(shop):
     assert "needs the price" in shop.record("--max-dollars", 1).err
+
+
+def test_compressed_reply_and_a_login_in_the_address_work(shop):
+    packed = Raw(body=gzip.compress(json.dumps(completion(DONE)).encode()), headers={"Content-Encoding": "gzip"})
+    shop.server.reply = by_turn(packed)
+    assert shop.replay("--record", "--base-url", shop.server.url.replace("//", "//ann:pw@")).status == 0
+    assert shop.server.headers[0]["authorization"] == "Basic YW5uOnB3"
