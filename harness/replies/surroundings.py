@@ -7,6 +7,7 @@ from typing import Any
 from harness.replies import loose_json
 from harness.replies.faults import Unreadable
 
+_MOST_OBJECTS = 20_000
 _THINK = r"(?:think|thinking|reasoning)"
 _OPENS_THOUGHT = re.compile(rf"\s*<{_THINK}>")
 _CLOSES_THOUGHT = re.compile(rf"</{_THINK}>")
@@ -69,6 +70,8 @@ def _scan(text: str, repairs: list[str]) -> tuple[list[tuple[dict[str, Any], loo
     position = 0
     while landmark := _LANDMARK.search(text, position):
         position = landmark.end()
+        if len(spans) > _MOST_OBJECTS:
+            raise Unreadable("too_large")
         if landmark["think"]:
             repairs.append("think_tags")
             closing = _CLOSES_THOUGHT.search(text, position)
