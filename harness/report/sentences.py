@@ -175,6 +175,11 @@ def cautions(analysis: Analysis) -> list[str]:
         )
     if any(arm.name != arm.id for arm in analysis.arms.values()):
         found.append(f"The baseline is {about.baseline.replace(',', ', ')}. The others go by how they differ from it.")
+    if len({frozenset(row["scenario"] for row in arm.rows) for arm in analysis.arms.values()}) > 1:
+        found.append(
+            "The variants ran on different scenarios, so their own rates and costs cannot be set side by side. "
+            "Each difference uses only the scenarios that both sides ran."
+        )
     if about.cannot_stop:
         found.append(
             f"This design cannot stop {' or '.join(about.cannot_stop)}, so those counts are not shown as results."

@@ -21,7 +21,15 @@ _INTERVALS = [("thick", "95% on these scenarios"), ("thin", "95% on scenarios li
 def gallery(analysis: Analysis) -> list[Chart]:
     scored = [summary for summary in analysis.summaries if summary.errors < summary.episodes][:_MOST_ROWS]
     named = {summary.name: summary for summary in scored}
-    found = [*_differences(analysis), *_rates(named), *_stops(analysis, named), *_faults(named), *_costs(named)]
+    differences = list(_differences(analysis))
+    found = [
+        *differences[:1],
+        *_stops(analysis, named),
+        *differences[1:],
+        *_rates(named),
+        *_faults(named),
+        *_costs(named),
+    ]
     more = len(analysis.summaries) > _MOST_ROWS
     return (
         [chart._replace(note=f"{chart.note} Only the first {_MOST_ROWS} variants are drawn.") for chart in found]

@@ -18,7 +18,7 @@ function el(selector, attributes, ...children) {
 
 const fill = (element, ...children) => element.replaceChildren(...present(children));
 const tag = (text, tone = "") => el(`span.tag.${tone}`, null, text);
-const breakable = (name) => name.split(/(?<=[,/=@])/).map((part) => [part, el("wbr")]);
+const breakable = (name) => name.split(/(?<=[,/=@])/).map((part, at) => [at > 0 && el("wbr"), part]);
 const link = (state) => `#${new URLSearchParams(state)}`;
 const number = (count) => count.toLocaleString("en");
 
