@@ -55,7 +55,7 @@ experiments:
     baseline: {architecture: react}
     scenarios: [lookup/*]
     models: [smollm2_long]
-    repeat: 3
+    repeat: 1
     limits: {turns: 7, calls: 12, depth: 3}
 
   routing:
