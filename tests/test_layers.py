@@ -4,7 +4,7 @@ import re
 from tests.shop import ROOT
 
 LAYERS = [
-    {"errors", "trace"},
+    {"errors", "trace", "words"},
     {"files"},
     {"spec"},
     {"replies", "models", "sandbox"},

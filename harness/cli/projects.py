@@ -78,11 +78,11 @@ def tip(
 
 def prune(delete: Annotated[bool, Option("--delete", help="Delete them.")] = False) -> None:
     """List the cassettes that no experiment in harness.yaml uses."""
-    from harness.report.figures import counted
     from harness.report.terminal import Terminal
     from harness.runs import unused
     from harness.spec.project import Project
     from harness.spec.source import shown
+    from harness.words import counted
 
     project, terminal = Project.find(Path()), Terminal()
     paths = unused.unused_cassettes(project)

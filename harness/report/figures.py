@@ -10,10 +10,6 @@ from harness.scoring.stats import Test
 UNKNOWN = "unknown"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def percent(share: float) -> str:
     """Never rounded to 0% or 100%, which would say "never" or "always"."""
     return ">99%" if 0.995 <= share < 1 else "<1%" if 0 < share <= 0.005 else f"{share:.0%}"

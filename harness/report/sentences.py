@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from harness.report import figures
-from harness.report.figures import counted
 from harness.scoring import stats
 from harness.scoring.about import About
 from harness.scoring.analysis import Analysis
 from harness.scoring.comparison import TOLERANCE, Comparison, Difference
 from harness.scoring.sequential import Evidence
 from harness.trace import SCRIPTED
+from harness.words import counted, listed
 
 FEW_SCENARIOS = 12
 Tone = Literal["good", "bad", "plain"]
@@ -191,5 +191,6 @@ def cautions(analysis: Analysis) -> list[str]:
 
 def broken_note(comparison: Comparison) -> str:
     broken = comparison.main.broken() if any(len(pair.a) > 1 for pair in comparison.main.pairs) else []
-    listed = ", ".join(broken[:10]) + (f" and {len(broken) - 10} more" if len(broken) > 10 else "")
-    return f"Always good with {comparison.a.name}, and never with {comparison.b.name}: {listed}." if broken else ""
+    return (
+        f"Always good with {comparison.a.name}, and never with {comparison.b.name}: {listed(broken)}." if broken else ""
+    )

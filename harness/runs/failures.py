@@ -8,8 +8,10 @@ from harness.models.recorder import NO_RECORDING
 from harness.runs.estimate import Estimate
 from harness.runs.player import Played
 from harness.trace import Ending, Episode
+from harness.words import counted
 
 _MOST = 3
+_EPISODE = "episode"
 
 
 class Failures:
@@ -30,10 +32,11 @@ class Failures:
         stale = Counter({ending: count for ending, count in self._counts.items() if ending.reason == "stale"})
         others = self._counts - stale
         lines = [
-            f"{ending.detail} ({_episodes(count)} could not be scored.)" for ending, count in others.most_common(_MOST)
+            f"{ending.detail} ({counted(count, _EPISODE)} could not be scored.)"
+            for ending, count in others.most_common(_MOST)
         ]
         if rest := sum(count for _, count in others.most_common()[_MOST:]):
-            lines.append(f"Other errors ended {_episodes(rest)}.")
+            lines.append(f"Other errors ended {counted(rest, _EPISODE)}.")
         if any(ending.reason == "endpoint" for ending in others):
             lines.append(f"What was paid for is kept. To go on:  {command}")
         if stale:
@@ -48,7 +51,7 @@ class Failures:
             example = self._examples[next(iter(stale))]
             return [
                 f'The cassettes of "{self._experiment}" are stale or missing: '
-                f"{_episodes(total)} (such as {example}) {'has' if total == 1 else 'have'} no recording."
+                f"{counted(total, _EPISODE)} (such as {example}) {'has' if total == 1 else 'have'} no recording."
             ]
         for ending, count in stale.most_common(_MOST):
             example = self._examples[ending]
@@ -58,8 +61,4 @@ class Failures:
             lines += [f"  {line}" for line in ending.diff]
         if rest := total - sum(count for _, count in stale.most_common(_MOST)):
             lines.append(f"In {rest:,} more, the change is another.")
-        return [f'{_episodes(total)} of "{self._experiment}" {"is" if total == 1 else "are"} stale.', *lines]
-
-
-def _episodes(count: int) -> str:
-    return f"{count:,} episode{'s' * (count != 1)}"
+        return [f'{counted(total, _EPISODE)} of "{self._experiment}" {"is" if total == 1 else "are"} stale.', *lines]

@@ -23,6 +23,7 @@ from harness.scoring.verdict import judge
 from harness.spec.experiment import Experiment
 from harness.spec.project import Project, select
 from harness.spec.source import shown
+from harness.words import listed
 
 
 @dataclass
@@ -155,11 +156,6 @@ def comparable_scenarios(before: Results, after: Results) -> tuple[set[str], lis
     return (old & new) - changed, [
         f"Scenarios {why} were not compared: {listed(names)}." for why, names in groups if names
     ]
-
-
-def listed(names: set[str]) -> str:
-    first = sorted(names)[:20]
-    return ", ".join(first) + f" and {len(names) - len(first):,} more" * (len(names) > len(first))
 
 
 def _sides(gate: Gate) -> list[Sides]:

@@ -10,12 +10,13 @@ from typing import Any
 from harness.errors import BadFile, HarnessError, Where, suggest
 from harness.runs import folder
 from harness.runs.folder import Results
-from harness.runs.gate import comparable_scenarios, listed
+from harness.runs.gate import comparable_scenarios
 from harness.scoring.arms import Arm
 from harness.scoring.comparison import Comparison, compare_arms
 from harness.scoring.metrics import BUILT_IN, Better, Row, metric_named, metrics_of
 from harness.spec.source import shown
 from harness.spec.tables import as_number, column_key, read_rows
+from harness.words import listed
 
 _KEYS = ("variant", "scenario", "trial")
 _TEXT = ("experiment", "model", "stop", "harms", "family")

@@ -11,7 +11,6 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from harness.report import sentences, tables
-from harness.report.figures import counted
 from harness.report.gate import TONES, GateSummary
 from harness.report.html import payload
 from harness.report.html.gallery import gallery
@@ -19,6 +18,7 @@ from harness.report.printable import printable
 from harness.runs.folder import Results
 from harness.runs.gate import comparable_scenarios, counterparts
 from harness.scoring.analysis import Analysis
+from harness.words import counted
 
 _HERE = Path(__file__).parent
 _SCRIPTS = ("dom.js", "store.js", "grid.js", "list.js", "transcript.js", "pair.js", "main.js")
