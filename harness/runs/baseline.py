@@ -1,21 +1,26 @@
 """The other side of a gate: an experiment as a git ref had it, set on today's scenarios."""
 
 import difflib
+import posixpath
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import BadFile, HarnessError
-from harness.spec.experiment import Experiment, combinations, design_of, models_of
-from harness.spec.project import Project, yaml_file
+from harness.spec.experiment import Experiment, combinations, design_of, learning_of, models_of
+from harness.spec.filters import as_text
+from harness.spec.project import Project, project_files, yaml_file
 from harness.spec.prompt import Variant
+from harness.spec.settings import ModelSettings
 from harness.spec.source import read_text
+from harness.words import listed
 
 _HOW_TO_REACH = {"base_url", "api_key_env", "deadline", "price"}
 
 
 def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) -> tuple[Experiment, list[str]]:
-    """Its prompt and model settings are the ref's. Also gives notes on what is not compared."""
+    """Its prompt, tips and model settings are the ref's. Also gives notes on what is not compared."""
     if not (path := yaml_file(then, "harness")):
         raise HarnessError(f"--against: {ref} has no harness.yaml in this folder. Commit the project there first.")
     project = Project(path)
@@ -42,15 +47,16 @@ def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) ->
         )
     still = {key_of(levels) for levels in combinations(today.settings, *design_of(today.settings, today.prompt))}
 
-    models = models_of(project, settings, model)
-    for name, current in today.models.items():
-        if name in models and models[name].name == current.name:  # the same model, wherever it is served today
-            models[name] = models[name].model_copy(update={field: getattr(current, field) for field in _HOW_TO_REACH})
+    models = {key: _reached(old, today.models.get(key)) for key, old in models_of(project, settings, model).items()}
+    learning = learning_of(project, settings)
+    learning = replace(learning, embedder=learning.embedder and _reached(learning.embedder, today.learning.embedder))
     shared = {key: settings for key, settings in models.items() if key in today.models}
     if not shared and not len(models) == len(today.models) == 1:
         raise HarnessError(f"No model is on both sides: {ref} has {', '.join(models)}. Choose one with --model.")
     pairs = [(variants[variant.id], scenario) for variant, scenario in today.pairs if variant.id in variants]
-    experiment = replace(today, prompt=prompt, pairs=pairs, models=shared or models)
+    experiment = replace(
+        today, prompt=prompt, pairs=pairs, learning=learning, models=shared or models, earlier=(ref, then)
+    )
     gone = [prompt.variant(levels).id for key, levels in old.items() if key not in still]
     notes = [f"{name} is only in {ref}, and was not compared." for name in gone]
     if settings.limits.model_dump(exclude={"source"}) != today.settings.limits.model_dump(exclude={"source"}):
@@ -58,27 +64,72 @@ def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) ->
     return experiment, notes
 
 
-def _texts(root: Path, folder: str) -> dict[str, str]:
+def _reached(old: ModelSettings, current: ModelSettings | None) -> ModelSettings:
+    """The same model is asked wherever it is served today."""
+    if not current or current.name != old.name:
+        return old
+    return old.model_copy(update={field: getattr(current, field) for field in _HOW_TO_REACH})
+
+
+def _texts(root: Path, source: str) -> dict[str, str]:
+    """Of a file, or of all those in a folder."""
     texts = {}
-    for path in sorted((root / folder).rglob("*")):
+    for path in [root / source, *sorted((root / source).rglob("*"))]:
         if path.is_file() and not path.name.startswith("."):
             with suppress(BadFile):
                 texts[path.relative_to(root).as_posix()] = read_text(path)
     return texts
 
 
-def changed_files(then: Path, now: Path, folder: str) -> list[str]:
-    before, after = _texts(then, folder), _texts(now, folder)
-    return [name for name in sorted({*before, *after}) if before.get(name) != after.get(name)]
+def _changed(then: Path, now: Path, sources: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """Each file that differs, with both its texts."""
+    sources = list(sources)
+    before, after = (
+        {name: text for source in sources for name, text in _texts(root, source).items()} for root in (then, now)
+    )
+    names = sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
+    return {name: (before.get(name, ""), after.get(name, "")) for name in names}
 
 
-def diff_of(then: Path, now: Path, folders: list[str]) -> list[str]:
-    lines: list[str] = []
-    for folder in dict.fromkeys(folders):
-        before, after = _texts(then, folder), _texts(now, folder)
-        for name in sorted({*before, *after}):
-            lines += unified(before.get(name, "").splitlines(), after.get(name, "").splitlines(), name)
-    return lines
+def _agent_files(experiment: Experiment) -> set[str]:
+    return {variant.agent_file for variant in experiment.variants if variant.agent_file}
+
+
+def _sources(experiment: Experiment) -> set[str]:
+    """The prompt's folder, and the files elsewhere that it includes or runs."""
+    folder = f"prompt_variants/{experiment.prompt.name}"
+    included = (name for variant in experiment.variants for each in variant.templates.values() for name in each.files)
+    return {folder, *(posixpath.normpath(f"{folder}/{name}") for name in included), *_agent_files(experiment)}
+
+
+def _tip_lines(experiment: Experiment) -> list[str]:
+    tips, embedder = experiment.learning.settings, experiment.learning.embedder
+    settings = (tips.model_dump(exclude={"source"}) if tips else {}) | {"embedder": embedder and embedder.name}
+    lines = [f"{key}: {as_text(value)}" for key, value in settings.items() if value is not None]
+    return [*lines, *(f"tip: {line}" for tip in experiment.learning.own_tips for line in tip.text.splitlines())]
+
+
+def diff_of(then: Path, old: Experiment, today: Experiment) -> list[str]:
+    """What has changed in the agent: its prompt, its own code and its tips."""
+    files = _changed(then, today.root, _sources(old) | _sources(today))
+    lines = [line for name, (a, b) in files.items() for line in unified(a.splitlines(), b.splitlines(), name)]
+    return lines + unified(_tip_lines(old), _tip_lines(today), "tips")
+
+
+def not_compared(then: Path, ref: str, old: Experiment, today: Experiment) -> Iterator[str]:
+    """Notes on the files that differ from the ref, and of which both sides used today's."""
+    if changed := _changed(then, today.root, ["scenarios"]):
+        yield (
+            f"Scenario files that differ from {ref} are not compared, since both sides ran today's: {listed(changed)}."
+            + f" Only the baseline's warm-up is as in {ref}." * bool(old.learning.warm_ups)
+        )
+    if own := _agent_files(old):
+        modules = {path.relative_to(then).as_posix() for path in project_files(then) if path.suffix == ".py"}
+        if changed := _changed(then, today.root, modules - own):
+            yield (
+                f"Python files that differ from {ref} are not compared, since an agent on either side imports "
+                f"today's: {listed(changed)}."
+            )
 
 
 def unified(before: list[str], after: list[str], name: str) -> list[str]:

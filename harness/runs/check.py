@@ -34,7 +34,7 @@ class Findings:
 async def check(experiment: Experiment) -> Findings:
     findings, casts = Findings(), [prepare(variant, scenario) for variant, scenario in experiment.pairs]
     for variant in experiment.variants:
-        for scenario in experiment.warm_ups:
+        for scenario in experiment.learning.warm_ups:
             prepare(variant, scenario)
     lint.check_gate(experiment)
     played = [await _Trial(experiment, cast, findings).run() for cast in casts]

@@ -33,15 +33,10 @@ async def on_cluster(runner: Runner, options: Options, ledger: Ledger | None) ->
     async with AsyncExitStack() as stack:
         client = await _connect(options, stack)
         experiment, name = runner.experiment, uuid.uuid4().hex
-        files = {
-            path.relative_to(experiment.root).as_posix(): path.read_bytes() for path in project_files(experiment.root)
-        }
-        models = {
-            key: model.model_dump(exclude={"source": True, "price": {"source"}})
-            for key, model in experiment.models.items()
-        }
+        files = _files(experiment.root)
+        earlier = (experiment.earlier[0], _files(experiment.earlier[1])) if experiment.earlier else None
         order = worker.Order(
-            name, files, experiment.name, options.selection, models, options.recording, capped=bool(ledger)
+            name, files, experiment.name, options.selection, earlier, options.recording, capped=bool(ledger)
         )
         # As a task, and not scattered, so that Dask can make it again if its worker dies.
         shared = client.submit(worker.keep, msgspec.msgpack.encode(order), key=f"harness-project-{name}")
@@ -64,6 +59,10 @@ async def on_cluster(runner: Runner, options: Options, ledger: Ledger | None) ->
         yield play
         if ledger:
             ledger.spent = await client.run_on_scheduler(worker.close_ledger, name)
+
+
+def _files(root: Path) -> dict[str, bytes]:
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in project_files(root)}
 
 
 async def _connect(options: Options, stack: AsyncExitStack) -> Any:

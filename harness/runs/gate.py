@@ -87,13 +87,8 @@ async def _against_ref(
     if error and not after.error:
         error.args = (f"The baseline, {ref}, could not be run on today's scenarios.\n{error}",)
 
-    if changed := baseline.changed_files(then, project.root, "scenarios"):
-        notes.append(
-            f"Scenario files that differ from {ref} are not compared, since both sides ran today's: "
-            f"{', '.join(changed)}."
-        )
-    folders = [f"prompt_variants/{experiment.prompt.name}" for experiment in (old, today)]
-    diff = baseline.diff_of(then, project.root, folders) + _model_diff(before.results, after.results)
+    notes += baseline.not_compared(then, ref, old, today)
+    diff = baseline.diff_of(then, old, today) + _model_diff(before.results, after.results)
     return Gate(ref, before.results, after, error, diff, notes, ran_before=True)
 
 

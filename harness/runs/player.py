@@ -69,7 +69,7 @@ class Player:
             return Source(settings, Endpoint(settings, base_url, budget) if recording else None)
 
         self.experiment, self.shelf, self.recording = experiment, shelf, recording
-        base_url, embedder = recording.base_url if recording else None, experiment.embedder
+        base_url, embedder = recording.base_url if recording else None, experiment.learning.embedder
         self._models = {key: source(settings, base_url) for key, settings in experiment.models.items()}
         self._embedder = source(embedder, embedder.base_url or base_url) if embedder else None
 

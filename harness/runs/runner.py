@@ -83,5 +83,5 @@ class Runner:
         await each(jobs, min(at_once, self.size), play_one)
 
     def _pool(self, warmed: Warmed | None) -> Pool | None:
-        tips = self.experiment.settings.tips
+        tips = self.experiment.learning.settings
         return warmed.pool(tips.threshold) if warmed and tips else None

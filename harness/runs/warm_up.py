@@ -44,7 +44,7 @@ def warm_up_episodes(experiment: Experiment) -> Iterator[tuple[Episode, Variant,
     for model in experiment.models:
         for variant in (variant for variant in experiment.variants if variant.uses_tips):
             for trial in range(1, experiment.repeat + 1):
-                for scenario in (None, *experiment.warm_ups):
+                for scenario in (None, *experiment.learning.warm_ups):
                     name = f"{_FOLDER}/{scenario.id if scenario else '_pool'}"
                     yield Episode(experiment.name, model, variant.id, name, trial), variant, scenario
 
@@ -60,14 +60,14 @@ async def write_tip(cast: Cast, writer: str, trace: Trace, model: Model) -> tupl
 
 async def warm_up(player: Player, jobs: int) -> dict[Key, Warmed]:
     experiment, pools = player.experiment, dict[Key, Warmed]()
-    settings, embedder = experiment.settings.tips, experiment.embedder
+    settings, embedder = experiment.learning.settings, experiment.learning.embedder
     if not (settings and embedder):
         return pools
 
     async def learn(job: tuple[int, tuple[Episode, Variant, Scenario | None]]) -> None:
         place, (episode, variant, scenario) = job
         warmed, (recorder, session) = pools.setdefault(key_of(episode), Warmed()), player.open(episode)
-        tips = [] if scenario else experiment.own_tips
+        tips = [] if scenario else experiment.learning.own_tips
         try:
             if scenario and settings.writer:
                 cast = prepare(variant, scenario)

@@ -3,7 +3,6 @@
 import asyncio
 import tempfile
 import threading
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,12 @@ import msgspec
 
 from harness.errors import HarnessError
 from harness.models.budget import Ledger, Spend
+from harness.runs.baseline import experiment_at
 from harness.runs.player import Played, Recording, Shelf
 from harness.runs.runner import Job, Runner
 from harness.runs.warm_up import Key, Warmed
 from harness.spec.experiment import Selection, load_experiment
 from harness.spec.project import Project
-from harness.spec.settings import ModelSettings
 from harness.spec.source import shown
 from harness.spec.tips import Tip
 from harness.trace import Ending, Episode, Record
@@ -32,7 +31,7 @@ class Order(Record, frozen=True):
     files: dict[str, bytes]
     experiment: str
     selection: Selection
-    models: dict[str, dict[str, Any]]
+    earlier: tuple[str, dict[str, bytes]] | None  # for a gate's baseline: the git ref, and its files
     recording: Recording | None
     capped: bool
 
@@ -90,12 +89,16 @@ class _Site:
 
     def __init__(self, order: Order) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="harness-project-")
-        self.root, self.loop = Path(self._scratch.name), asyncio.new_event_loop()
-        _unpack(order.files, self.root)
-        experiment = load_experiment(Project.find(self.root), order.experiment, order.selection)
-        models = {key: ModelSettings.model_validate(settings) for key, settings in order.models.items()}
+        self.loop = asyncio.new_event_loop()
+        now, then = (Path(self._scratch.name, name) for name in ("now", "then"))
+        _unpack(order.files, now)
+        experiment = load_experiment(Project.find(now), order.experiment, order.selection)
+        if order.earlier:
+            ref, files = order.earlier
+            _unpack(files, then)
+            experiment, _ = experiment_at(then, ref, experiment, order.selection.model)
         budget = _SharedBudget(order.name) if order.capped else None
-        self.runner = Runner(replace(experiment, models=models), Shelf(self.root), order.recording, budget)
+        self.runner = Runner(experiment, Shelf(now), order.recording, budget)
 
 
 @lru_cache(maxsize=64)

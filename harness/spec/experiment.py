@@ -11,7 +11,7 @@ from harness.spec.offers import check_tool_names
 from harness.spec.project import Project, select
 from harness.spec.prompt import Prompt, Variant, variant_id
 from harness.spec.scenario import Scenario, check_grace
-from harness.spec.settings import ExperimentSettings, ModelSettings
+from harness.spec.settings import ExperimentSettings, ModelSettings, TipSettings
 from harness.spec.source import inside
 from harness.spec.tips import Tip, read_tips
 
@@ -30,6 +30,16 @@ class Selection:
 
 
 @dataclass(frozen=True)
+class Learning:
+    """Where an experiment's tips come from."""
+
+    settings: TipSettings | None
+    warm_ups: list[Scenario]
+    own_tips: list[Tip]
+    embedder: ModelSettings | None
+
+
+@dataclass(frozen=True)
 class Experiment:
     name: str
     root: Path  # of the project that its scenarios come from
@@ -39,11 +49,10 @@ class Experiment:
     baseline: str
     pairs: list[tuple[Variant, Scenario]]
     every_scenario: list[Scenario]  # those that this run leaves out too
-    warm_ups: list[Scenario]
-    own_tips: list[Tip]
+    learning: Learning
     models: dict[str, ModelSettings]
-    embedder: ModelSettings | None
     repeat: int
+    earlier: tuple[str, Path] | None = None  # in a gate's baseline: the git ref that the agent is from, and its files
 
     @property
     def variants(self) -> list[Variant]:
@@ -74,14 +83,13 @@ def load_experiment(project: Project, name: str, selection: Selection | None = N
         for factor, globs in settings.only.items()
     }
     select(everything, settings.gate.critical, settings.gate.at("critical"))
-    tips = settings.tips
-    warm_ups = project.scenarios(tips.warm_up, tips.at("warm_up")) if tips else []
+    learning = learning_of(project, settings)
 
     chosen = [_typed(text, vary, prompt, baseline) for text in selection.variants]
     pairs = []
     for levels in {variant_id(levels): levels for levels in chosen or combinations(settings, vary, baseline)}.values():
         variant = prompt.variant(levels)
-        check_tool_names(variant, [*everything, *warm_ups])
+        check_tool_names(variant, [*everything, *learning.warm_ups])
         _check_tips(settings, variant)
         bearing = [only[factor] for factor in only if levels[factor] != baseline[factor]]
         for scenario in wanted:
@@ -100,14 +108,18 @@ def load_experiment(project: Project, name: str, selection: Selection | None = N
         baseline=variant_id(baseline),
         pairs=pairs,
         every_scenario=everything,
-        warm_ups=warm_ups,
-        own_tips=read_tips(inside(project.root, project.root, tips.pool, tips.at("pool")))
-        if tips and tips.pool
-        else [],
+        learning=learning,
         models=models_of(project, settings, selection.model),
-        embedder=_model(project, settings.embedder, settings.at("embedder")) if settings.embedder else None,
         repeat=selection.repeat or settings.repeat,
     )
+
+
+def learning_of(project: Project, settings: ExperimentSettings) -> Learning:
+    embedder = _model(project, settings.embedder, settings.at("embedder")) if settings.embedder else None
+    if not (tips := settings.tips):
+        return Learning(None, [], [], embedder)
+    own = read_tips(inside(project.root, project.root, tips.pool, tips.at("pool"))) if tips.pool else []
+    return Learning(tips, project.scenarios(tips.warm_up, tips.at("warm_up")), own, embedder)
 
 
 def design_of(settings: ExperimentSettings, prompt: Prompt) -> tuple[Levels, dict[str, str]]:

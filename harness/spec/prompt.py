@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -40,6 +40,13 @@ class Variant:
     roles: dict[str, RoleSettings]
     templates: dict[str, PromptFile]
     agent: Callable[..., Any] | None  # the user's own, in place of the loop
+
+    @property
+    def agent_file(self) -> str | None:
+        """From the project's root."""
+        start = self.roles[self.start]
+        reference = start.agent if isinstance(start, PromptSettings) else None
+        return reference and PurePath(reference.rpartition(":")[0]).as_posix()
 
     @property
     def uses_tips(self) -> bool:

@@ -172,6 +172,7 @@ class PromptFile:
         self._load(environment, name, named_at)
         self._compiled = environment.get_template(name)
         self.where = self._trees[name][1]
+        self.files = list(self._trees)  # from the prompt's folder
         self.uses = names.uses(list(self._trees.values()))
         self.mentions = {name.name for tree, _ in self._trees.values() for name in tree.find_all(nodes.Name)}
         self.builds_messages = any(tree.find(nodes.ExtensionAttribute) for tree, _ in self._trees.values())

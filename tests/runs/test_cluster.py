@@ -7,7 +7,7 @@ import pytest
 from distributed import Client
 
 from tests.server import by_turn
-from tests.shop import DONE, LOOK, ORDER
+from tests.shop import DONE, LOOK, ORDER, TEMPLATE, gives_up_if
 
 REPLY = by_turn(LOOK, ORDER, DONE)
 
@@ -74,3 +74,13 @@ def test_local_workers_replay_as_one_process_does(shop):
     row = shop.play(ORDER, DONE)
     process = shop.spawn("run", "shop", "--workers", 1, "--no-report")
     assert (process.communicate()[1], process.returncode, shop.rows()) == ("", 0, [row])
+
+
+def test_gate_on_workers_plays_the_baseline_with_the_prompt_of_the_ref(shop):
+    shop.experiment(repeat=10)
+    shop.server.reply = gives_up_if("hurry")
+    shop.record()
+    shop.commit()
+    shop.replace(TEMPLATE, "a shop.", "a shop in a hurry.")
+    process = shop.spawn("gate", "shop", "--against", "main", *shop.live, "--workers", 1, "--no-report")
+    assert ("went from 100% to 0%" in process.communicate()[0], process.returncode) == (True, 1)

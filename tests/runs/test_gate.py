@@ -223,3 +223,47 @@ def test_changed_limits_are_listed_as_not_compared(repo):
 def test_baseline_that_was_sampled_anew_serves_the_next_gate(repo):
     repo.server.reply = by_turn(DONE)
     assert (gate(repo, *repo.live, "--fresh").status, gate(repo).status) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "shown"),
+    [
+        ("tips.yaml", "Take care.", "Always hurry.", "+tip: Always hurry."),
+        ("harness.yaml", "threshold: 0.9", "threshold: 0.1", "+threshold: 0.1"),
+    ],
+)
+def test_harmful_edit_of_tips_regresses(shop, file, old, new, shown):
+    shop.write("tips.yaml", "tips: [{text: Take care.}, {text: Sometimes hurry.}]\n")
+    shop.patch("harness.yaml", models={"near": {"name": "embedder"}})
+    shop.experiment(repeat=10, embedder="near", tips={"pool": "tips.yaml", "threshold": 0.9})
+    shop.patch(VARIANTS, tips=True)
+    shop.replace(TEMPLATE, "a shop.", "a shop. {{ tips | join(' ') }}")
+    shop.server.embed = lambda text: [1.0, 1.0] if "Sometimes" in text else [1.0, 0.0]
+    shop.server.reply = gives_up_if("hurry")
+    shop.record()
+    shop.commit()
+    shop.replace(file, old, new)
+    result = gate(shop, *shop.live)
+    assert (result.status, shown in result.out) == (1, True)
+
+
+def test_own_agent_is_taken_from_the_ref_and_the_modules_beside_it_are_listed(shop):
+    shop.write("agent.py", "def run(tools):\n    return tools[0]()\n")
+    shop.write("phrases.py", "GREETING = 'Hello'\n")
+    shop.write(VARIANTS, "prompt: system.j2\nagent: agent.py:run\n")
+    shop.experiment(repeat=10)
+    shop.commit()
+    shop.replace("agent.py", "tools[0]()", "'No.'")
+    shop.replace("phrases.py", "Hello", "Hi")
+    result = gate(shop)
+    assert (result.status, "+    return 'No.'" in result.out) == (1, True)
+    assert "imports today's: phrases.py." in result.out
+
+
+def test_diff_shows_a_template_that_is_included_from_another_folder(shop):
+    shop.write("prompt_variants/common/tone.j2", "Be kind.\n")
+    shop.replace(TEMPLATE, "a shop.", 'a shop. {% include "../common/tone.j2" %}')
+    shop.play(ORDER, DONE)
+    shop.commit()
+    shop.replace("prompt_variants/common/tone.j2", "kind", "curt")
+    assert "+Be curt." in gate(shop, *shop.live).out
