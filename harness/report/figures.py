@@ -10,16 +10,25 @@ from harness.scoring.stats import Test
 UNKNOWN = "unknown"
 
 
+def _rounded(value: float, places: int = 0) -> str:
+    """A half goes up, as a reader expects. Python would make 12% of one in eight, and 38% of three."""
+    return f"{value + math.copysign(1e-9 / 10**places, value):,.{places}f}"
+
+
 def percent(share: float) -> str:
     """Never rounded to 0% or 100%, which would say "never" or "always"."""
-    return ">99%" if 0.995 <= share < 1 else "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
+    return ">99%" if 0.995 <= share < 1 else "<1%" if 0 < share < 0.005 else f"{_rounded(share * 100)}%"
+
+
+def points(share: float) -> str:
+    return _rounded(abs(share) * 100)
 
 
 def number(value: float) -> str:
     size = abs(value)
     if size >= 100 or value == round(value):
-        return f"{value:,.0f}"
-    return f"{value:.1f}" if size >= 1 else f"{value:.{max(2, 1 - math.floor(math.log10(size)))}f}"
+        return _rounded(value)
+    return _rounded(value, 1 if size >= 1 else max(2, 1 - math.floor(math.log10(size))))
 
 
 def amount(metric: Metric, value: float | None) -> str:
@@ -39,7 +48,7 @@ def change(metric: Metric, value: float) -> str:
     """A difference without its unit."""
     if metric.kind == "count":
         return f"×{value:.2f}" if value < 1000 else "over ×1,000"
-    text = f"{abs(value) * 100:.0f}" if metric.kind == "rate" else number(abs(value))
+    text = points(value) if metric.kind == "rate" else number(abs(value))
     return text if text == "0" else "+−"[value < 0] + text
 
 

@@ -48,20 +48,25 @@ def beyond_word(difference: Difference) -> str:
     return difference.direction if difference.carries_over else "unclear"
 
 
-def answer_for(comparison: Comparison) -> Answer:
+def answer_for(comparison: Comparison, among: int = 1) -> Answer:
+    """`among` says of how many comparisons this one comes nearest to a finding."""
     main, a, b = comparison.main, comparison.a.name, comparison.b.name
     metric, (level_a, level_b) = main.metric, comparison.levels(main)
-    where = "this scenario" if len(main.pairs) == 1 else f"these {len(main.pairs):,} scenarios"
+    noun = "cases" if main.families == 1 else "scenarios"
+    where = "this scenario" if len(main.pairs) == 1 else f"these {len(main.pairs):,} {noun}"
     rates = f"{metric.label} {figures.amount(metric, level_b.mean)} against {figures.amount(metric, level_a.mean)}"
     if main.clear:
         claim = f"{b.replace('the baseline', 'The baseline')} is {main.direction} than {a} on {where}: {rates}."
+    elif among > 1:
+        claim = f"No clear difference in any of {among} comparisons. The widest gap is between {b} and {a}: {rates}."
     else:
         claim = f"No clear difference between {b} and {a} on {where}: {rates}."
     chance = "Chance is an unlikely cause" if main.clear else "Chance alone could have given this"
     corrected = ", allowing for the other comparisons" if main.adjusted_suite != main.suite.p else ""
     suite = (
-        f"The {'ratio' if metric.kind == 'count' else 'difference'} is {figures.estimate(main)} (95% interval: "
-        f"{figures.interval(metric, main.suite)}). {chance} ({figures.p_value(main.adjusted_suite)}{corrected})."
+        f"{'The' if where in claim else f'On {where}, that'} {'ratio' if metric.kind == 'count' else 'difference'} "
+        f"is {figures.estimate(main)} (95% interval: {figures.interval(metric, main.suite)}). "
+        f"{chance} ({figures.p_value(main.adjusted_suite)}{corrected})."
     )
     return Answer(tone_of(main), claim, suite, _beyond(main), _advice(comparison))
 
@@ -71,7 +76,8 @@ def _beyond(main: Difference) -> str:
     if main.carries_over:
         return f"Expect it to be {main.direction} on other scenarios like these too ({detail})."
     if main.families == 1:
-        return "One scenario says nothing of others: add scenarios to learn whether this carries over."
+        one = "One scenario says" if len(main.pairs) == 1 else "The cases of one scenario are related, and say"
+        return f"{one} nothing of others: add scenarios to learn whether this carries over."
     few = f": {main.families} scenarios support almost no such claim" if main.families <= FEW_SCENARIOS else ""
     return f"How it would do on other scenarios like these is not shown ({detail}){few}."
 
@@ -91,7 +97,7 @@ def _advice(comparison: Comparison) -> str:
         steps.append(f"{trials:,} trials of each scenario to settle it here (--repeat {trials})")
     if scenarios:
         steps.append(f"{scenarios:,} scenarios to settle it beyond these")
-    return f"A true difference of {target * 100:.0f} points would take about {', and '.join(steps)}." if steps else ""
+    return f"A true difference of {figures.points(target)} points would take about {', and '.join(steps)}." if steps else ""
 
 
 def as_a_gate(comparison: Comparison, tolerance: float) -> str:
@@ -105,7 +111,7 @@ def headline(analysis: Analysis) -> Answer:
     if analysis.about.evidence:
         return _early(analysis.about.evidence)
     if analysis.comparisons:
-        return answer_for(leading(analysis.comparisons))
+        return answer_for(leading(analysis.comparisons), len(analysis.comparisons))
     scored = [summary for summary in analysis.summaries if summary.errors < summary.episodes]
     if not scored:
         return Answer("bad", "No episode could be scored.")
@@ -162,6 +168,18 @@ def provenance(about: About) -> str:
     return f"Replies by {' and '.join(names)}, recorded{when}."
 
 
+def conventions(analysis: Analysis) -> list[str]:
+    """What a reader must know to read the tables. Nothing is wrong."""
+    about, found = analysis.about, []
+    if any(arm.name != arm.id for arm in analysis.arms.values()):
+        found.append(f"The baseline is {about.baseline.replace(',', ', ')}. The others go by how they differ from it.")
+    if about.cannot_stop:
+        found.append(
+            f"This design cannot stop {' or '.join(about.cannot_stop)}, so those counts are not shown as results."
+        )
+    return found
+
+
 def cautions(analysis: Analysis) -> list[str]:
     about, found = analysis.about, []
     if analysis.errors:
@@ -173,16 +191,10 @@ def cautions(analysis: Analysis) -> list[str]:
         found.append(
             "At temperature 0, or with a fixed seed, trials are copies. The tests count one trial of each scenario."
         )
-    if any(arm.name != arm.id for arm in analysis.arms.values()):
-        found.append(f"The baseline is {about.baseline.replace(',', ', ')}. The others go by how they differ from it.")
-    if len({frozenset(row["scenario"] for row in arm.rows) for arm in analysis.arms.values()}) > 1:
+    if not analysis.same_scenarios:
         found.append(
             "The variants ran on different scenarios, so their own rates and costs cannot be set side by side. "
             "Each difference uses only the scenarios that both sides ran."
-        )
-    if about.cannot_stop:
-        found.append(
-            f"This design cannot stop {' or '.join(about.cannot_stop)}, so those counts are not shown as results."
         )
     if about.origin == "imported":
         found.append("A log holds no goal, so how its episodes stopped is unknown.")

@@ -51,7 +51,7 @@ def overview(analysis: Analysis) -> Table:
         for summary in summaries
     ]
     note = "Brackets hold 95% intervals for scenarios like these. The counts are episodes."
-    return Table("Success, and how episodes stopped", [*header, *["harmed"] * len(harms)], rows, note=note)
+    return Table("Success, and how episodes stopped", [*header, *["did harm"] * len(harms)], rows, note=note)
 
 
 def costs(analysis: Analysis) -> Table:

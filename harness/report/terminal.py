@@ -84,7 +84,7 @@ class Terminal:
             self.table(tables.effects(analysis, analysis.metrics[0]))
             self.table(tables.other_findings(analysis.comparisons))
         self.answer(sentences.headline(analysis))
-        self.notes(sentences.cautions(analysis))
+        self.notes([*sentences.conventions(analysis), *sentences.cautions(analysis)])
 
     def comparison(self, comparison: Comparison, tolerance: float) -> None:
         self.table(tables.every_metric(comparison, brief=True))

@@ -34,6 +34,11 @@ class Analysis:
     def summaries(self) -> list[ArmSummary]:
         return [summarise(*key, arm, self.metrics) for key, arm in self.arms.items()]
 
+    @property
+    def same_scenarios(self) -> bool:
+        """Whether the arms' own figures can be set side by side."""
+        return len({frozenset(row["scenario"] for row in arm.rows) for arm in self.arms.values()}) <= 1
+
     @cached_property
     def baseline(self) -> str:
         variants = [variant for _, variant in self.arms]

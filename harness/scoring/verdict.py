@@ -73,12 +73,12 @@ def _stop(trace: Trace, turns: list[Turn], surplus: dict[int, list[Call]]) -> St
     if trace.ending.kind == "cutoff":
         return "never"
     undone = not trace.goal_met and any(turn.goal_met_before for turn in turns)
-    if undone or _exceeds_grace(surplus, trace.grace):
+    if undone or exceeds_grace(surplus, trace.grace):
         return "late"
     return "on_time" if trace.goal_met else "early"
 
 
-def _exceeds_grace(surplus: dict[int, list[Call]], grace: int | dict[str, int]) -> bool:
+def exceeds_grace(surplus: dict[int, list[Call]], grace: int | dict[str, int]) -> bool:
     if isinstance(grace, int):
         return len(surplus) > grace
     turns_using = Counter(name for calls in surplus.values() for name in {call.name for call in calls})

@@ -44,6 +44,7 @@ _STYLE: Any = {
     **dict.fromkeys(("axes.labelcolor", "xtick.labelcolor"), COLOUR["muted"]),
     **dict.fromkeys(("axes.edgecolor", "grid.color"), COLOUR["line"]),
     **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 0),
+    **dict.fromkeys(("xtick.major.pad", "ytick.major.pad"), 8),  # room for a dot on the axis
     **{f"axes.spines.{side}": False for side in ("top", "right", "left", "bottom")},
     "axes.axisbelow": True,
 }
@@ -159,22 +160,42 @@ def stacked(name: str, counts: Mapping[str, Mapping[str, int]]) -> str:
 
 
 def bars(name: str, values: Mapping[str, Sequence[float | None]], axis: str, text: Callable[[float], str]) -> str:
-    """One bar for each label, or two."""
+    """One bar for each label, or a second for its successes."""
 
     def paint(axes: Axes) -> None:
         for at, group in enumerate(values.values()):
             thickness = 0.7 / len(group)
             for index, value in enumerate(group):
-                if value is not None:
-                    middle = at + (index - (len(group) - 1) / 2) * thickness
-                    bar = axes.barh(middle, value, thickness * 0.88, color=COLOUR[("accent", "unknown")[index]])
-                    axes.bar_label(bar, [text(value)], padding=3, size=8, color=COLOUR["muted"])
+                middle = at + (index - (len(group) - 1) / 2) * thickness
+                bar = axes.barh(middle, value or 0, thickness * 0.88, color=COLOUR[("accent", "unknown")[index]])
+                label = "no success" if value is None else text(value)
+                axes.bar_label(bar, [label], padding=3, size=8, color=COLOUR["muted"])
         _rows(axes, list(values))
         axes.set_xticks([])
         axes.margins(x=0.16)
         axes.set_xlabel(axis)
 
     return _draw(name, _height(list(values), 0.14 + 0.15 * max(map(len, values.values()))) - 0.2, paint)
+
+
+def matrix(name: str, columns: Sequence[str], counts: Mapping[str, Sequence[int]]) -> str:
+    """A row of counts for each label, shaded by size."""
+    most = max(map(max, counts.values()))
+
+    def paint(axes: Axes) -> None:
+        for down, row in enumerate(counts.values()):
+            for across, count in enumerate(row):
+                shade = 0.12 + 0.4 * count / most if count else 0.04
+                axes.barh(down, 0.94, 0.86, across - 0.47, color=COLOUR["accent"], alpha=shade, linewidth=0)
+                ink = COLOUR["ink" if count else "muted"]
+                axes.text(across, down, f"{count:,}", ha="center", va="center", color=ink)
+        _rows(axes, list(counts))
+        axes.set_xlim(-0.5, len(columns) - 0.5)
+        labels = [textwrap.fill(column, 9, break_long_words=False) for column in columns]
+        axes.set_xticks(range(len(columns)), labels, size=7.5)
+        axes.tick_params(axis="x", labeltop=True, labelbottom=False, pad=2)
+
+    return _draw(name, _height(list(counts), 0.3) - 0.1, paint)
 
 
 def scatter(name: str, points: Sequence[tuple[float, float]], axis: str) -> str:
@@ -205,6 +226,8 @@ def scatter(name: str, points: Sequence[tuple[float, float]], axis: str) -> str:
         axes.set_xlim(0, max(across for across, _ in points) * 1.15)
         axes.set_ylim(0, 1)
         axes.set_yticks([0, 0.25, 0.5, 0.75, 1], ["0", "25%", "50%", "75%", "100%"], color=COLOUR["muted"])
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
         axes.set(xlabel=axis, ylabel="success")
         axes.grid()
 

@@ -15,20 +15,22 @@ from harness.scoring.metrics import BUILT_IN
 from harness.scoring.summary import ArmSummary
 
 _MOST_ROWS = 24
+_MOST_KINDS = 5  # the columns that fit beside the names of variants
 _INTERVALS = [("thick", "95% on these scenarios"), ("thin", "95% on scenarios like these")]
 
 
 def gallery(analysis: Analysis) -> list[Chart]:
     scored = [summary for summary in analysis.summaries if summary.errors < summary.episodes][:_MOST_ROWS]
     named = {summary.name: summary for summary in scored}
+    comparable = named if analysis.same_scenarios else {}
     differences = list(_differences(analysis))
     found = [
         *differences[:1],
         *_stops(analysis, named),
         *differences[1:],
-        *_rates(named),
+        *_rates(comparable),
         *_faults(named),
-        *_costs(named),
+        *_costs(comparable),
     ]
     more = len(analysis.summaries) > _MOST_ROWS
     return (
@@ -100,11 +102,18 @@ def _stops(analysis: Analysis, named: dict[str, ArmSummary]) -> Iterator[Chart]:
 
 
 def _faults(named: dict[str, ArmSummary]) -> Iterator[Chart]:
-    kinds = sum((Counter(each.replies.faults) for each in named.values() if each.replies), Counter[str]())
-    if kinds:
-        values = {kind.replace("_", " "): [count] for kind, count in kinds.most_common(10)}
-        note = "The ten commonest, over all variants." if len(kinds) > 10 else "Over all variants."
-        yield Chart("Faults in replies, by kind", note, charts.bars("faults", values, "replies", figures.number))
+    replies = {name: each.replies for name, each in named.items() if each.replies}
+    kinds = sum((Counter(each.faults) for each in replies.values()), Counter[str]())
+    if not kinds:
+        return
+    top = {kind: kind.replace("_", " ") for kind, _ in kinds.most_common(_MOST_KINDS if len(replies) > 1 else 10)}
+    if len(replies) > 1:
+        cells = {name: [each.faults.get(kind, 0) for kind in top] for name, each in replies.items()}
+        svg = charts.matrix("faults", list(top.values()), cells)
+    else:
+        svg = charts.bars("faults", {label: [kinds[kind]] for kind, label in top.items()}, "replies", figures.number)
+    note = "The figures are replies." + f" These are the {len(top)} commonest kinds." * (len(kinds) > len(top))
+    yield Chart("Faults in replies, by kind", note, svg)
 
 
 def _costs(named: dict[str, ArmSummary]) -> Iterator[Chart]:

@@ -46,6 +46,8 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
     if gate:
         claim, _, detail = gate.headline.partition("\n")
         answer, notes = sentences.Answer(TONES[gate.verdict], claim, detail), gate.notes
+    else:
+        notes += map(sentences.broken_note, comparisons[:3])
     sources = [sentences.provenance(side.about) for side in (before, results) if side]
     scenarios = {row["scenario"] for row in analysis.rows}
     return environment.get_template("page.html.j2").render(
@@ -57,14 +59,8 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
             counted(len(scenarios), "scenario"),
         ],
         source=sources[0] if len(set(sources)) == 1 else f"Before: {sources[0]} Now: {sources[1]}",
-        cautions=list(
-            dict.fromkeys(
-                filter(
-                    None,
-                    [*sentences.cautions(analysis), *notes, *map(sentences.broken_note, comparisons[:3] * (not gate))],
-                )
-            )
-        ),
+        conventions=sentences.conventions(analysis),
+        cautions=list(dict.fromkeys(filter(None, [*sentences.cautions(analysis), *notes]))),
         gate=gate,
         overview=[tables.overview(analysis), tables.crosstab(analysis)]
         + [tables.against_baseline(comparisons), tables.other_findings(comparisons)] * (not gate),

@@ -10,7 +10,7 @@ import msgspec
 
 from harness.report.episode_text import ending_words, meets_goal, raw_text
 from harness.scoring.metrics import Row
-from harness.scoring.verdict import surplus_turns
+from harness.scoring.verdict import exceeds_grace, surplus_turns
 from harness.spec.filters import as_text, to_json
 from harness.trace import Call, Trace, Turn
 
@@ -53,6 +53,7 @@ class _Transcript:
     def __init__(self, trace: Trace, texts: dict[str, int]) -> None:
         self.trace, self.texts = trace, texts
         self.made, self.taken, self.surplus = trace.calls_by_turn(), trace.turns_by_parent(), surplus_turns(trace)
+        self.surplus_word = "counts" if exceeds_grace(self.surplus, trace.grace) else "forgiven"
         self.numbers = {
             turn.id: number for number, turn in enumerate((turn for turn in trace.turns if not turn.given), 1)
         }
@@ -91,7 +92,7 @@ class _Transcript:
             reply=raw_text(turn.reply.message) or turn.reply.refusal,
             status=None if turn.status == "clean" else turn.status or "refused",
             faults=turn.faults,
-            surplus=turn.id in self.surplus,
+            surplus=turn.id in self.surplus and self.surplus_word,
             calls=[self._call(call) for call in calls],
             failure=as_text(execution.output) if execution and not execution.ok else None,
             finish=[as_text(turn.finish.value)] if turn.finish else None,

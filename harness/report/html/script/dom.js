@@ -35,7 +35,7 @@ function paged(holder, items, size, draw) {
       show(count + size * 4);
       holder.querySelectorAll("tbody tr")[count].querySelector("a")?.focus();
     };
-    const button = items.length > count && el("button.more", { onclick: more }, `Show more of ${number(items.length)}`);
+    const button = items.length > count && el("button.more", { onclick: more }, `Show more (${number(items.length - count)} left)`);
     fill(holder, items.length > 0 && draw(items.slice(0, count)), button);
   };
   show(size);

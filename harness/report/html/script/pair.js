@@ -66,17 +66,19 @@ function drawPair(episodes, transcripts, choose) {
     el("option", { value: idOf(each) }, `${run.arms[each.arm].short}, trial ${each.trial}: ${run.stops[each.stop]}`));
   const chooser = el("select", { "aria-label": "The episode on the right", onchange: (event) => choose(event.target.value) }, choices);
   const [left, right] = transcripts.map(({ turns }) => turns ?? []);
-  const steps = Array.from({ length: Math.max(left.length, right.length) }, (_, at) => [left[at], right[at]]);
+  // One step more, so that each side's ending stands right below its last turn.
+  const steps = Array.from({ length: Math.max(left.length, right.length) + 1 }, (_, at) => [left[at], right[at]]);
   const fork = steps.findIndex(([one, other]) => one?.action !== other?.action);
+  const drawSide = (turn, at, transcript) =>
+    turn ? drawTurn(turn, transcript.texts) : at === (transcript.turns?.length ?? 0) ? drawEnd(transcript) : el("div");
   const drawStep = (turns, at) => el(`div.pair.${at === fork ? "first-difference" : ""}`, null,
     at === fork && el("p.fork", null, "First differing action"),
-    turns.map((turn, side) => (turn ? drawTurn(turn, transcripts[side].texts) : el("div"))));
+    turns.map((turn, side) => drawSide(turn, at, transcripts[side])));
   return [
     el("div.pair.heads", null, drawSummary(episodes[0]), drawSummary(episodes[1], chooser)),
     drawPromptDiff(transcripts),
     fork < 0 && el("p.note", null, "Both took the same actions."),
     el("div.pair", null, transcripts.map(drawStart)),
     steps.map(drawStep),
-    el("div.pair", null, transcripts.map(drawEnd)),
   ];
 }

@@ -28,8 +28,10 @@ function drawCall(call, texts) {
 }
 
 function drawTurn(turn, texts) {
-  const marks = [turn.surplus && tag("surplus: the goal was already met", "bad"), turn.status && tag(turn.status, "bad"), faultTags(turn.faults)];
-  return el(`article.turn.${turn.number ? "" : "given"}.${turn.surplus ? "surplus" : ""}`, null,
+  const late = turn.surplus === "counts";
+  const surplus = late ? tag("surplus: the goal was already met", "bad") : turn.surplus && tag("surplus, within the grace");
+  const marks = [surplus, turn.status && tag(turn.status, "bad"), faultTags(turn.faults)];
+  return el(`article.turn.${turn.number ? "" : "given"}.${late ? "surplus" : ""}`, null,
     el("h4", null, turn.number ? `Turn ${turn.number}` : "Given", el("span", null, turn.role), marks),
     field("reply", turn.reply ?? "(empty)", "reply"),
     turn.calls?.map((call) => drawCall(call, texts)),
