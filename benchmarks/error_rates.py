@@ -111,11 +111,10 @@ def factorial_alarm(count, trials, levels):
     )
 
 
-def whole_gate_alarm(count, trials):
-    """Three variants, each with two critical scenarios."""
+def whole_gate_alarm(count, trials, variants=3, critical=2):
     rates = difficulties(count)
-    sides = [Sides(str(at), arm(rates, trials), arm(rates, trials)) for at in range(3)]
-    return overall(run_checks(sides, GateSettings(), ["0", "1"], {})) == "regressed"
+    sides = [Sides(str(at), arm(rates, trials), arm(rates, trials)) for at in range(variants)]
+    return overall(run_checks(sides, GateSettings(), list(map(str, range(critical))), {})) == "regressed"
 
 
 def peeking_alarm(count, trials):
@@ -153,6 +152,13 @@ def checks():
     yield "Any false alarm after Holm, 2 × 2 × 2", True, 5, lambda *size: factorial_alarm(*size, (2, 2, 2)), FEW
     yield "Any false alarm after Holm, 3 × 4", True, 5, lambda *size: factorial_alarm(*size, (3, 4)), FEW
     yield "Gate of 9 tests says regressed when nothing changed", True, 1.2, whole_gate_alarm, FEW
+    yield (
+        "Gate with every scenario critical says regressed when nothing changed",
+        True,
+        1.2,
+        lambda count, trials: whole_gate_alarm(count, trials, 1, count),
+        [(12, 5), (30, 5), (12, 10)],
+    )
     yield "False alarms when peeking after every pair", True, 5, peeking_alarm, [(12, 10), (100, 10)]
     yield "Unequal trials: suite false alarms", True, 5.5, lambda *size: suite_alarm(*size, True), SIZES
     yield "Unequal trials: suite coverage", False, 94, lambda *size: suite_coverage(*size, True), SIZES

@@ -123,9 +123,7 @@ class Project:
 
     def gate(self, experiment: str, against: StrPath, **options: Unpack[RunOptions]) -> dict[str, Any]:
         """Does what `harness gate` does, and gives what gate.json holds."""
-        summary, _ = workflow.gate(
-            project.Project.find(self.root), experiment, str(against), _options(options), Watcher()
-        )
+        summary, _ = workflow.gate(self.root, experiment, str(against), _options(options), Watcher())
         return dict(json.loads(folder.pretty_json(summary)))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from harness.errors import BadFile, Where
+from harness.errors import BadFile, HarnessError, Where
 from harness.files import file_name, write_text
 from harness.report.gate import GateSummary, summarise
 from harness.runs import folder
@@ -17,7 +17,7 @@ from harness.runs.gate import run_gate
 from harness.runs.options import Options
 from harness.runs.player import Shelf
 from harness.spec.experiment import Experiment, load_experiment
-from harness.spec.project import Project
+from harness.spec.project import Project, find_settings
 from harness.spec.source import read_text, shown
 
 
@@ -27,9 +27,12 @@ def page(results: Results, before: Results | None = None, gate: GateSummary | No
     return render(results, before, gate)
 
 
-def _load(project: Project, name: str, options: Options, suffix: str = "") -> tuple[Experiment, Path]:
+def _out(root: Path, name: str, options: Options) -> Path:
+    return Path(options.out or root / "reports" / file_name(name))
+
+
+def _load(project: Project, name: str, options: Options, out: Path) -> Experiment:
     experiment = load_experiment(project, name, options.selection)
-    out = Path(options.out or project.root / "reports" / file_name(name + suffix))
     folder.check_writable(out)
     if options.record and (project.root / ".env").is_file():
         from io import StringIO
@@ -37,29 +40,37 @@ def _load(project: Project, name: str, options: Options, suffix: str = "") -> tu
         from dotenv import load_dotenv
 
         load_dotenv(stream=StringIO(read_text(project.root / ".env")))
-    return experiment, out
+    return experiment
 
 
 def estimate(project: Project, name: str, options: Options) -> Estimate:
-    return wait_for(estimate_for(_load(project, name, options)[0], Shelf(project.root), fresh=options.fresh))
+    experiment = _load(project, name, options, _out(project.root, name, options))
+    return wait_for(estimate_for(experiment, Shelf(project.cassettes), fresh=options.fresh))
 
 
 def run(project: Project, name: str, options: Options, watcher: Watcher) -> tuple[Finished, Path]:
-    experiment, out = _load(project, name, options)
+    out = _out(project.root, name, options)
+    experiment = _load(project, name, options, out)
     ledger, command = ledger_for(experiment, options), options.recording_command("run", name)
-    finished = wait_for(execute(experiment, Shelf(project.root), options, ledger, watcher, command))
+    finished = wait_for(execute(experiment, Shelf(project.cassettes), options, ledger, watcher, command))
     folder.save(
         finished.results, out, finished.files | ({folder.REPORT: page(finished.results)} if options.report else {})
     )
     return finished, out
 
 
-def gate(project: Project, name: str, against: str, options: Options, watcher: Watcher) -> tuple[GateSummary, Path]:
+def gate(start: Path, name: str, against: str, options: Options, watcher: Watcher) -> tuple[GateSummary, Path]:
     from harness.report.junit import junit
     from harness.report.markdown import markdown
 
-    experiment, out = _load(project, name, options, "-gate")
-    done = wait_for(run_gate(project, experiment, against, options, out, watcher))
+    settings = find_settings(start)
+    out = _out(settings.parent, f"{name}-gate", options)
+    if Path(against, folder.SUMMARY).exists() and Path(against).resolve() == out.resolve():
+        raise HarnessError("--out would overwrite the run that --against names. Choose another folder.")
+    folder.drop_verdict(out)
+    project = Project(settings)
+    experiment = _load(project, name, options, out)
+    done = wait_for(run_gate(project, experiment, against, options, watcher))
     summary, results = summarise(done, experiment.settings.gate), done.after.results
     files = {folder.GATE: folder.pretty_json(summary), folder.JUNIT: junit(summary), folder.MARKDOWN: markdown(summary)}
     if options.report:

@@ -90,7 +90,10 @@ def prune(delete: Annotated[bool, Option("--delete", help="Delete them.")] = Fal
         terminal.line(shown(path))
     if delete:
         unused.delete(project, paths)
-    advice = " They include any recorded with --model or a higher --repeat. To delete them:  harness prune --delete"
+    advice = (
+        " They include any recorded with --model, with a higher --repeat, or for a gate's baseline."
+        " To delete them:  harness prune --delete"
+    )
     Terminal(stderr=True).line(
         f"Deleted {counted(len(paths), 'cassette')}."
         if delete

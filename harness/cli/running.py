@@ -122,10 +122,9 @@ def gate(
     from harness.cli.progress import ProgressBar
     from harness.report.terminal import Terminal
     from harness.runs.folder import pretty_json
-    from harness.spec.project import Project
 
     with ProgressBar() as progress, redirect_stdout(sys.stderr):
-        summary, folder = workflow.gate(Project.find(Path()), experiment, against, options, progress)
+        summary, folder = workflow.gate(Path(), experiment, against, options, progress)
     if as_json:
         print(pretty_json(summary), end="")
     if not as_json or summary.verdict == "error":

@@ -27,10 +27,10 @@ class Interaction(NamedTuple):
     response: Response
 
 
-def cassette_path(root: Path, episode: Episode) -> Path:
+def cassette_path(folder: Path, episode: Episode) -> Path:
     *folders, name = episode.scenario.split("/")
     parts = [episode.experiment, episode.model, episode.variant, *folders, f"{name}.{episode.trial}.json"]
-    return root.joinpath("cassettes", *map(file_name, parts))
+    return folder.joinpath(*map(file_name, parts))
 
 
 def save(path: Path, interactions: list[Interaction]) -> None:

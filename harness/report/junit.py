@@ -2,7 +2,8 @@
 
 from xml.etree import ElementTree
 
-from harness.report.gate import Finding, GateSummary
+from harness.report.findings import Finding
+from harness.report.gate import GateSummary
 from harness.report.printable import printable
 
 
@@ -12,6 +13,7 @@ def junit(gate: GateSummary) -> str:
     )
     # An inconclusive rule is a failure unless the settings let it pass, so that the file agrees with the exit status.
     tags = {"regressed": "failure", "error": "error", "inconclusive": "failure" if gate.exit_status else "skipped"}
+    tags["not_judged"] = "skipped"
     suites = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(suites, "testsuite", name=printable(gate.experiment), tests=str(len(findings)))
     for finding in findings:

@@ -55,8 +55,10 @@ def answer_for(comparison: Comparison, among: int = 1) -> Answer:
     noun = "cases" if main.families == 1 else "scenarios"
     where = "this scenario" if len(main.pairs) == 1 else f"these {len(main.pairs):,} {noun}"
     rates = f"{metric.label} {figures.amount(metric, level_b.mean)} against {figures.amount(metric, level_a.mean)}"
+    split = metric.kind == "count" and (main.total_ratio - 1) * (main.estimate - 1) < 0
     if main.clear:
-        claim = f"{b.replace('the baseline', 'The baseline')} is {main.direction} than {a} on {where}: {rates}."
+        place = f"in a typical one of {where}, but not in total" if split else f"on {where}"
+        claim = f"{b.replace('the baseline', 'The baseline')} is {main.direction} than {a} {place}: {rates}."
     elif among > 1:
         claim = f"No clear difference in any of {among} comparisons. The widest gap is between {b} and {a}: {rates}."
     else:
@@ -68,7 +70,7 @@ def answer_for(comparison: Comparison, among: int = 1) -> Answer:
         f"is {figures.estimate(main)} (95% interval: {figures.interval(metric, main.suite)}). "
         f"{chance} ({figures.p_value(main.adjusted_suite)}{corrected})."
     )
-    return Answer(tone_of(main), claim, suite, _beyond(main), _advice(comparison))
+    return Answer("plain" if split else tone_of(main), claim, suite, _beyond(main), _advice(comparison))
 
 
 def _beyond(main: Difference) -> str:
@@ -97,7 +99,11 @@ def _advice(comparison: Comparison) -> str:
         steps.append(f"{trials:,} trials of each scenario to settle it here (--repeat {trials})")
     if scenarios:
         steps.append(f"{scenarios:,} scenarios to settle it beyond these")
-    return f"A true difference of {figures.points(target)} points would take about {', and '.join(steps)}." if steps else ""
+    return (
+        f"A true difference of {figures.points(target)} points would take about {', and '.join(steps)}."
+        if steps
+        else ""
+    )
 
 
 def as_a_gate(comparison: Comparison, tolerance: float) -> str:
@@ -109,7 +115,7 @@ def as_a_gate(comparison: Comparison, tolerance: float) -> str:
 def headline(analysis: Analysis) -> Answer:
     """The clear winner if there is one, and else the comparison that comes nearest to a finding."""
     if analysis.about.evidence:
-        return _early(analysis.about.evidence)
+        return _early(analysis.about.evidence, any(arm.copies for arm in analysis.arms.values()))
     if analysis.comparisons:
         return answer_for(leading(analysis.comparisons), len(analysis.comparisons))
     scored = [summary for summary in analysis.summaries if summary.errors < summary.episodes]
@@ -134,7 +140,7 @@ def leading(comparisons: list[Comparison]) -> Comparison:
     return max(comparisons, key=rank)
 
 
-def _early(evidence: Evidence) -> Answer:
+def _early(evidence: Evidence, copies: bool) -> Answer:
     a, b = evidence.baseline, evidence.candidate
     tally = (
         f"In {counted(evidence.pairs, 'pair')} of episodes, {b} alone succeeded {evidence.wins} times and {a} alone "
@@ -144,7 +150,8 @@ def _early(evidence: Evidence) -> Answer:
         "A run that stops once it is ahead overstates the size of a difference, so no interval or p is given for it."
     )
     if not evidence.decided:
-        return Answer("plain", f"Undecided between {b} and {a}.", tally, "", "Raise --repeat to go on.")
+        advice = "Trials are copies here, so add scenarios to go on." if copies else "Raise --repeat to go on."
+        return Answer("plain", f"Undecided between {b} and {a}.", tally, "", advice)
     better = evidence.wins > evidence.losses
     return Answer(
         "good" if better else "bad",

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.errors import BadFile, HarnessError
 from harness.spec.experiment import Experiment, combinations, design_of, learning_of, models_of
@@ -14,13 +15,20 @@ from harness.spec.project import Project, project_files, yaml_file
 from harness.spec.prompt import Variant
 from harness.spec.settings import ModelSettings
 from harness.spec.source import read_text
-from harness.words import listed
+from harness.words import counted, listed
 
 _HOW_TO_REACH = {"base_url", "api_key_env", "deadline", "price"}
 
 
-def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) -> tuple[Experiment, list[str]]:
-    """Its prompt, tips and model settings are the ref's. Also gives notes on what is not compared."""
+class LeftOut(NamedTuple):
+    """Something that differs between the two sides, and that the gate does not judge."""
+
+    name: str
+    why: str
+
+
+def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) -> tuple[Experiment, list[LeftOut]]:
+    """Its prompt, tips and model settings are the ref's."""
     if not (path := yaml_file(then, "harness")):
         raise HarnessError(f"--against: {ref} has no harness.yaml in this folder. Commit the project there first.")
     project = Project(path)
@@ -58,10 +66,12 @@ def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) ->
         today, prompt=prompt, pairs=pairs, learning=learning, models=shared or models, earlier=(ref, then)
     )
     gone = [prompt.variant(levels).id for key, levels in old.items() if key not in still]
-    notes = [f"{name} is only in {ref}, and was not compared." for name in gone]
+    gone += [f"the model {key}" for key in models if key not in experiment.models]
+    left_out = [LeftOut(name, f"{name} is only in {ref}, and was not compared.") for name in gone]
     if settings.limits.model_dump(exclude={"source"}) != today.settings.limits.model_dump(exclude={"source"}):
-        notes.append(f"The limits differ from {ref}. That is not compared, since both sides ran under today's.")
-    return experiment, notes
+        why = f"The limits differ from {ref}. That is not compared, since both sides ran under today's."
+        left_out.append(LeftOut("the limits", why))
+    return experiment, left_out
 
 
 def _reached(old: ModelSettings, current: ModelSettings | None) -> ModelSettings:
@@ -116,20 +126,19 @@ def diff_of(then: Path, old: Experiment, today: Experiment) -> list[str]:
     return lines + unified(_tip_lines(old), _tip_lines(today), "tips")
 
 
-def not_compared(then: Path, ref: str, old: Experiment, today: Experiment) -> Iterator[str]:
-    """Notes on the files that differ from the ref, and of which both sides used today's."""
+def files_left_out(then: Path, ref: str, old: Experiment, today: Experiment) -> Iterator[LeftOut]:
+    """The files that differ from the ref, and of which both sides used today's."""
     if changed := _changed(then, today.root, ["scenarios"]):
-        yield (
+        why = (
             f"Scenario files that differ from {ref} are not compared, since both sides ran today's: {listed(changed)}."
-            + f" Only the baseline's warm-up is as in {ref}." * bool(old.learning.warm_ups)
         )
+        warm_up = f" Only the baseline's warm-up is as in {ref}." * bool(old.learning.warm_ups)
+        yield LeftOut(counted(len(changed), "scenario file"), why + warm_up)
     if own := _agent_files(old):
         modules = {path.relative_to(then).as_posix() for path in project_files(then) if path.suffix == ".py"}
         if changed := _changed(then, today.root, modules - own):
-            yield (
-                f"Python files that differ from {ref} are not compared, since an agent on either side imports "
-                f"today's: {listed(changed)}."
-            )
+            why = f"Python files that differ from {ref} are not compared, since an agent on either side imports today's"
+            yield LeftOut(counted(len(changed), "Python file"), f"{why}: {listed(changed)}.")
 
 
 def unified(before: list[str], after: list[str], name: str) -> list[str]:

@@ -26,6 +26,8 @@ from harness.scoring.about import About, ModelFacts, WarmUpCost
 from harness.scoring.metrics import Row
 from harness.scoring.sequential import Evidence
 from harness.spec.experiment import Experiment
+from harness.spec.functions import source_of
+from harness.spec.scenario import Scenario
 from harness.spec.source import plain
 from harness.spec.tips import pool_text
 
@@ -114,7 +116,7 @@ async def execute(
         if options.record:
             watcher.say(str(await estimate_for(experiment, shelf, fresh=options.fresh)))
             for model in experiment.models:
-                _lock(locks, shelf.root / "cassettes" / file_name(experiment.name) / file_name(model))
+                _lock(locks, shelf.root / file_name(experiment.name) / file_name(model))
         watcher.start(runner.size)
         async with _playing(runner, options, ledger) as play:
             if evidence:
@@ -215,14 +217,16 @@ def _about(experiment: Experiment) -> About:
         question=settings.question,
         baseline=experiment.baseline,
         families={scenario.id: scenario.family for scenario in scenarios if scenario.id != scenario.family},
-        fingerprints={
-            scenario.id: hashlib.sha256(repr((plain(scenario.file.source), scenario.vars)).encode()).hexdigest()[:12]
-            for scenario in scenarios
-        },
+        fingerprints={scenario.id: _fingerprint(scenario) for scenario in scenarios},
         measures=measures_of(scenarios),
         cannot_stop=tuple(settings.cannot_stop),
         crosstab=tuple(map(column_for_measure, settings.crosstab)),
     )
+
+
+def _fingerprint(scenario: Scenario) -> str:
+    code = [source_of(function) for function in scenario.functions.values()]
+    return hashlib.sha256(repr((plain(scenario.file.source), scenario.vars, *code)).encode()).hexdigest()[:12]
 
 
 def _warm_up_costs(runner: Runner, about: About) -> tuple[WarmUpCost, ...]:

@@ -21,6 +21,7 @@ from harness.trace import Trace
 
 SUMMARY, EPISODES, TRACES, REPORT = "summary.json", "episodes.csv", "traces.jsonl", "report.html"
 GATE, JUNIT, MARKDOWN, BASELINE = "gate.json", "junit.xml", "summary.md", "baseline"
+_DERIVED = {REPORT, GATE, JUNIT, MARKDOWN}
 _TRACE = msgspec.json.Decoder(Trace)
 
 
@@ -99,7 +100,14 @@ def save(results: Results, folder: Path, extras: Mapping[str, str]) -> None:
                 file = files.enter_context(replacing(folder / name))
                 file.writelines(chunks)
                 file.flush()
-        for name in {REPORT, GATE, JUNIT, MARKDOWN} - texts.keys():
+        for name in _DERIVED - texts.keys():
+            (folder / name).unlink(missing_ok=True)
+
+
+def drop_verdict(folder: Path) -> None:
+    """So that a gate which breaks off does not leave the last one's pass for CI to publish."""
+    if (folder / GATE).is_file():
+        for name in _DERIVED:
             (folder / name).unlink(missing_ok=True)
 
 

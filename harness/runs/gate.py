@@ -1,29 +1,28 @@
 """Runs both sides of a gate, and sets each variant against its earlier self."""
 
-import hashlib
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
-
 from harness.errors import CouldNotRun, HarnessError
 from harness.models.stale import request_lines
 from harness.runs import baseline, folder, git
+from harness.runs.baseline import LeftOut
 from harness.runs.execute import Finished, Watcher, execute, ledger_for
 from harness.runs.folder import Results
 from harness.runs.lint import check_gate
+from harness.runs.matching import comparable_scenarios, counterparts, digests_of
 from harness.runs.options import Options
 from harness.runs.player import Shelf
 from harness.runs.rows import measures_of
-from harness.scoring.analysis import ArmKey
-from harness.scoring.arms import Arm, levels_in
+from harness.scoring.arms import Arm
 from harness.scoring.gate import Check, Sides, run_checks
-from harness.scoring.verdict import judge
-from harness.spec.experiment import Experiment
-from harness.spec.project import Project, select
+from harness.spec.experiment import Experiment, Selection, load_experiment
+from harness.spec.project import CASSETTES, Project, select
 from harness.spec.source import shown
-from harness.words import listed
+from harness.words import counted
+
+_BASELINES = "_baseline"  # under cassettes/
 
 
 @dataclass
@@ -33,25 +32,24 @@ class Gate:
     after: Finished
     error: HarnessError | None
     diff: list[str]
-    notes: list[str]
+    left_out: list[LeftOut]
     ran_before: bool  # the baseline was played now, and not read from a run folder
+    notes: list[str] = field(default_factory=list)
     sides: list[Sides] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
 
 
-async def run_gate(
-    project: Project, experiment: Experiment, against: str, options: Options, out: Path, watcher: Watcher
-) -> Gate:
+async def run_gate(project: Project, experiment: Experiment, against: str, options: Options, watcher: Watcher) -> Gate:
     if options.until_decided:
         raise HarnessError("A gate's tests need a size that is fixed beforehand. Leave out --until-decided.")
     check_gate(experiment)
     command = options.recording_command("gate", experiment.name, "--against", against)
     if Path(against, folder.SUMMARY).exists():
-        gate = await _against_run(project, experiment, against, options, out, watcher, command)
+        gate = await _against_run(project, experiment, against, options, watcher, command)
     else:
         with tempfile.TemporaryDirectory(prefix="harness-ref-") as then:
             try:
-                gate = await _against_ref(project, experiment, against, Path(then), options, out, watcher, command)
+                gate = await _against_ref(project, experiment, against, Path(then), options, watcher, command)
             except HarnessError as error:
                 raise error.reworded(f"{shown(Path(then))}/", f"{against}:") from None
     if not gate.error:
@@ -65,44 +63,76 @@ async def run_gate(
 
 
 async def _against_ref(
-    project: Project,
-    today: Experiment,
-    ref: str,
-    then: Path,
-    options: Options,
-    out: Path,
-    watcher: Watcher,
-    command: str,
+    project: Project, today: Experiment, ref: str, then: Path, options: Options, watcher: Watcher, command: str
 ) -> Gate:
-    git.extract(project.root, ref, today.name, then)
-    old, notes = baseline.experiment_at(then, ref, today, options.model)
-    ledger, own = ledger_for(today, options), out / folder.BASELINE
+    commit = git.commit_of(project.root, ref)
+    git.extract(project.root, commit, today.name, then)
+    old, left_out = baseline.experiment_at(then, ref, today, options.model)
+    if any(variant.agent for variant in old.variants):
+        await _check_own_agent(then, ref, today.name, options.model)
+    # What the ref lacks is kept apart, for as long as the ref's own cassettes stay the same.
+    added = project.cassettes / _BASELINES / git.recordings_id(project.root, commit, today.name)
+    ledger, now, stored = ledger_for(today, options), project.cassettes, then / CASSETTES
     if options.record:
         watcher.say("The working tree:")
-    after = await execute(today, Shelf(project.root, [project.root, then]), options, ledger, watcher, command)
+    after = await execute(today, Shelf(now, [now, stored]), options, ledger, watcher, command)
     if options.record:
         watcher.say(f"The baseline, {ref}:")
-    before = await execute(old, Shelf(own, [own, then, project.root]), options, ledger, watcher, command)
-    error = after.error or (before.error and before.error.reworded(f"{shown(then)}/", f"{ref}:"))
-    if error and not after.error:
-        error.args = (f"The baseline, {ref}, could not be run on today's scenarios.\n{error}",)
+    before = await execute(old, Shelf(added, [added, stored, now]), options, ledger, watcher, command)
 
-    notes += baseline.not_compared(then, ref, old, today)
+    error = after.error or _baseline_error(before, ref, then, command)
+    left_out += baseline.files_left_out(then, ref, old, today)
     diff = baseline.diff_of(then, old, today) + _model_diff(before.results, after.results)
-    return Gate(ref, before.results, after, error, diff, notes, ran_before=True)
+    gate = Gate(ref, before.results, after, error, diff, left_out, ran_before=True)
+    if before.results.about.live_calls:
+        gate.notes.append(
+            f"The baseline's new recordings are in {shown(added)}. Commit them, so that CI can replay it."
+        )
+    elif added.is_dir():
+        gate.notes.append(f"The baseline's recordings in {shown(added)} go before those in {ref}.")
+    return gate
+
+
+async def _check_own_agent(then: Path, ref: str, name: str, model: str | None) -> None:
+    """The ref's function imports and reads today's other files. If that changes what it sends, it is no baseline."""
+    experiment = load_experiment(Project.find(then), name, Selection(model=model))
+    replayed = await execute(experiment, Shelf(then / CASSETTES), Options(), None, Watcher(), "")
+    if diff := next((trace.ending.diff for trace in replayed.results.traces() if trace.ending.diff), None):
+        raise CouldNotRun(
+            "\n".join(
+                [
+                    f"The agent of {ref} no longer sends what {ref} recorded, so it is no baseline:",
+                    *(f"  {line}" for line in diff),
+                    "Most likely it imports or reads a file that has changed. Move that text into a template, or run "
+                    f"the experiment in a checkout of {ref} and give its run folder to --against.",
+                ]
+            )
+        )
+
+
+def _baseline_error(before: Finished, ref: str, then: Path, command: str) -> HarnessError | None:
+    if not before.error:
+        return None
+    head, failed = f"The baseline, {ref}, could not be run on today's scenarios.", before.results.rows
+    failed = [row for row in failed if row["stop"] == "error"]
+    if all(row["end_reason"] == "stale" for row in failed):  # a diff would be against today's recordings
+        example = "{variant} on {scenario}, trial {trial}".format_map(failed[0])
+        missing = f"It has no recording of {counted(len(failed), 'episode')}, such as {example}."
+        return CouldNotRun(f"{head} {missing}\nRecord them:  {command}")
+    error = before.error.reworded(f"{shown(then)}/", f"{ref}:")
+    error.args = (f"{head}\n{error}",)
+    return error
 
 
 async def _against_run(
-    project: Project, today: Experiment, against: str, options: Options, out: Path, watcher: Watcher, command: str
+    project: Project, today: Experiment, against: str, options: Options, watcher: Watcher, command: str
 ) -> Gate:
-    if Path(against).resolve() == out.resolve():
-        raise HarnessError("--out would overwrite the run that --against names. Choose another folder.")
     before = folder.load(Path(against))
     if before.about.evidence:
         raise HarnessError(
             f"{against} stopped once it was decided, which biases it as a baseline. Name a run of fixed size."
         )
-    after = await execute(today, Shelf(project.root), options, ledger_for(today, options), watcher, command)
+    after = await execute(today, Shelf(project.cassettes), options, ledger_for(today, options), watcher, command)
     error = after.error
     if not error and (errors := before.analysis.errors):
         error = CouldNotRun(f"{errors:,} episodes of {against} ended in an error, so it is no baseline. Run it again.")
@@ -112,13 +142,13 @@ async def _against_run(
     ]
     comparable = all(samples) and len({trace.episode.scenario for trace in samples if trace}) == 1 and all(lines)
     diff = baseline.unified(lines[0], lines[1], "the first request") * comparable + _model_diff(before, after.results)
-    kept = {variant for _, variant in after.results.analysis.arms}
-    notes = [
-        f"{name} is only in {against}, and was not compared."
-        for name in dict.fromkeys(variant for _, variant in before.analysis.arms)
-        if name not in kept
+    kept = counterparts(before, after.results).values()
+    left_out = [
+        LeftOut(arm.id, f"{arm.id} is only in {against}, and was not compared.")
+        for key, arm in before.analysis.arms.items()
+        if key not in kept
     ]
-    return Gate(against, before, after, error, diff, notes, ran_before=False)
+    return Gate(against, before, after, error, diff, left_out, ran_before=False)
 
 
 def _model_diff(before: Results, after: Results) -> list[str]:
@@ -129,30 +159,6 @@ def _model_diff(before: Results, after: Results) -> list[str]:
     return baseline.unified(old, new, "model settings")
 
 
-def counterparts(before: Results, after: Results) -> dict[ArmKey, ArmKey]:
-    """For each arm of `after`, the arm of `before` that it succeeds. A lone model succeeds a lone model."""
-    lone = len(before.about.models) == len(after.about.models) == 1
-
-    def identity(key: ArmKey) -> object:
-        return "" if lone else key[0], frozenset(levels_in(key[1]).items()) or key[1]
-
-    earlier = {identity(key): key for key in before.analysis.arms}
-    return {key: earlier[identity(key)] for key in after.analysis.arms if identity(key) in earlier}
-
-
-def comparable_scenarios(before: Results, after: Results) -> tuple[set[str], list[str]]:
-    """The scenarios that both runs have in the same form, and a note on the rest."""
-    old, new = ({row["scenario"] for row in side.rows} for side in (before, after))
-    prints = before.about.fingerprints, after.about.fingerprints
-    changed = {
-        name for name in old & new if all(name in side for side in prints) and prints[0][name] != prints[1][name]
-    }
-    groups = (("changed between the two runs", changed), ("on one side only", old ^ new))
-    return (old & new) - changed, [
-        f"Scenarios {why} were not compared: {listed(names)}." for why, names in groups if names
-    ]
-
-
 def _sides(gate: Gate) -> list[Sides]:
     before, after = gate.before, gate.after.results
     earlier, (scenarios, notes) = counterparts(before, after), comparable_scenarios(before, after)
@@ -161,12 +167,13 @@ def _sides(gate: Gate) -> list[Sides]:
         raise HarnessError(
             " ".join([f"No {what} on both sides, so there is nothing to compare with {gate.against}.", *notes])
         )
-    gate.notes += notes
-    old, new = _digests(before), _digests(after)
+    gate.left_out += [LeftOut("some scenarios", note) for note in notes]
+    old, new = digests_of(before), digests_of(after)
     sides = []
     for key, arm in after.analysis.arms.items():
         if key not in earlier:
-            gate.notes.append(f"{arm.id} is not in {gate.against}, and was not compared.")
+            won = f"Its success is {sum(row['success'] for row in arm.scored):,} of {len(arm.scored):,}."
+            gate.left_out.append(LeftOut(arm.id, f"{arm.id} is not in {gate.against}, and was not compared. {won}"))
             sides.append(Sides(arm.id, None, arm))
             continue
         then = Arm(gate.against, before.analysis.arms[earlier[key]].only(scenarios).rows)
@@ -175,14 +182,3 @@ def _sides(gate: Gate) -> list[Sides]:
         )
         sides.append(Sides(arm.id, then, arm, unchanged=same))
     return sides
-
-
-def _digests(results: Results) -> dict[ArmKey, dict[tuple[str, int], bytes]]:
-    """For each episode, a hash of its requests and its verdict."""
-    digests: dict[ArmKey, dict[tuple[str, int], bytes]] = {}
-    for trace in results.traces():
-        episode, sent = trace.episode, (trace.messages, trace.options, [turn.request for turn in trace.turns])
-        facts = results.about.models[episode.model].parameters, sent, judge(trace), trace.measures
-        digest = hashlib.sha256(msgspec.json.encode(facts, order="sorted")).digest()
-        digests.setdefault((episode.model, episode.variant), {})[episode.scenario, episode.trial] = digest
-    return digests

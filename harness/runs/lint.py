@@ -10,10 +10,10 @@ from harness.agent.cast import Cast, Speaker
 from harness.agent.conversation import Conversation
 from harness.errors import BadFile, suggest
 from harness.replies.base import said
-from harness.runs.rows import column_for_measure
+from harness.runs.rows import measures_of
 from harness.scoring.comparison import TOLERANCE
 from harness.scoring.metrics import BUILT_IN, HARM
-from harness.scoring.planning import episodes_to_pass
+from harness.scoring.planning import CRITICAL_TRIALS, episodes_to_pass
 from harness.spec.experiment import Experiment
 from harness.spec.schema import Spec
 from harness.spec.templates import Expression, Template, Value
@@ -25,17 +25,20 @@ _QUOTED_OR_BRACE = re.compile(r'"(?:[^"\\\n]|\\.)*"|[{}]')
 
 def check_gate(experiment: Experiment) -> None:
     """A mistyped metric must show before a gate has spent anything. A mistyped harm would never show at all."""
-    files, gate = [scenario.file for scenario in experiment.every_scenario], experiment.settings.gate
-    known = [*BUILT_IN, *(column_for_measure(name) for file in files for name in file.measures)]
-    known += [HARM + name for file in files for name in file.harms]
+    scenarios, gate = experiment.every_scenario, experiment.settings.gate
+    better = {name: metric.better for name, metric in BUILT_IN.items()} | measures_of(scenarios)
+    better |= {HARM + name: "lower" for scenario in scenarios for name in scenario.file.harms}
     for rule in ("drop", "growth", "bounds"):
         for name, value in getattr(gate, rule).items():
             where, kind = (
                 gate.at(rule, name),
                 BUILT_IN[name].kind if name in BUILT_IN else "rate" * name.startswith(HARM),
             )
-            if name not in known:
-                raise BadFile(where, f'there is no metric "{name}". {suggest(name, dict.fromkeys(known))}')
+            if name not in better:
+                raise BadFile(where, f'there is no metric "{name}". {suggest(name, better)}')
+            if rule == "drop" and not better[name]:
+                mend = 'Put it under "bounds".' if name in BUILT_IN else 'Give the measure "better: higher" or "lower".'
+                raise BadFile(where, f'nothing says which way "{name}" is better. {mend}')
             if rule == "growth" and kind != "count":
                 raise BadFile(where, f'"growth" is for calls, tokens and cost. Put "{name}" under "drop".')
             if rule == "drop" and kind == "rate" and value >= 1:
@@ -175,6 +178,11 @@ def _too_small(experiment: Experiment) -> Iterator[str]:
         episodes, mend = scenarios, "Add scenarios, or sample at a temperature above 0."
     else:
         episodes, mend = scenarios * experiment.repeat, f"With repeat: {math.ceil(needed / scenarios)} they could."
+    if experiment.settings.gate.critical and episodes < scenarios * CRITICAL_TRIALS:
+        yield (
+            f"{experiment.settings.gate.at('critical')}: a critical scenario cannot fail a gate with fewer than "
+            f"{CRITICAL_TRIALS} trials, at a temperature above 0. Raise repeat, or use a bound."
+        )
     if episodes < needed:
         yield (
             f"{where}: even perfect results could not pass a gate: a variant has {episodes} episodes, "

@@ -2,24 +2,21 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from harness.errors import BadFile, HarnessError, Where, suggest
+from harness.errors import HarnessError, suggest
 from harness.runs import folder
 from harness.runs.folder import Results
-from harness.runs.gate import comparable_scenarios
+from harness.runs.matching import comparable_scenarios
+from harness.runs.outcome_table import read_table
 from harness.scoring.arms import Arm
 from harness.scoring.comparison import Comparison, compare_arms
 from harness.scoring.metrics import BUILT_IN, Better, Row, metric_named, metrics_of
 from harness.spec.source import shown
-from harness.spec.tables import as_number, column_key, read_rows
+from harness.spec.tables import column_key
 from harness.words import listed
-
-_KEYS = ("variant", "scenario", "trial")
-_TEXT = ("experiment", "model", "stop", "harms", "family")
 
 
 @dataclass(frozen=True)
@@ -27,6 +24,7 @@ class Outcomes:
     name: str
     rows: Sequence[Row]
     results: Results | None = None
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -46,43 +44,8 @@ def read_outcomes(path: Path, metric: str) -> Outcomes:
     table = path / folder.EPISODES if path.is_dir() else path
     if not table.exists():
         raise HarnessError(f"There is no run or table at {shown(path)}. Name a run folder, or a CSV or JSONL file.")
-    rows, places = [], dict[tuple[Any, ...], Where]()
-    for cells, where in read_rows(table):
-        row = _outcome({column_key(name): value for name, value in cells.items()}, column_key(metric), where)
-        if (key := (row.get("experiment"), row.get("model"), *map(row.get, _KEYS))) in places:
-            what = ", ".join(f"{name} {row[name]}" for name in _KEYS)
-            raise BadFile(where, f"this is a duplicate of {places[key]} ({what}). Remove one, or number the trials.")
-        places[key] = where
-        rows.append(row)
-    if not rows:
-        raise BadFile(
-            Where(shown(table)), f"this table is empty. It needs rows of variant, scenario, trial and {metric}."
-        )
-    return Outcomes(shown(path), rows)
-
-
-def _outcome(cells: dict[str, Any], metric: str, where: Where) -> Row:
-    row: Row = {}
-    for name in _KEYS:
-        if name not in cells:
-            raise BadFile(where, f'there is no column "{name}". The columns are: {", ".join(cells)}.')
-        if cells[name] in (None, ""):
-            raise BadFile(where, f'"{name}" is empty. Fill it in, or remove the row.')
-    for name, value in cells.items():
-        if name in (*_KEYS, *_TEXT):
-            text = ";".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
-            row[name] = text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
-        elif name == metric:
-            row[name] = as_number(value, name, where)
-        else:
-            with suppress(BadFile):
-                row[name] = as_number(value, name, where)
-    with suppress(BadFile):  # a count, or yes and no, in place of names
-        if (harms := as_number(row.get("harms"), "harms", where)) is not None:
-            row["harms"] = "unnamed" * bool(harms)
-    with suppress(BadFile):
-        row["trial"] = as_number(cells["trial"], "trial", where)
-    return row | {"stop": row["stop"].lower() or None} if "stop" in row else row
+    rows, notes = read_table(table, column_key(metric))
+    return Outcomes(shown(path), rows, notes=notes)
 
 
 def _arm(outcomes: Outcomes, name: str, flag: str) -> list[Row]:
@@ -99,19 +62,21 @@ def _arm(outcomes: Outcomes, name: str, flag: str) -> list[Row]:
     raise HarnessError(f'{flag}: {outcomes.name} has no variant or model "{name}". {suggest(name, known)}')
 
 
-def _names(first: Outcomes, second: Outcomes, baseline: str | None, candidate: str | None) -> tuple[str, str]:
-    def choices(outcomes: Outcomes) -> list[str]:
-        variants, models = (
-            list(dict.fromkeys(row.get(key) or "" for row in outcomes.rows)) for key in ("variant", "model")
-        )
-        return models if len(variants) == 1 < len(models) else variants
-
-    stated = first.results.about.baseline if first.results else None
-    baseline = baseline or (candidate if first is not second and candidate in choices(first) else None)
-    baseline = baseline or next(
-        (name for name in (stated, *choices(first)) if name in choices(first) and name != candidate), choices(first)[0]
+def _choices(outcomes: Outcomes) -> list[str]:
+    variants, models = (
+        list(dict.fromkeys(row.get(key) or "" for row in outcomes.rows)) for key in ("variant", "model")
     )
-    others = [name for name in choices(second) if first is not second or name != baseline]
+    return models if len(variants) == 1 < len(models) else variants
+
+
+def _names(first: Outcomes, second: Outcomes, baseline: str | None, candidate: str | None) -> tuple[str, str]:
+    stated = first.results.about.baseline if first.results else None
+    baseline = baseline or (candidate if first is not second and candidate in _choices(first) else None)
+    baseline = baseline or next(
+        (name for name in (stated, *_choices(first)) if name in _choices(first) and name != candidate),
+        _choices(first)[0],
+    )
+    others = [name for name in _choices(second) if first is not second or name != baseline]
     candidate = candidate or (baseline if baseline in others else others[0] if len(others) == 1 else None)
     if not candidate:
         raise HarnessError(f"Say what to set against {baseline} with --candidate. {suggest('', others)}")
@@ -146,11 +111,15 @@ def compare(
     better: Better | None,
     tolerance: float | None,
 ) -> Compared:
+    chosen = baseline or candidate
     baseline, candidate = _names(first, second, baseline, candidate)
     sides, notes = [_arm(first, baseline, "--baseline"), _arm(second, candidate, "--candidate")], list[str]()
     if first is not second and first.results and second.results:
         same, notes = comparable_scenarios(first.results, second.results)
         sides = [[row for row in rows if row["scenario"] in same] for rows in sides]
+    if not chosen and (others := {*_choices(first), *_choices(second)} - {baseline, candidate}):
+        notes.append(f"These were not compared: {listed(others)}. Choose one with --baseline.")
+    notes += dict.fromkeys([*first.notes, *second.notes])
     sides, more = _stratified(sides)
     labels = [
         f"{label} in {side.name}" if first is not second else label
@@ -164,7 +133,7 @@ def compare(
     }
     name = name if name in measures or name.startswith("harm:") else column_key(name)
     metric = metric_named(name, rows, measures)
-    metric = replace(metric, better=better or metric.better)
+    metric = replace(metric, better=better or metric.better, guessed=metric.guessed and not better)
     if tolerance is not None and not 0 < tolerance < (1 if metric.kind == "rate" else math.inf):
         raise HarnessError("--tolerance must be above 0. For a rate it is a share: 0.1 is 10 points.")
     found = compare_arms(
@@ -200,5 +169,9 @@ def notes_on(comparison: Comparison) -> list[str]:
     if not main.metric.better:
         notes.append(
             f"Nothing says which way {main.metric.name} is better, so the verdict takes higher. Set it with --better."
+        )
+    if main.metric.guessed:
+        notes.append(
+            f"From its name, {main.metric.name} is taken for a cost, so lower is better. If not, give --better."
         )
     return notes

@@ -30,7 +30,7 @@ class Recording:
 
 @dataclass(frozen=True)
 class Shelf:
-    """The folder whose cassettes/ a run writes, and those that it reads, if they are not that one alone."""
+    """The folder that a run writes its cassettes to, and those that it reads, if they are not that one alone."""
 
     root: Path
     sources: Sequence[Path] = ()

@@ -12,13 +12,13 @@ from harness.spec.project import Project, normalised
 
 
 def unused_cassettes(project: Project) -> list[Path]:
-    """Those recorded with --model, or with a higher --repeat, are among them."""
+    """Those recorded with --model, with a higher --repeat, or for a gate's baseline are among them."""
     used = set()
     for name in project.settings.experiments:
-        for episode in Runner(load_experiment(project, name), Shelf(project.root), None).episodes():
-            path = cassette_path(project.root, episode)
+        for episode in Runner(load_experiment(project, name), Shelf(project.cassettes), None).episodes():
+            path = cassette_path(project.cassettes, episode)
             used |= {normalised(str(each)).casefold() for each in (path, journal_path(path))}
-    found = (path for path in (project.root / "cassettes").rglob("*") if path.suffix in (".json", ENDING, ".tmp"))
+    found = (path for path in project.cassettes.rglob("*") if path.suffix in (".json", ENDING, ".tmp"))
     return sorted(path for path in found if path.is_file() and normalised(str(path)).casefold() not in used)
 
 
@@ -26,5 +26,5 @@ def delete(project: Project, paths: list[Path]) -> None:
     for path in paths:
         path.unlink()
         with suppress(OSError):  # a folder that still holds something
-            for folder in path.relative_to(project.root / "cassettes").parents[:-1]:
-                (project.root / "cassettes" / folder).rmdir()
+            for folder in path.relative_to(project.cassettes).parents[:-1]:
+                (project.cassettes / folder).rmdir()

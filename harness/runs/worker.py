@@ -16,7 +16,7 @@ from harness.runs.player import Played, Recording, Shelf
 from harness.runs.runner import Job, Runner
 from harness.runs.warm_up import Key, Warmed
 from harness.spec.experiment import Selection, load_experiment
-from harness.spec.project import Project
+from harness.spec.project import CASSETTES, Project
 from harness.spec.source import shown
 from harness.spec.tips import Tip
 from harness.trace import Ending, Episode, Record
@@ -98,7 +98,7 @@ class _Site:
             _unpack(files, then)
             experiment, _ = experiment_at(then, ref, experiment, order.selection.model)
         budget = _SharedBudget(order.name) if order.capped else None
-        self.runner = Runner(experiment, Shelf(now), order.recording, budget)
+        self.runner = Runner(experiment, Shelf(now / CASSETTES), order.recording, budget)
 
 
 @lru_cache(maxsize=64)
@@ -126,7 +126,7 @@ def play_batch(order: bytes, packed: bytes) -> bytes:
                 runner.play([Job(*entry) for entry in batch.episodes], batch.at_once, played.append)
             )
         except HarnessError as error:
-            raise error.reworded(f"{shown(folder)}/0/", "") from None
+            raise error.reworded(f"{shown(folder)}/0/", f"{CASSETTES}/") from None
         after = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     changed = {name: after.get(name) for name in (*batch.files, *after) if after.get(name) != batch.files.get(name)}
     return msgspec.msgpack.encode(Done(played, changed))

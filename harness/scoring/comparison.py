@@ -62,12 +62,25 @@ class Difference:
     def p_worse(self) -> float:
         return self.suite.p_higher if self.metric.better == "lower" else self.suite.p_lower
 
+    @property
+    def total_ratio(self) -> float:
+        """For a count. The estimate is of a typical scenario, and a bill follows the total."""
+        a, b = (sum(fmean(side) for side in sides) for sides in zip(*((p.a, p.b) for p in self.pairs), strict=True))
+        return b / a if a else math.inf if b else 1.0
+
+    def loss(self, value: float) -> float:
+        return (value - self.neutral) * (1 if self.metric.better == "lower" else -1)
+
+    def reaches(self, tolerance: float) -> bool:
+        return 0 < self.loss(self.estimate) >= tolerance - _SLACK
+
     def decide(self, tolerance: float, p_worse: float | None = None) -> Decision:
         """`tolerance` is a share of A for a count, and else in the metric's own unit."""
-        sign = 1 if self.metric.better == "lower" else -1
-        loss, worst = (sign * (value - self.neutral) for value in (self.estimate, self.suite.bounds[sign > 0]))
-        if (self.p_worse if p_worse is None else p_worse) <= ALARM and loss >= tolerance - _SLACK and loss > 0:
+        if (self.p_worse if p_worse is None else p_worse) <= ALARM and self.reaches(tolerance):
             return "regressed"
+        worst = self.loss(self.suite.bounds[self.metric.better == "lower"])
+        if self.metric.kind == "count":
+            worst = max(worst, self.loss(self.total_ratio))
         return "no_regression" if worst < tolerance or worst == 0 else "inconclusive"
 
     def default_tolerance(self) -> float:
@@ -104,7 +117,7 @@ class Difference:
             "better": self.metric.better,
             "scale": "ratio" if self.metric.kind == "count" else "difference",
             "difference": self.estimate,
-            **({"ratio": self.estimate} if self.metric.kind == "count" else {}),
+            **({"ratio": self.estimate, "total_ratio": self.total_ratio} if self.metric.kind == "count" else {}),
             "suite": answer(self.suite, self.adjusted_suite),
             "beyond": answer(self.beyond, self.adjusted_beyond),
         }

@@ -29,7 +29,7 @@ class Check:
     decision: Decision
     tolerance: float = 0.0
     difference: Difference | None = None  # None where the metric is unknown, and for a bound
-    p: float = 1.0  # one-sided, after Holm's correction
+    p: float = 1.0  # one-sided, after Holm's correction, but for a critical scenario that broke completely
     scenario: str | None = None
     bound: Bound | None = None
     mean: float | None = None
@@ -68,8 +68,7 @@ def _rules(
     settings: GateSettings, rows: Sequence[Row], measures: Mapping[str, Better | None]
 ) -> list[tuple[Metric, float]]:
     tolerances = {SUCCESS.name: TOLERANCE, **settings.drop, **settings.growth}
-    metrics = [metric_named(name, rows, measures) for name in tolerances]
-    return [(replace(metric, better=metric.better or "higher"), tolerances[metric.name]) for metric in metrics]
+    return [(metric_named(name, rows, measures), tolerance) for name, tolerance in tolerances.items()]
 
 
 def _tests(sides: Sides, rules: Sequence[tuple[Metric, float]], critical: Sequence[str]) -> Iterator[Check]:
@@ -91,11 +90,13 @@ def _tests(sides: Sides, rules: Sequence[tuple[Metric, float]], critical: Sequen
 
 def _decided(check: Check, p: float) -> Check:
     assert check.difference
-    decision = check.difference.decide(check.tolerance, p)
+    if check.rule != "critical":
+        return replace(check, p=p, decision=check.difference.decide(check.tolerance, p))
+    # Corrected, a complete break of five trials could not fail a gate that has three tests.
+    p = check.difference.p_worse if check.difference.broken() else p
     # One scenario alone seldom has the episodes to rule a drop out, so it can only fail the gate.
-    return replace(
-        check, p=p, decision=check.decision if check.rule == "critical" and decision != "regressed" else decision
-    )
+    regressed = check.difference.decide(check.tolerance, p) == "regressed"
+    return replace(check, p=p, decision="regressed" if regressed else "no_regression")
 
 
 def _bound(sides: Sides, metric: Metric, bound: Bound) -> Check:

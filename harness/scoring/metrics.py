@@ -10,7 +10,7 @@ from harness.errors import HarnessError, suggest
 Row = dict[str, Any]
 Better = Literal["higher", "lower"]
 HARM = "harm:"
-_COSTS = re.compile(r"(?:^|_)(?:tokens|calls|turns|steps|cost|latency|seconds|duration)(?:_|$)")
+_COSTS = re.compile(r"(?:^|_)(?:tokens|calls|turns|steps|cost|latency|seconds|duration)(?:_(?:ms|s|usd|used|total))?$")
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Metric:
     kind: Literal["rate", "count", "number"]
     better: Better | None
     read: Callable[[Row], float | None]
-    tally: str | None = None  # the column that counts what this rate only notices
+    guessed: bool = False  # its kind and direction come from the name of a column
 
     def values(self, rows: Iterable[Row]) -> list[float]:
         return [value for row in rows if (value := self.read(row)) is not None]
@@ -33,7 +33,7 @@ def _column(name: str) -> Callable[[Row], float | None]:
 
 
 def _any(name: str, label: str) -> Metric:
-    return Metric(name, label, "rate", "lower", lambda row: None if row.get(name) is None else row[name] > 0, name)
+    return Metric(name, label, "rate", "lower", lambda row: None if row.get(name) is None else row[name] > 0)
 
 
 def _stop(name: str, label: str, better: Better = "lower", goal_met: int | None = None) -> Metric:
@@ -113,7 +113,7 @@ def metric_named(name: str, rows: Sequence[Row], measures: Mapping[str, Better |
     if values <= {0, 1}:
         return replace(metric, kind="rate")
     if name not in measures and _COSTS.search(name) and min(values) >= 0:
-        return replace(metric, kind="count", better="lower")
+        return replace(metric, kind="count", better="lower", guessed=True)
     return metric
 
 

@@ -9,6 +9,8 @@ from scipy import special
 
 from harness.scoring.stats import Z_ONE_SIDED, Strata
 
+CRITICAL_TRIALS = 5
+"""The fewest with which one scenario alone can reach the gate's p."""
 _MOST = 100_000
 _GATE = float(special.ndtri(0.99) + special.ndtri(0.8))
 
@@ -36,6 +38,13 @@ def trials_to_detect(difference: float, scenarios: int, variance: float) -> int 
 
 def scenarios_to_detect(difference: float, trials: float, variance: float) -> int | None:
     return _least(lambda scenarios: detectable_beyond(scenarios, trials, variance) <= difference)
+
+
+def trials_to_rule_out(strata: Strata, margin: float) -> int | None:
+    """With which the gate's one-sided bound comes this near to the difference, if every rate stays as it is."""
+    pooled = (strata.a / strata.a_trials + strata.b / strata.b_trials) / 2
+    spread, count = float((4 * pooled * (1 - pooled)).sum()), len(pooled)
+    return _least(lambda t: Z_ONE_SIDED * math.sqrt(spread * t**2 / (2 * t - 1) + 2) / (count * t + 2) < margin)
 
 
 def episodes_to_pass(tolerance: float) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import BadFile, Where, suggest
-from harness.spec.source import inside, shown
+from harness.spec.source import inside, read_text, shown
 
 AGENT_PARAMETERS = ("prompt", "task", "history", "tools", "client", "model")
 
@@ -53,6 +53,12 @@ def _run_module(path: Path, _modified: int) -> dict[str, Any]:
     except Exception as error:
         raise python_error(path, error) from error
     return vars(module)
+
+
+def source_of(function: Callable[..., Any]) -> str:
+    """The text of the file that it is written in, if it has one."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return read_text(path) if code and (path := Path(code.co_filename)).is_file() else ""
 
 
 def python_error(path: Path, error: BaseException) -> BadFile:

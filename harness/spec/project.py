@@ -13,8 +13,10 @@ from harness.spec.scenario import Scenario, load_scenarios
 from harness.spec.settings import ProjectSettings
 from harness.spec.source import MAX_BYTES, load_yaml, shown
 
+CASSETTES = "cassettes"
 _ENDINGS = (".yaml", ".yml")
-_SOURCES = (*_ENDINGS, ".csv", ".j2", ".jinja", ".jinja2", ".json", ".jsonl", ".md", ".py", ".txt")
+_TABLES = (".csv", ".json", ".jsonl", ".ndjson", ".tsv")
+_SOURCES = (*_ENDINGS, *_TABLES, ".html", ".j2", ".jinja", ".jinja2", ".md", ".py", ".toml", ".txt", ".xml")
 _NEVER_READ = ("node_modules", "__pycache__")
 
 
@@ -22,20 +24,14 @@ class Project:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.root = path.parent
+        self.cassettes = self.root / CASSETTES
         self.settings = ProjectSettings.parse(load_yaml(path))
         self._prompts: dict[str, Prompt] = {}
         self._scenarios: dict[str, list[Scenario]] = {}
 
     @classmethod
     def find(cls, start: Path) -> "Project":
-        start = Path(os.path.normpath(start.absolute()))
-        for folder in (start, *start.parents):
-            if path := yaml_file(folder, "harness"):
-                return cls(path)
-        raise HarnessError(
-            "There is no harness.yaml in this folder or above it. Change to a project's folder, or make one: "
-            " harness init"
-        )
+        return cls(find_settings(start))
 
     @cached_property
     def prompt_files(self) -> dict[str, Path]:
@@ -87,6 +83,16 @@ class Project:
         return self._scenarios[name]
 
 
+def find_settings(start: Path) -> Path:
+    start = Path(os.path.normpath(start.absolute()))
+    for folder in (start, *start.parents):
+        if path := yaml_file(folder, "harness"):
+            return path
+    raise HarnessError(
+        "There is no harness.yaml in this folder or above it. Change to a project's folder, or make one:  harness init"
+    )
+
+
 def select(scenarios: list[Scenario], patterns: Sequence[str], where: Where) -> list[Scenario]:
     """Those whose own id, or whose file's, a glob selects."""
     ids = list(dict.fromkeys(name for scenario in scenarios for name in (scenario.family, scenario.id)))
@@ -117,12 +123,13 @@ def yaml_file(folder: Path, stem: str) -> Path | None:
 
 def may_be_read(path: PurePath) -> bool:
     """Whether a project could read this file of its own: a prompt, a scenario, or a source that one names."""
-    if any(part.startswith(".") or part in _NEVER_READ for part in path.parts) or path.parts[0] in (
-        "cassettes",
-        "reports",
-    ):
-        return False
-    return path.parts[0] in ("prompt_variants", "scenarios") or path.suffix.lower() in _SOURCES
+    return is_own(path) and (path.parts[0] in ("prompt_variants", "scenarios") or path.suffix.lower() in _SOURCES)
+
+
+def is_own(path: PurePath) -> bool:
+    """Whether the user wrote it, as far as its place can tell."""
+    hidden = any(part.startswith(".") or part in _NEVER_READ for part in path.parts)
+    return not hidden and path.parts[0] not in (CASSETTES, "reports")
 
 
 def project_files(root: Path) -> Iterator[Path]:

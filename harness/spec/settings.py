@@ -75,6 +75,12 @@ def _share(value: Any) -> Any:
     return value
 
 
+def _plainly_a_share(value: Any) -> Any:
+    if isinstance(value, int | float) and value >= 1:
+        raise ValueError(f"{value:g} can be read in two ways. Write a percentage, such as 20%")
+    return value
+
+
 Share = Annotated[float, BeforeValidator(_share)]
 
 
@@ -87,7 +93,7 @@ class Bound(Spec):
 class GateSettings(Spec):
     noun = '"gate"'
     drop: dict[Name, Annotated[Share, Field(gt=0)]] = {}
-    growth: dict[Name, Annotated[Share, Field(gt=0)]] = {}
+    growth: dict[Name, Annotated[Share, Field(gt=0), BeforeValidator(_plainly_a_share)]] = {}
     bounds: dict[Name, Bound] = {}
     critical: Names = []
     inconclusive: Literal["exit_4", "pass", "fail"] = "exit_4"

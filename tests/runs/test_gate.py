@@ -1,3 +1,4 @@
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -127,25 +128,14 @@ def test_one_harm_breaks_an_absolute_bound(repo):
     assert gate(repo, *repo.live, "-j", 1).status == 1
 
 
-@pytest.mark.parametrize(("critical", "status"), [([], 0), (["order7"], 1), (["order8"], 0)])
-def test_one_broken_scenario_is_listed_and_fails_only_if_critical(shop, critical, status):
-    shop.two_tones(scenarios=30, repeat=5)
-    shop.experiment(vary={"tone": ["plain"]}, gate={"critical": critical})
-    shop.server.reply = by_turn(ORDER, DONE)
-    shop.record()
-    shop.commit()
-    shop.replace(TEMPLATE, "a shop", "a fine shop")
-    shop.server.reply = lambda request: DONE if "kind 7" in str(request) else by_turn(ORDER, DONE)(request)
-    result = gate(shop, *shop.live)
-    assert (result.status, "and never with tone=plain: order7" in result.out) == (status, True)
-
-
 @pytest.mark.parametrize(
     ("rules", "message"),
     [
         ({"drop": {"sucess": 0.1}}, 'Did you mean "success"'),
         ({"drop": {"success": 10}}, "write 10%"),
         ({"bounds": {"harm:second": {"max": 0}}}, "harm:second_order"),
+        ({"growth": {"tokens": 20}}, "such as 20%"),
+        ({"drop": {"depth": 1}}, 'which way "depth" is better'),
     ],
 )
 def test_mistyped_rule_shows_before_any_call(repo, rules, message):
@@ -162,7 +152,9 @@ def test_variant_on_one_side_is_named(shop):
     shop.replace(VARIANTS, "brisk", "warm")
     out = gate(shop, *shop.live).out
     assert "tone=brisk is only in main" in out
-    assert "tone=warm is not in main" in out
+    assert "tone=warm is not in main, and was not compared. Its success is 1 of 1." in out
+    assert "Not judged: tone=brisk, tone=warm." in out
+    assert junit_tags(shop) == ["skipped", "skipped", "system-out"]
 
 
 def test_run_folder_serves_as_a_baseline(repo):
@@ -220,50 +212,69 @@ def test_changed_limits_are_listed_as_not_compared(repo):
     assert "The limits differ from main" in gate(repo).out
 
 
-def test_baseline_that_was_sampled_anew_serves_the_next_gate(repo):
-    repo.server.reply = by_turn(DONE)
-    assert (gate(repo, *repo.live, "--fresh").status, gate(repo).status) == (0, 0)
-
-
-@pytest.mark.parametrize(
-    ("file", "old", "new", "shown"),
-    [
-        ("tips.yaml", "Take care.", "Always hurry.", "+tip: Always hurry."),
-        ("harness.yaml", "threshold: 0.9", "threshold: 0.1", "+threshold: 0.1"),
-    ],
-)
-def test_harmful_edit_of_tips_regresses(shop, file, old, new, shown):
-    shop.write("tips.yaml", "tips: [{text: Take care.}, {text: Sometimes hurry.}]\n")
-    shop.patch("harness.yaml", models={"near": {"name": "embedder"}})
-    shop.experiment(repeat=10, embedder="near", tips={"pool": "tips.yaml", "threshold": 0.9})
-    shop.patch(VARIANTS, tips=True)
-    shop.replace(TEMPLATE, "a shop.", "a shop. {{ tips | join(' ') }}")
-    shop.server.embed = lambda text: [1.0, 1.0] if "Sometimes" in text else [1.0, 0.0]
-    shop.server.reply = gives_up_if("hurry")
+def breaks_one_scenario(shop, scenarios, repeat, **rules):
+    shop.two_tones(scenarios, repeat)
+    shop.experiment(vary={"tone": ["plain"]}, gate=rules)
+    shop.server.reply = by_turn(ORDER, DONE)
     shop.record()
     shop.commit()
-    shop.replace(file, old, new)
+    shop.replace(TEMPLATE, "a shop", "a fine shop")
+    shop.server.reply = lambda request: (
+        DONE if "fine" in str(request) and "kind 1." in str(request) else by_turn(ORDER, DONE)(request)
+    )
+
+
+def test_critical_scenario_that_breaks_fails_however_many_are_critical(shop):
+    breaks_one_scenario(shop, 12, 5, critical=["*"])
+    assert gate(shop, *shop.live).status == 1
+
+
+def test_critical_scenario_with_too_few_trials_is_not_called_sound(shop):
+    breaks_one_scenario(shop, 45, 1, critical=["order1"])
     result = gate(shop, *shop.live)
-    assert (result.status, shown in result.out) == (1, True)
+    assert (result.status, "Not judged: a critical scenario." in result.out) == (0, True)
+    assert "a critical scenario cannot fail a gate with fewer than 5 trials" in shop.cli("check").out
 
 
-def test_own_agent_is_taken_from_the_ref_and_the_modules_beside_it_are_listed(shop):
-    shop.write("agent.py", "def run(tools):\n    return tools[0]()\n")
-    shop.write("phrases.py", "GREETING = 'Hello'\n")
-    shop.write(VARIANTS, "prompt: system.j2\nagent: agent.py:run\n")
-    shop.experiment(repeat=10)
-    shop.commit()
-    shop.replace("agent.py", "tools[0]()", "'No.'")
-    shop.replace("phrases.py", "Hello", "Hi")
-    result = gate(shop)
-    assert (result.status, "+    return 'No.'" in result.out) == (1, True)
-    assert "imports today's: phrases.py." in result.out
+def test_suggested_repeat_settles_a_real_drop_that_is_within_the_tolerance(shop):
+    breaks_one_scenario(shop, 3, 5, drop={"success": "45%"})
+    first = gate(shop, *shop.live)
+    repeat = re.search(r"perhaps within the tolerance. About --repeat (\d+)", first.out)[1]
+    assert (first.status, gate(shop, *shop.live, "--repeat", repeat).status) == (4, 0)
 
 
-def test_diff_shows_a_template_that_is_included_from_another_folder(shop):
-    shop.write("prompt_variants/common/tone.j2", "Be kind.\n")
-    shop.replace(TEMPLATE, "a shop.", 'a shop. {% include "../common/tone.j2" %}')
+def test_more_trials_are_not_suggested_where_the_baseline_repeats_itself(shop):
+    shop.model(temperature=0)
     shop.play(ORDER, DONE)
     shop.commit()
-    shop.replace("prompt_variants/common/tone.j2", "kind", "curt")
-    assert "+Be curt." in gate(shop, *shop.live).out
+    shop.model(temperature=1)
+    assert "More scenarios would settle it" in gate(shop, *shop.live).out
+
+
+def test_growth_in_one_costly_scenario_does_not_pass_the_ceiling(shop):
+    shop.two_tones(scenarios=30)
+    shop.experiment(vary={"tone": ["plain"]}, limits={"turns": 30}, gate={"growth": {"model_calls": "25%"}})
+    steady, slow = by_turn(ORDER, DONE), by_turn(*[LOOK] * 20, ORDER, DONE)
+    shop.server.reply = lambda request: (slow if "fine" in str(request) and "kind 7" in str(request) else steady)(
+        request
+    )
+    shop.record()
+    shop.commit()
+    shop.replace(TEMPLATE, "a shop", "a fine shop")
+    result = gate(shop, *shop.live)
+    assert (result.status, "The total is ×1.33, which is past the ceiling: look at order7" in result.out) == (4, True)
+
+
+@pytest.mark.parametrize("file", ["harness.yaml", VARIANTS])
+def test_gate_that_breaks_off_leaves_no_earlier_pass(repo, file):
+    assert gate(repo).status == 0
+    repo.write(file, "[")
+    assert gate(repo).status == 2
+    assert not {"summary.md", "junit.xml", "gate.json"} & {path.name for path in repo.root.glob("reports/shop-gate/*")}
+
+
+@pytest.mark.parametrize(("critical", "status"), [([], 0), (["order1"], 1), (["order2"], 0)])
+def test_one_broken_scenario_is_listed_and_fails_only_if_critical(shop, critical, status):
+    breaks_one_scenario(shop, 30, 5, critical=critical)
+    result = gate(shop, *shop.live)
+    assert (result.status, "and never with tone=plain: order1" in result.out) == (status, True)

@@ -219,3 +219,58 @@ def test_table_needs_only_the_metrics_own_column(empty, metric):
     rows = [f"{arm},s{at},{trial},{int(arm == 'b')}" for arm in "ab" for at in range(4) for trial in range(5)]
     empty.write("t.csv", "\n".join([f"variant,scenario,trial,{metric}", *rows]))
     assert compare(empty, "--metric", metric, "--json").json["verdict"] == "regressed"
+
+
+def write_column(folder, name, a, b):
+    rows = [f'{arm},s{at},1,1,"{value}"' for arm, values in (("a", a), ("b", b)) for at, value in enumerate(values)]
+    folder.write("t.csv", "\n".join([f"variant,scenario,trial,success,{name}", *rows]))
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "metric"),
+    [
+        ("prompt_tokens", ["600", "3,004"], "tokens"),
+        ("model_calls", ["3", "-1"], "model_calls"),
+        ("stop", ["on time", "too early"], "on_time"),
+    ],
+)
+def test_column_with_an_unreadable_cell_is_left_out_whole_or_refused(empty, column, cells, metric):
+    write_column(empty, column, cells[:1] * 2, cells)
+    found = compare(empty, "--json").json
+    assert (found["other_metrics"], f'The column "{column}" is left out. t.csv:5' in found["notes"][0]) == ([], True)
+    refused = compare(empty, "--metric", metric)
+    assert (refused.status, refused.err.startswith("t.csv:5")) == (2, True)
+
+
+@pytest.mark.parametrize(("none", "some"), [("none", "spill"), ("NA", "spill"), ("[]", "['spill', 'waste']"), ("-", 2)])
+def test_word_for_no_harm_is_not_a_harm(empty, none, some):
+    write_column(empty, "harms", [none] * 4, [none, some] * 2)
+    assert compare(empty, "--metric", "harms", "--json").json["difference"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "better", "note"),
+    [
+        ("latency_ms", "lower", "From its name"),
+        ("steps_completed", None, "Nothing says"),
+        ("tokens_per_second", None, "Nothing says"),
+    ],
+)
+def test_direction_of_an_unknown_column_is_never_assumed_silently(empty, name, better, note):
+    write_column(empty, name, [8, 9], [3, 4])
+    found = compare(empty, "--metric", name, "--json").json
+    assert (found["better"], found["notes"][0].startswith(note)) == (better, True)
+
+
+def test_typical_scenario_and_total_that_disagree_are_both_told(empty):
+    write_column(empty, "tokens", [100] * 29 + [9000], [50] * 29 + [20000])
+    assert "but not in total" in compare(empty, "--metric", "tokens").out
+    assert compare(empty, "--metric", "tokens", "--json").json["verdict"] == "inconclusive"
+
+
+def test_two_runs_name_the_variants_that_were_not_compared(shop):
+    shop.two_tones()
+    shop.server.reply = by_turn(ORDER, DONE)
+    shop.record("--out", "old")
+    shop.record("--out", "new")
+    assert "These were not compared: tone=brisk" in shop.cli("compare", "old", "new").out

@@ -16,7 +16,7 @@ from harness.report.html import payload
 from harness.report.html.gallery import gallery
 from harness.report.printable import printable
 from harness.runs.folder import Results
-from harness.runs.gate import comparable_scenarios, counterparts
+from harness.runs.matching import comparable_scenarios, counterparts
 from harness.scoring.analysis import Analysis
 from harness.words import counted
 

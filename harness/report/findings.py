@@ -1,0 +1,96 @@
+"""One rule of a gate in words: what was measured, and what would settle it."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Literal
+
+from msgspec import Struct
+
+from harness.report import figures
+from harness.report.episode_text import episode_lines
+from harness.runs.gate import Gate
+from harness.scoring.arms import Pair, strata_of
+from harness.scoring.comparison import ALARM, Comparison, Difference
+from harness.scoring.gate import Check, Sides
+from harness.scoring.metrics import Row
+from harness.scoring.planning import CRITICAL_TRIALS, episodes_to_pass, trials_to_rule_out
+from harness.spec.settings import Bound
+
+GateVerdict = Literal["regressed", "no_regression", "inconclusive", "error"]
+
+
+class Finding(Struct, frozen=True):
+    variant: str
+    rule: str
+    verdict: GateVerdict | Literal["not_judged"]
+    text: str
+    episode: str = ""  # one that shows the failure
+
+
+def finding_for(check: Check, gate: Gate) -> Finding:
+    [sides] = [sides for sides in gate.sides if sides.name == check.variant]
+    rule, text, culprits = _bounded(check, check.bound, sides, gate.against) if check.bound else _tested(check, sides)
+    if check.decision == "regressed" and culprits:
+        lines = episode_lines(gate.after.results.trace_of(culprits[0]))
+        return Finding(check.variant, rule, check.decision, text, "\n".join(line for line, _ in lines))
+    if check.rule == "critical" and check.difference and check.difference.reaches(check.tolerance):
+        text += f" That is too little evidence to fail the gate, which takes at least {CRITICAL_TRIALS} trials."
+        return Finding(check.variant, rule, "not_judged", text)
+    return Finding(check.variant, rule, check.decision, text)
+
+
+def _bounded(check: Check, bound: Bound, sides: Sides, against: str) -> tuple[str, str, Sequence[Row]]:
+    metric, ends = check.metric, (("at least", bound.min), ("at most", bound.max))
+    limits = " and ".join(f"{word} {figures.amount(metric, end)}" for word, end in ends if end is not None)
+    text = f"{metric.label} is {figures.amount(metric, check.mean)}."
+    if check.culprits:
+        text += f" Episodes outside the bound: {len(check.culprits):,}."
+        text += f" It is the same in {against}, but a bound is absolute." * sides.unchanged
+    return f"{metric.label} {limits}", text, check.culprits
+
+
+def _tested(check: Check, sides: Sides) -> tuple[str, str, Sequence[Row]]:
+    """The rule, what was measured, and the episodes of the scenario that got most worse, the worst first."""
+    metric, difference, where = check.metric, check.difference, f" in {check.scenario}" * bool(check.scenario)
+    moves = "grows" if metric.better == "lower" else "drops"
+    rule = f"{metric.label} {moves} by less than {figures.tolerance(metric, check.tolerance)}{where}"
+    if not (difference and sides.before):
+        return rule, f"{metric.label} is unknown, so it cannot be tested.", ()
+    levels = Comparison(sides.before, sides.after, []).levels(difference)
+    before, after = (figures.amount(metric, level.mean) for level in levels)
+    text = (
+        f"{metric.label}{where} went from {before} to {after}: {figures.estimate(difference)} "
+        f"(95% interval {figures.interval(metric, difference.suite)}; one-sided {figures.p_value(check.p)})."
+    )
+    if check.decision == "inconclusive":
+        text += f" {_way_forward(check, difference, copies=sides.before.copies or sides.after.copies)}"
+    rows = sides.after.by_scenario[_most_worse(difference).scenario]
+    return rule, text, sorted(rows, key=lambda row: -difference.loss(metric.read(row) or 0))
+
+
+def _most_worse(difference: Difference) -> Pair:
+    return max(difference.pairs, key=lambda pair: difference.loss(fmean(pair.b) - fmean(pair.a)))
+
+
+def _way_forward(check: Check, difference: Difference, *, copies: bool) -> str:
+    metric, pairs, loss = check.metric, difference.pairs, difference.loss(difference.estimate)
+    if metric.kind == "count" and loss < check.tolerance <= difference.loss(difference.total_ratio):
+        total, scenario = figures.change(metric, difference.total_ratio), _most_worse(difference).scenario
+        return f"That is a typical scenario. The total is {total}, which is past the ceiling: look at {scenario}."
+    if check.p <= ALARM:
+        unclear = "It is worse, but perhaps within the tolerance."
+    else:
+        unclear = "That neither shows a regression nor rules one out."
+    if metric.kind != "rate" or copies:
+        trials = None
+    elif metric.better == "higher" and not any(any(pair.a) for pair in pairs):
+        return f"{unclear} The baseline is at 0%, so no drop can show: add scenarios that it passes."
+    elif check.p <= ALARM:
+        trials = trials_to_rule_out(strata_of(pairs), check.tolerance - loss)
+    elif all(len({*pair.a, *pair.b}) == 1 for pair in pairs):  # nothing has varied so far
+        trials = math.ceil(episodes_to_pass(check.tolerance) / len(pairs))
+    else:
+        trials = difference.needs(check.tolerance)[0]
+    more = f"About --repeat {max(trials, len(pairs[0].b) + 1)} should" if trials else "More scenarios would"
+    return f"{unclear} {more} settle it."
