@@ -103,9 +103,10 @@ class Loop:
         call, entry = self.stage.begin(offer.target, args, turn, batch)
         result = self.stage.simulate(call, entry) if offer.simulated else Result(True, None)
         if offer.ask and result.ok:
-            self.log.amend_call(call, outcome="cut_off")
             context = {**chat.context, "args": entry["args"], "result": result.value}
-            result = self.stage.end(call, entry, Result(True, await self.ask_role(offer.ask, context, call, depth + 1)))
+            with self.stage.waiting_on(call, entry):
+                answer = await self.ask_role(offer.ask, context, call, depth + 1)
+            result = self.stage.end(call, entry, Result(True, answer))
         return result
 
     async def ask_role(self, ask: Ask, context: dict[str, Any], call: Call, depth: int) -> Any:

@@ -1,5 +1,7 @@
 """What one episode plays on: its model, its world and its log. Each step here happens and is written down."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from harness.agent.cast import Cast, Speaker
@@ -74,6 +76,18 @@ class Stage:
             call, outcome=outcome, result=shown, harms=harms, goal_met_after=self.world.goal_met, **facts
         )
         return result
+
+    @contextmanager
+    def waiting_on(self, call: Call, entry: dict[str, Any]) -> Iterator[None]:
+        """While another role answers the call. A limit may end the episode in there."""
+        self.log.amend_call(call, outcome="cut_off")
+        try:
+            yield
+        except Cutoff:
+            known = len(self.world.harms)
+            self.world.abandon(entry)
+            self.log.amend_call(call, harms=(*self.log.calls[call.id].harms, *self.world.harms[known:]))
+            raise
 
     async def run_python(self, code: str) -> Execution:
         ran = False

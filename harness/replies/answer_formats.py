@@ -36,12 +36,16 @@ class ObjectFormat(Format):
         if not self._is_whole(data) and len(data) == 1 and self._is_whole(inner := next(iter(data.values()))):
             draft.repairs.append("extra_wrapper")
             data = inner
-        if not self._is_whole(data):
-            raise Unreadable("missing_field")
+        if missing := self._missing(data):
+            raise Unreadable("missing_field", ", ".join(missing))
         draft.finish = Finish(lookup(data, self.finish.value) if self.finish.value else data)
 
     def _is_whole(self, data: Any) -> bool:
-        return all(lookup(data, path) is not None for path in (*self.reply.require, self.finish.value) if path)
+        return not self._missing(data)
+
+    def _missing(self, data: Any) -> list[str]:
+        paths = dict.fromkeys((*self.reply.require, self.finish.value))
+        return [path for path in paths if path and lookup(data, path) is None]
 
     def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
         own = {self.finish.value: value} if self.finish.value else value if isinstance(value, dict) else {}

@@ -47,6 +47,7 @@ FAULTS = {
 
 
 class Unreadable(Exception):
-    def __init__(self, kind: str) -> None:
+    def __init__(self, kind: str, detail: str = "") -> None:
         super().__init__(kind)
         self.kind = kind
+        self.problem = f"{FAULTS[kind]} ({detail})" if detail else FAULTS[kind]

@@ -9,7 +9,7 @@ from harness.replies.answer_formats import NameFormat, ObjectFormat, TextFormat
 from harness.replies.base import WAYS, Draft, Format
 from harness.replies.calls import ReadCall, resolve
 from harness.replies.code_formats import CodeFormat, JavaScriptFormat
-from harness.replies.faults import FAULTS, Unreadable
+from harness.replies.faults import Unreadable
 from harness.replies.json_format import JsonFormat
 from harness.replies.native_format import NativeFormat
 from harness.replies.react_format import ReactFormat
@@ -60,7 +60,7 @@ class Reader:
             return self._read(reply, draft)
         except Unreadable as error:
             faults = _distinct(draft.repairs, draft.notes, [error.kind])
-            return Reading("unreadable", faults, problem=FAULTS[error.kind])
+            return Reading("unreadable", faults, problem=error.problem)
 
     def _read(self, reply: Reply, draft: Draft) -> Reading:
         native = reply.message.get("tool_calls") or ()

@@ -40,6 +40,12 @@ def tone_of(difference: Difference) -> Tone:
     return tones.get(difference.direction, "plain") if difference.clear else "plain"
 
 
+def units_of(analysis: Analysis) -> str:
+    """The cases of a lone scenario speak for other cases, and not for other scenarios."""
+    families, scenarios = ({row.get(key) or row["scenario"] for row in analysis.rows} for key in ("family", "scenario"))
+    return "cases" if len(families) == 1 < len(scenarios) else "scenarios"
+
+
 def suite_word(difference: Difference) -> str:
     return difference.direction if difference.clear else "unclear"
 
@@ -96,8 +102,10 @@ def _advice(comparison: Comparison) -> str:
     trials, scenarios = main.needs(target)
     steps = []
     if trials and not main.clear and not (comparison.a.copies or comparison.b.copies):
-        steps.append(f"{trials:,} trials of each scenario to settle it here (--repeat {trials})")
-    if scenarios:
+        steps.append(
+            f"{trials:,} trials of each {'case' if main.families == 1 < len(main.pairs) else 'scenario'} to settle it here (--repeat {trials})"
+        )
+    if scenarios and (main.families > 1 or len(main.pairs) == 1):
         steps.append(f"{scenarios:,} scenarios to settle it beyond these")
     return (
         f"A true difference of {figures.points(target)} points would take about {', and '.join(steps)}."

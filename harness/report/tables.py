@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from harness.replies.faults import FAULTS
 from harness.report import figures
-from harness.report.sentences import STOP_WORDS, Tone, beyond_word, suite_word, tone_of
+from harness.report.sentences import STOP_WORDS, Tone, beyond_word, suite_word, tone_of, units_of
 from harness.scoring.analysis import Analysis
 from harness.scoring.comparison import Comparison, Difference
-from harness.scoring.metrics import BUILT_IN, SUCCESS, Metric
+from harness.scoring.metrics import BUILT_IN, SHAPE, SUCCESS, Metric
 from harness.scoring.stats import Test
 from harness.scoring.summary import ArmSummary
 
@@ -50,7 +50,7 @@ def overview(analysis: Analysis) -> Table:
         ]
         for summary in summaries
     ]
-    note = "Brackets hold 95% intervals for scenarios like these. The counts are episodes."
+    note = f"Brackets hold 95% intervals for {units_of(analysis)} like these. The counts are episodes."
     return Table("Success, and how episodes stopped", [*header, *["did harm"] * len(harms)], rows, note=note)
 
 
@@ -118,7 +118,7 @@ def faults(analysis: Analysis) -> Table:
 
 
 def measures(analysis: Analysis) -> Table:
-    own = ("depth", "batch_width", "longest_chain", "failed_executions", "user_answers", *analysis.about.measures)
+    own = (*SHAPE, "failed_executions", "user_answers", *analysis.about.measures)
     metrics = [metric for metric in analysis.metrics if metric.name in own or metric.name.startswith("harm:")]
     rows = [
         [summary.name, *(figures.with_interval(metric, summary.metrics.get(metric.name)) for metric in metrics)]
@@ -158,7 +158,9 @@ def _answers(difference: Difference, *, brief: bool = False) -> list[str]:
     return [
         figures.estimate(difference),
         answer(suite_word(difference), difference.suite, difference.adjusted_suite),
-        answer(beyond_word(difference), difference.beyond, difference.adjusted_beyond),
+        answer(beyond_word(difference), difference.beyond, difference.adjusted_beyond)
+        if difference.families > 1
+        else "unclear (one scenario)",
     ]
 
 
@@ -194,7 +196,10 @@ def every_metric(comparison: Comparison, *, brief: bool = False) -> Table:
 
 
 def other_findings(comparisons: Sequence[Comparison]) -> Table:
-    found = [(c, difference) for c in comparisons for difference in c.differences[1:] if difference.clear]
+    minor = (*SHAPE, "prompt_tokens", "completion_tokens")
+    found = [
+        (c, each) for c in comparisons for each in c.differences[1:] if each.clear and each.metric.name not in minor
+    ]
     rows = [[c.b.name, difference.metric.label, *_answers(difference)] for c, difference in found]
     return Table(
         "Other clear differences", ["variant", "metric", *_ANSWERS], rows, [tone_of(each) for _, each in found]

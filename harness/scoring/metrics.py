@@ -10,6 +10,7 @@ from harness.errors import HarnessError, suggest
 Row = dict[str, Any]
 Better = Literal["higher", "lower"]
 HARM = "harm:"
+SHAPE = ("depth", "batch_width", "longest_chain")
 _COSTS = re.compile(r"(?:^|_)(?:tokens|calls|turns|steps|cost|latency|seconds|duration)(?:_(?:ms|s|usd|used|total))?$")
 
 
@@ -50,7 +51,9 @@ def _harm(name: str | None) -> Metric:
         harms = row.get("harms")
         return None if harms is None else name in harms.split(";") if name else bool(harms)
 
-    return Metric(HARM + name if name else "harms", f"harm {name}" if name else "harms", "rate", "lower", read)
+    return Metric(
+        HARM + name if name else "harms", f"harm: {name.replace('_', ' ')}" if name else "harms", "rate", "lower", read
+    )
 
 
 def _count(name: str, label: str) -> Metric:
@@ -90,7 +93,7 @@ BUILT_IN = {
         _count("cost", "cost"),
         replace(_count("depth", "depth"), kind="number", better=None),
         replace(_count("batch_width", "batch width"), kind="number", better=None),
-        replace(_count("longest_chain", "longest chain"), kind="number"),
+        replace(_count("longest_chain", "longest chain"), kind="number", better=None),
     )
 }
 
@@ -126,7 +129,7 @@ def metrics_of(rows: Sequence[Row], measures: Mapping[str, Better | None]) -> li
     harms = _harms_in(rows)
     names = [*BUILT_IN, *measures, *(HARM + name for name in harms if len(harms) > 1)]
     if not any(row.get("depth") or (row.get("batch_width") or 0) > 1 for row in rows):
-        names = [name for name in names if name not in ("depth", "batch_width", "longest_chain")]
+        names = [name for name in names if name not in SHAPE]
     found = [metric_named(name, rows, measures) for name in names]
     kept = {SUCCESS.name, *measures}
     return [metric for metric in found if (values := metric.values(rows)) and (any(values) or metric.name in kept)]

@@ -88,10 +88,20 @@ class World:
         context = {**self._seen, "finish": finish, "turns": turns}
         return {name: measure.value.of_latest_call(context) for name, measure in self._file.measures.items()}
 
-    def _watch(self) -> None:
+    def abandon(self, call: dict[str, Any]) -> None:
+        """The episode ended inside this call. Having made it can be a harm, but it meets no goal."""
+        if call["ok"] is None:
+            call.update(result="", ok=False)
+        self._seen["args"] = LatestArgs(call["args"])
+        self._watch_harms()
+
+    def _watch_harms(self) -> None:
         for name, harm in self._file.harms.items():
             if name not in self.harms and harm.of_latest_call(self._seen):
                 self.harms.append(name)
+
+    def _watch(self) -> None:
+        self._watch_harms()
         self.goal_met = self._goal()
 
     def _goal(self) -> bool:
