@@ -40,10 +40,14 @@ def tone_of(difference: Difference) -> Tone:
     return tones.get(difference.direction, "plain") if difference.clear else "plain"
 
 
-def units_of(analysis: Analysis) -> str:
+def unit_of(analysis: Analysis) -> str:
     """The cases of a lone scenario speak for other cases, and not for other scenarios."""
     families, scenarios = ({row.get(key) or row["scenario"] for row in analysis.rows} for key in ("family", "scenario"))
-    return "cases" if len(families) == 1 < len(scenarios) else "scenarios"
+    return "case" if len(families) == 1 < len(scenarios) else "scenario"
+
+
+def _unit(difference: Difference) -> str:
+    return "case" if difference.families == 1 < len(difference.pairs) else "scenario"
 
 
 def suite_word(difference: Difference) -> str:
@@ -58,8 +62,7 @@ def answer_for(comparison: Comparison, among: int = 1) -> Answer:
     """`among` says of how many comparisons this one comes nearest to a finding."""
     main, a, b = comparison.main, comparison.a.name, comparison.b.name
     metric, (level_a, level_b) = main.metric, comparison.levels(main)
-    noun = "cases" if main.families == 1 else "scenarios"
-    where = "this scenario" if len(main.pairs) == 1 else f"these {len(main.pairs):,} {noun}"
+    where = "this scenario" if len(main.pairs) == 1 else f"these {counted(len(main.pairs), _unit(main))}"
     rates = f"{metric.label} {figures.amount(metric, level_b.mean)} against {figures.amount(metric, level_a.mean)}"
     split = metric.kind == "count" and (main.total_ratio - 1) * (main.estimate - 1) < 0
     if main.clear:
@@ -102,10 +105,8 @@ def _advice(comparison: Comparison) -> str:
     trials, scenarios = main.needs(target)
     steps = []
     if trials and not main.clear and not (comparison.a.copies or comparison.b.copies):
-        steps.append(
-            f"{trials:,} trials of each {'case' if main.families == 1 < len(main.pairs) else 'scenario'} to settle it here (--repeat {trials})"
-        )
-    if scenarios and (main.families > 1 or len(main.pairs) == 1):
+        steps.append(f"{trials:,} trials of each {_unit(main)} to settle it here (--repeat {trials})")
+    if scenarios and _unit(main) == "scenario":
         steps.append(f"{scenarios:,} scenarios to settle it beyond these")
     return (
         f"A true difference of {figures.points(target)} points would take about {', and '.join(steps)}."

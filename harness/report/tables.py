@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from harness.replies.faults import FAULTS
 from harness.report import figures
-from harness.report.sentences import STOP_WORDS, Tone, beyond_word, suite_word, tone_of, units_of
+from harness.report.sentences import STOP_WORDS, Tone, beyond_word, suite_word, tone_of, unit_of
 from harness.scoring.analysis import Analysis
 from harness.scoring.comparison import Comparison, Difference
 from harness.scoring.metrics import BUILT_IN, SHAPE, SUCCESS, Metric
@@ -50,7 +50,7 @@ def overview(analysis: Analysis) -> Table:
         ]
         for summary in summaries
     ]
-    note = f"Brackets hold 95% intervals for {units_of(analysis)} like these. The counts are episodes."
+    note = f"Brackets hold 95% intervals for {unit_of(analysis)}s like these. The counts are episodes."
     return Table("Success, and how episodes stopped", [*header, *["did harm"] * len(harms)], rows, note=note)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from harness.report import figures
 from harness.report.html import charts
 from harness.report.html.charts import Chart, Span
-from harness.report.sentences import STOP_WORDS, tone_of, units_of
+from harness.report.sentences import STOP_WORDS, tone_of, unit_of
 from harness.report.tables import stops_shown
 from harness.scoring.analysis import Analysis
 from harness.scoring.comparison import Difference
@@ -28,7 +28,7 @@ def gallery(analysis: Analysis) -> list[Chart]:
         *differences[:1],
         *_stops(analysis, named),
         *differences[1:],
-        *_rates(comparable, units_of(analysis)),
+        *_rates(comparable, unit_of(analysis)),
         *_faults(named),
         *_costs(comparable),
     ]
@@ -77,14 +77,14 @@ def _differences(analysis: Analysis) -> Iterator[Chart]:
         yield from _intervals(title, note, [(effect.name, effect.difference) for effect in effects])
 
 
-def _rates(named: dict[str, ArmSummary], units: str) -> Iterator[Chart]:
+def _rates(named: dict[str, ArmSummary], unit: str) -> Iterator[Chart]:
     rows = [
         Span(name, each.success or 0, each.success_interval, None, "accent")
         for name, each in named.items()
         if each.success_interval
     ]
     if any(row.value for row in rows):
-        note = f"The band is 95% for {units} like these. Overlap here does not mean no difference."
+        note = f"The band is 95% for {unit}s like these. Overlap here does not mean no difference."
         yield Chart("Success", note, charts.spans("success", rows, "episodes that succeeded", rates=True, signed=False))
 
 

@@ -56,7 +56,7 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
         sizes=[
             counted(len(analysis.rows), "episode"),
             counted(len(analysis.arms), "variant"),
-            counted(len(scenarios), sentences.units_of(analysis).removesuffix("s")),
+            counted(len(scenarios), sentences.unit_of(analysis)),
         ],
         source=sources[0] if len(set(sources)) == 1 else f"Before: {sources[0]} Now: {sources[1]}",
         conventions=sentences.conventions(analysis),
