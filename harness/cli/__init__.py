@@ -32,7 +32,8 @@ def main() -> None:
     gc.set_threshold(50_000)  # imports and episodes make many objects and few cycles
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
+            is_json = stream is sys.stdout and "--json" in sys.argv  # which is UTF-8 whatever the locale
+            reconfigure(errors="backslashreplace", encoding="utf-8" if is_json else None)
     try:
         app(prog_name="harness")
     except (HarnessError, OSError) as error:

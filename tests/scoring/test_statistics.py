@@ -274,3 +274,9 @@ def test_two_runs_name_the_variants_that_were_not_compared(shop):
     shop.record("--out", "old")
     shop.record("--out", "new")
     assert "These were not compared: tone=brisk" in shop.cli("compare", "old", "new").out
+
+
+def test_json_stays_valid_in_a_locale_without_accents(empty, monkeypatch):
+    empty.write("t.csv", "variant,scenario,trial,success\na,café,1,1\nb,café,1,0")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert json.loads(empty.spawn("compare", "t.csv", "--json").communicate()[0])["broken"] == ["café"]
