@@ -75,19 +75,18 @@ def costs(analysis: Analysis) -> Table:
     return Table("An episode's cost", ["variant", *(metric.label for metric in metrics)], rows, note=note)
 
 
-def reading(analysis: Analysis) -> Table:
-    def total(summary: ArmSummary, name: str) -> str:
-        arm = analysis.arms[summary.model, summary.variant]
-        counts = [row.get(name) for row in arm.scored]
-        return figures.UNKNOWN if None in counts else f"{sum(count or 0 for count in counts):,}"
+def _total(analysis: Analysis, summary: ArmSummary, column: str) -> str:
+    counts = [row.get(column) for row in analysis.arms[summary.model, summary.variant].scored]
+    return figures.UNKNOWN if None in counts else f"{sum(count or 0 for count in counts):,}"
 
+
+def reading(analysis: Analysis) -> Table:
     rows = [
         [
             summary.name,
             f"{replies.count:,}",
             *(figures.with_interval(SUCCESS, level) for level in (replies.strict, replies.after_repair)),
-            total(summary, "correction_calls"),
-            *(total(summary, name) for name in ("invalid_calls", "mixed_replies")),
+            *(_total(analysis, summary, name) for name in ("correction_calls", "invalid_calls", "mixed_replies")),
         ]
         for summary in analysis.summaries
         if (replies := summary.replies)
@@ -118,12 +117,14 @@ def faults(analysis: Analysis) -> Table:
 
 
 def measures(analysis: Analysis) -> Table:
-    own = (*SHAPE, "failed_executions", "user_answers", *analysis.about.measures)
+    def cell(summary: ArmSummary, metric: Metric) -> str:
+        shown = figures.with_interval(metric, summary.metrics.get(metric.name))
+        return f"{shown}, {_total(analysis, summary, metric.name)} in all" if metric.name in counted else shown
+
+    counted = ("failed_executions", "user_answers")
+    own = (*SHAPE, *counted, *analysis.about.measures)
     metrics = [metric for metric in analysis.metrics if metric.name in own or metric.name.startswith("harm:")]
-    rows = [
-        [summary.name, *(figures.with_interval(metric, summary.metrics.get(metric.name)) for metric in metrics)]
-        for summary in analysis.summaries
-    ]
+    rows = [[summary.name, *(cell(summary, metric) for metric in metrics)] for summary in analysis.summaries]
     return Table("Measures", ["variant", *(metric.label for metric in metrics)], rows if metrics else [], note=_HAD_ANY)
 
 
@@ -137,14 +138,14 @@ def warm_ups(analysis: Analysis) -> Table:
         ]
         for cost in analysis.about.warm_ups
     ]
-    note = "Totals over all trials. No other figure includes them."
+    note = "Totals over all trials, without embeddings. They are no part of an episode's cost."
     return Table("The warm-up's cost", ["variant", "tips", "model calls", "tokens", "cost"], rows, note=note)
 
 
 def crosstab(analysis: Analysis) -> Table:
     if not analysis.about.crosstab:
         return Table("", [], [])
-    down, across = analysis.about.crosstab
+    down, across = (name.replace("_", " ") for name in analysis.about.crosstab)
     tables = {arm.name: analysis.crosstab(arm) for arm in analysis.arms.values()}
     columns = next((list(cells) for table in tables.values() for cells in table.values()), [])
     rows = [[name, left, *map(str, cells.values())] for name, table in tables.items() for left, cells in table.items()]

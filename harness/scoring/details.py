@@ -12,6 +12,7 @@ class Details(Record, frozen=True):
     end_reason: str
     fault_kinds: tuple[str, ...]  # once for each reply that had the fault
     correction_calls: int
+    executions: int
     failed_executions: int
     user_answers: int
     unanswered_messages: int
@@ -37,6 +38,7 @@ def describe(trace: Trace) -> Details:
         end_reason=trace.ending.reason,
         fault_kinds=tuple(kind for turn in turns for kind in turn.faults),
         correction_calls=sum(turn.status == "unreadable" for own in taken.values() for turn in own[:-1]),
+        executions=sum(bool(turn.execution) for turn in turns),
         failed_executions=sum(bool(turn.execution and not turn.execution.ok) for turn in turns),
         user_answers=sum(turn.user is not None for turn in turns),
         unanswered_messages=sum(turn.unanswered for turn in turns),

@@ -11,6 +11,8 @@ Row = dict[str, Any]
 Better = Literal["higher", "lower"]
 HARM = "harm:"
 SHAPE = ("depth", "batch_width", "longest_chain")
+# Where the second column shows that there was a chance of the first, none at all is a result.
+_COULD_HAVE_HAPPENED = {"failed_executions": "executions", "user_answers": "unanswered_messages"}
 _COSTS = re.compile(r"(?:^|_)(?:tokens|calls|turns|steps|cost|latency|seconds|duration)(?:_(?:ms|s|usd|used|total))?$")
 
 
@@ -132,4 +134,5 @@ def metrics_of(rows: Sequence[Row], measures: Mapping[str, Better | None]) -> li
         names = [name for name in names if name not in SHAPE]
     found = [metric_named(name, rows, measures) for name in names]
     kept = {SUCCESS.name, *measures}
+    kept |= {name for name, chance in _COULD_HAVE_HAPPENED.items() if any(row.get(chance) for row in rows)}
     return [metric for metric in found if (values := metric.values(rows)) and (any(values) or metric.name in kept)]
