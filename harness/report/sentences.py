@@ -69,7 +69,10 @@ def answer_for(comparison: Comparison, among: int = 1) -> Answer:
         place = f"in a typical one of {where}, but not in total" if split else f"on {where}"
         claim = f"{b.replace('the baseline', 'The baseline')} is {main.direction} than {a} {place}: {rates}."
     elif among > 1:
-        claim = f"No clear difference in any of {among} comparisons. The widest gap is between {b} and {a}: {rates}."
+        claim = (
+            f"No clear difference in {metric.label}, in any of {among} comparisons. "
+            f"The widest gap is between {b} and {a}: {rates.removeprefix(metric.label).strip()}."
+        )
     else:
         claim = f"No clear difference between {b} and {a} on {where}: {rates}."
     chance = "Chance is an unlikely cause" if main.clear else "Chance alone could have given this"

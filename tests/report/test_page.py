@@ -132,6 +132,29 @@ def test_sub_agents_nest_in_the_call_that_started_them(visit, shipped):
     expect(page.locator(".turn .nested .turn")).to_have_count(2)
 
 
+def test_first_differing_action_is_found_inside_a_sub_agent(visit, shipped):
+    shipped.server.reply = in_order(
+        SIDE_BY_SIDE, "return 4200;", "return 1350;", SIDE_BY_SIDE, "return 4200;", "return 7;"
+    )
+    shipped.cli(
+        "run",
+        "agent_functions",
+        *shipped.live,
+        "--variant",
+        "architecture=function",
+        "--scenario",
+        "*/sum",
+        "--repeat",
+        2,
+        "-j",
+        1,
+    )
+    page = visit(shipped.root / "reports/agent_functions/report.html")
+    page.locator("#list a").first.click()
+    page.get_by_text("Compare side by side").click()
+    expect(page.locator(".differs > .reply pre")).to_have_text(["return 1350;", "return 7;"])
+
+
 def test_errors_are_plain_to_see(visit, shop):
     shop.server.reply = by_turn(error(401, "Bad key"))
     shop.cli("run", "shop", *shop.live)

@@ -191,7 +191,7 @@ def matrix(name: str, columns: Sequence[str], counts: Mapping[str, Sequence[int]
                 axes.text(across, down, f"{count:,}", ha="center", va="center", color=ink)
         _rows(axes, list(counts))
         axes.set_xlim(-0.5, len(columns) - 0.5)
-        labels = [textwrap.fill(column, 9, break_long_words=False) for column in columns]
+        labels = [textwrap.fill(column, 45 // len(columns), break_long_words=False) for column in columns]
         axes.set_xticks(range(len(columns)), labels, size=7.5)
         axes.tick_params(axis="x", labeltop=True, labelbottom=False, pad=2)
 

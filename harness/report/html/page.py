@@ -63,7 +63,8 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
         cautions=list(dict.fromkeys(filter(None, [*sentences.cautions(analysis), *notes]))),
         gate=gate,
         overview=[tables.overview(analysis), tables.crosstab(analysis)]
-        + [tables.against_baseline(comparisons), tables.other_findings(comparisons)] * (not gate),
+        + [tables.against_baseline(comparisons), tables.other_findings(comparisons)] * (not gate)
+        + [tables.measures(analysis), tables.warm_ups(analysis)],
         charts=gallery(analysis),
         details=list(_details(analysis)),
         comparisons=[
@@ -96,9 +97,7 @@ def _two_runs(before: Results, after: Results, label: str) -> tuple[Analysis, li
 
 
 def _details(analysis: Analysis) -> Iterator[tables.Table]:
-    yield from (
-        build(analysis) for build in (tables.measures, tables.costs, tables.warm_ups, tables.reading, tables.faults)
-    )
+    yield from (build(analysis) for build in (tables.costs, tables.reading, tables.faults))
     if analysis.metrics and not analysis.about.evidence:
         for metric in analysis.metrics:
             table = tables.effects(analysis, metric)

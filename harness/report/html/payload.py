@@ -35,7 +35,7 @@ def index_entry(row: Row, arm: int, scenario: int) -> list[Any]:
         row["harms"] or "",
         row["model_calls"],
         faults,
-        row["unanswered_messages"] or 0,
+        0 if row["goal_met"] else row["unanswered_messages"] or 0,  # the last word of a task well done needs no answer
     ]
 
 
@@ -102,6 +102,7 @@ class _Transcript:
             meetsGoal=bool(by_talk and following and following[0].goal_met_before),
             harms=turn.harms,
             action=_action(turn, calls),
+            output=execution and _checksum(execution),  # of a program, which follows from what its calls gave
         )
 
     def _call(self, call: Call) -> dict[str, Any]:
@@ -120,8 +121,11 @@ class _Transcript:
 def _action(turn: Turn, calls: Sequence[Call]) -> str:
     """What a turn did, apart from how it was worded, so that two formats can be aligned."""
     made = [(call.name, call.args) for call in calls if call.outcome != "dropped"]
-    done = msgspec.json.encode((made, bool(turn.finish), turn.status == "unreadable"), order="sorted")
-    return f"{zlib.crc32(done):x}"
+    return _checksum((made, bool(turn.finish), turn.status == "unreadable"))
+
+
+def _checksum(data: Any) -> str:
+    return f"{zlib.crc32(msgspec.json.encode(data, order='sorted')):x}"
 
 
 def _without_blanks(**fields: Any) -> dict[str, Any]:

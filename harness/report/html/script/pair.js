@@ -61,6 +61,18 @@ function drawPromptDiff(transcripts) {
     el("pre.diff", null, lines.map(([mark, line]) => el(`span.${kinds[mark]}`, null, `${mark} ${line}`))));
 }
 
+/** The first two turns that did different things, however deep, with the step that holds them. */
+function firstDifference(left, right) {
+  const inside = (turn) => turn.calls?.flatMap((call) => call.turns ?? []) ?? [];
+  for (let step = 0; step < Math.max(left.length, right.length); step++) {
+    const turns = [left[step], right[step]];
+    const nested = turns[0]?.action === turns[1]?.action ? firstDifference(...turns.map(inside)).turns : turns;
+    const found = nested.length || turns[0].output === turns[1].output ? nested : turns;
+    if (found.length) return { step, turns: found };
+  }
+  return { step: -1, turns: [] };
+}
+
 function drawPair(episodes, transcripts, choose) {
   const choices = [...new Set([episodes[1], ...partnersOf(episodes[0])])].map((each) =>
     el("option", { value: idOf(each) }, `${run.arms[each.arm].short}, trial ${each.trial}: ${run.stops[each.stop]}`));
@@ -68,9 +80,9 @@ function drawPair(episodes, transcripts, choose) {
   const [left, right] = transcripts.map(({ turns }) => turns ?? []);
   // One step more, so that each side's ending stands right below its last turn.
   const steps = Array.from({ length: Math.max(left.length, right.length) + 1 }, (_, at) => [left[at], right[at]]);
-  const fork = steps.findIndex(([one, other]) => one?.action !== other?.action);
+  const { step: fork, turns: marked } = firstDifference(left, right);
   const drawSide = (turn, at, transcript) =>
-    turn ? drawTurn(turn, transcript.texts) : at === (transcript.turns?.length ?? 0) ? drawEnd(transcript) : el("div");
+    turn ? drawTurn(turn, { ...transcript, marked }) : at === (transcript.turns?.length ?? 0) ? drawEnd(transcript) : el("div");
   const drawStep = (turns, at) => el(`div.pair.${at === fork ? "first-difference" : ""}`, null,
     at === fork && el("p.fork", null, "First differing action"),
     turns.map((turn, side) => drawSide(turn, at, transcripts[side])));

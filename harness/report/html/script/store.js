@@ -32,7 +32,7 @@ async function transcriptOf(episode) {
 }
 
 const wordsIn = (value) => (typeof value === "object" ? Object.entries(value).map(wordsOfField).join("\n") : "");
-const wordsOfField = ([key, value]) => (typeof value !== "string" ? wordsIn(value) : key === "action" ? "" : value);
+const wordsOfField = ([key, value]) => (typeof value !== "string" ? wordsIn(value) : key === "action" || key === "output" ? "" : value);
 
 /** All that was said in an episode, in lower case. A block's texts are made together, the first time. */
 async function searchTextOf(episode) {

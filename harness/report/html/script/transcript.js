@@ -17,24 +17,25 @@ function requestOf(turn, texts) {
   return [...messages, ...(turn.options ?? []).map((at) => ["options", texts[at]])];
 }
 
-function drawCall(call, texts) {
+function drawCall(call, transcript) {
   return [
     field(call.outcome ? `call, ${call.outcome}` : "call", `${call.name} ${call.args}`),
-    call.turns && el("div.nested", null, call.turns.map((turn) => drawTurn(turn, texts))),
+    call.turns && el("div.nested", null, call.turns.map((turn) => drawTurn(turn, transcript))),
     field("result", call.result),
     field("state", call.changes?.join("\n")),
     milestones(call),
   ];
 }
 
-function drawTurn(turn, texts) {
+function drawTurn(turn, transcript) {
+  const { texts, marked = [] } = transcript;
   const late = turn.surplus === "counts";
   const surplus = late ? tag("surplus: the goal was already met", "bad") : turn.surplus && tag("surplus, within the grace");
   const marks = [surplus, turn.status && tag(turn.status, "bad"), faultTags(turn.faults)];
-  return el(`article.turn.${turn.number ? "" : "given"}.${late ? "surplus" : ""}`, null,
+  return el(`article.turn.${turn.number ? "" : "given"}.${late ? "surplus" : ""}.${marked.includes(turn) ? "differs" : ""}`, null,
     el("h4", null, turn.number ? `Turn ${turn.number}` : "Given", el("span", null, turn.role), marks),
     field("reply", turn.reply ?? "(empty)", "reply"),
-    turn.calls?.map((call) => drawCall(call, texts)),
+    turn.calls?.map((call) => drawCall(call, transcript)),
     field("failed", turn.failure),
     field("finish", turn.finish?.[0]),
     field("told", turn.correction),
@@ -49,11 +50,11 @@ const drawSummary = (episode, title) => el("div.summary", null,
 
 const drawStart = ({ task, tips, startsMet, calls, texts }) => el("div.card", null,
   field("task", task ?? ""), field("tips", tips?.join(", ")),
-  startsMet && milestone("✓ The goal is met from the start", "good"), calls?.map((call) => drawCall(call, texts)));
+  startsMet && milestone("✓ The goal is met from the start", "good"), calls?.map((call) => drawCall(call, { texts })));
 
 const drawEnd = ({ ending, measures }) => el("div.card", null, field("end", ending), field("measures", measures?.join("\n")));
 
 function drawTranscript(episode, transcript) {
-  const turns = transcript.turns?.map((turn) => drawTurn(turn, transcript.texts));
+  const turns = transcript.turns?.map((turn) => drawTurn(turn, transcript));
   return [drawSummary(episode), drawStart(transcript), turns, drawEnd(transcript)];
 }
