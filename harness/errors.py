@@ -80,6 +80,10 @@ class Cutoff(Exception):
         self.detail = detail
 
 
+class GaveUp(Cutoff):
+    """A role has used up its retries. Unlike the end of a budget, a program that called the role can catch this."""
+
+
 class ToolError(Exception):
     """Raise this in a Python tool to fail the call. The model is shown the message."""
 

@@ -10,7 +10,7 @@ from harness.agent.conversation import Conversation
 from harness.agent.script import Script
 from harness.agent.similarity import recall
 from harness.agent.stage import Stage
-from harness.errors import BadFile, Cutoff, suggest
+from harness.errors import BadFile, Cutoff, GaveUp, suggest
 from harness.replies.calls import ReadCall
 from harness.replies.code_formats import JavaScriptFormat
 from harness.sandbox.javascript import run_javascript
@@ -24,6 +24,7 @@ from harness.world.world import Result
 class Setback(NamedTuple):
     """A turn that came to nothing, and was answered with a correction."""
 
+    turn: Turn
     reason: str
     problem: str
 
@@ -53,7 +54,8 @@ class Loop:
                     return settings.finish.fallback({**chat.context, "problem": outcome.problem})
                 what = "its code failed" if outcome.reason == "code" else "its reply was unreadable"
                 times = f" {setbacks} times in a row" if setbacks > 1 else ""
-                raise Cutoff(outcome.reason, f"{what}{times}: {outcome.problem}")
+                self.log.amend_turn(outcome.turn, correction=None)  # it is never sent
+                raise GaveUp(outcome.reason, f"{what}{times}: {outcome.problem}")
         return outcome.value
 
     async def take_turn(self, chat: Conversation, parent: Call | None, depth: int) -> Finish | Setback | None:
@@ -62,7 +64,7 @@ class Loop:
         turn, reading = await stage.ask_model(speaker, Request(speaker.name, depth, messages, speaker.options), parent)
         if reading.status == "unreadable":
             self.correct(chat, turn, speaker.say("correction", problem=reading.problem, faults=reading.faults))
-            return Setback("unreadable", reading.problem)
+            return Setback(turn, "unreadable", reading.problem)
 
         finish = reading.finish
         if reading.program:
@@ -71,7 +73,7 @@ class Loop:
             self.log.amend_turn(turn, execution=execution, finish=finish)
             if not finish:
                 self.correct(chat, turn, speaker.say("failure", problem=execution.output))
-                return Setback("code", execution.output)
+                return Setback(turn, "code", execution.output)
 
         if reading.narration and not depth:
             stage.tell_user(turn, reading.narration)
@@ -105,8 +107,13 @@ class Loop:
         if offer.ask and result.ok:
             context = {**chat.context, "args": entry["args"], "result": result.value}
             with self.stage.waiting_on(call, entry):
-                answer = await self.ask_role(offer.ask, context, call, depth + 1)
-            result = self.stage.end(call, entry, Result(True, answer))
+                try:
+                    result = Result(True, await self.ask_role(offer.ask, context, call, depth + 1))
+                except GaveUp as failure:
+                    if not isinstance(chat.speaker.reader.format, JavaScriptFormat):
+                        raise
+                    result = Result(False, f"the call to {offer.name} failed: {failure.detail}")
+            result = self.stage.end(call, entry, result)
         return result
 
     async def ask_role(self, ask: Ask, context: dict[str, Any], call: Call, depth: int) -> Any:
@@ -145,18 +152,13 @@ class Loop:
 
         async def answer_batch(calls: list[tuple[str, list[Any]]]) -> list[tuple[bool, Any]]:
             assert isinstance(language, JavaScriptFormat)
-            batch, answers = next(batches), []
-            for name, given in calls:  # one after another, so that a replay takes them in the same order
-                read = language.read_call(name, given)
-                if read.offer and not read.problem:
-                    answers.append((await self.perform(read.offer, read.args, chat, turn, depth, batch))[:2])
-                else:
-                    self.stage.charge("calls")  # or code could catch the refusal and try for ever
-                    self.log.amend_turn(
-                        turn, faults=tuple(dict.fromkeys((*self.log.turns[turn.id].faults, *read.faults)))
-                    )
-                    answers.append((False, self.stage.refuse(read, speaker, turn)))
-            return answers
+            batch, waiting = next(batches), (language.read_call(*call) for call in calls)
+            try:  # one after another, so that a replay takes them in the same order
+                return [await self.answer_code(read, chat, turn, depth, batch) for read in waiting]
+            except Cutoff:  # the rest were made too, and count towards the batch's width
+                for read in (read for read in waiting if not read.problem):
+                    self.log.add_call(turn, name=read.own_name, args=read.args, outcome="cut_off", batch=batch)
+                raise
 
         if isinstance(language, JavaScriptFormat):
             execution = await run_javascript(program, list(language.offers), chat.context["input"], answer_batch)
@@ -165,3 +167,13 @@ class Loop:
         if execution.ok and check and not check({**chat.context, "finish": execution.output}):
             return Execution(False, f"its result does not have the requested format: {as_text(execution.output)[:200]}")
         return execution
+
+    async def answer_code(
+        self, read: ReadCall, chat: Conversation, turn: Turn, depth: int, batch: int
+    ) -> tuple[bool, Any]:
+        """Whether a program's call worked, and its value."""
+        if read.offer and not read.problem:
+            return (await self.perform(read.offer, read.args, chat, turn, depth, batch))[:2]
+        self.stage.charge("calls")  # or code could catch the refusal and try for ever
+        self.log.amend_turn(turn, faults=tuple(dict.fromkeys((*self.log.turns[turn.id].faults, *read.faults))))
+        return False, self.stage.refuse(read, chat.speaker, turn)

@@ -32,11 +32,11 @@ async def recall(chat: Conversation, model: Model) -> list[dict[str, Any]]:
 
 async def nearest_tips(pool: Pool, scenario: Scenario, model: Model) -> list[Tip]:
     """Those that reach the threshold. A tip never serves the scenario that it came from."""
-    others = [tip for tip in pool.tips if tip.scenario != scenario.id]
+    others = [(tip, vector) for tip, vector in pool.tips if tip.scenario != scenario.id]
     if not others or not (embeddings := await model.embed([scenario.task])):
         return []
     task = dict(enumerate(embeddings[0]))
-    return [tip for tip in others if cosine(dict(enumerate(tip.embedding)), task) >= pool.threshold]
+    return [tip for tip, vector in others if cosine(dict(enumerate(vector)), task) >= pool.threshold]
 
 
 def cosine(one: Vector, other: Vector) -> float:

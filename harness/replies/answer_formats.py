@@ -60,7 +60,7 @@ class ObjectFormat(Format):
 
 
 class NameFormat(Format):
-    """Any text that names exactly one of the role's choices. The finish value is that name."""
+    """Any text that names exactly one of the role's choices, and not to refuse it. The finish value is that name."""
 
     finishes = ()
     calls = False
@@ -69,7 +69,7 @@ class NameFormat(Format):
         text = without_thoughts(reply.text, draft.repairs)
         spellings = {name: re.escape(name).replace("_", r"(?:\\?_| )") for name in self.offers}
         named = [name for name, spelling in spellings.items() if re.search(rf"(?i)(?<!\w){spelling}(?!\w)", text)]
-        if len(named) != 1:
+        if len(named) != 1 or re.search(rf"(?i)(?:\bnot|n't|\bnever)\W+(?:the\W+)?{spellings[named[0]]}", text):
             raise Unreadable("no_single_choice" if text.strip() else "empty_reply")
         draft.finish = Finish(self.offers[named[0]].target)
 

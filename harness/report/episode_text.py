@@ -110,7 +110,10 @@ def _call_closes(call: Call, trace: Trace) -> Iterator[Line]:
 
 
 def meets_goal(call: Call, trace: Trace) -> bool:
-    """Whether this call is the first of its turn after which the goal holds, the turn having begun without it."""
+    """Whether this call is the first of its turn after which the goal holds, and no call inside it met the goal."""
     if not call.goal_met_after or (call.turn is not None and trace.turns[call.turn].goal_met_before):
+        return False
+    inside = {turn.id for turn in trace.turns if turn.parent == call.id}
+    if any(other.turn in inside and other.goal_met_after for other in trace.calls[call.id :]):
         return False
     return not any(other.turn == call.turn and other.goal_met_after for other in trace.calls[: call.id])

@@ -133,6 +133,8 @@ def headline(analysis: Analysis) -> Answer:
     scored = [summary for summary in analysis.summaries if summary.errors < summary.episodes]
     if not scored:
         return Answer("bad", "No episode could be scored.")
+    if broken := [summary.name for summary in analysis.summaries if summary not in scored]:
+        return Answer("bad", f"Nothing could be compared: every episode of {listed(broken)} ended in an error.")
     if len(scored) > 1 or "success" not in scored[0].metrics:
         return Answer("plain", f"{counted(len(analysis.rows), 'episode')}, with nothing to compare.")
     [only] = scored
@@ -184,6 +186,8 @@ def provenance(about: About) -> str:
         return "The replies are scripted: no real model wrote them."
     if about.origin == "imported":
         return f"Imported from a log of replies by {' and '.join(names)}{when}."
+    if not (about.live_calls or about.replayed_calls):
+        return "No model replied."
     return f"Replies by {' and '.join(names)}, recorded{when}."
 
 

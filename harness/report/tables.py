@@ -118,14 +118,20 @@ def faults(analysis: Analysis) -> Table:
 
 def measures(analysis: Analysis) -> Table:
     def cell(summary: ArmSummary, metric: Metric) -> str:
-        shown = figures.with_interval(metric, summary.metrics.get(metric.name))
-        return f"{shown}, {_total(analysis, summary, metric.name)} in all" if metric.name in counted else shown
+        shown = figures.with_interval(metric, level := summary.metrics.get(metric.name))
+        return (
+            f"{shown}, {_total(analysis, summary, metric.name)} in all" if metric.name in counted and level else shown
+        )
 
     counted = ("failed_executions", "user_answers")
     own = (*SHAPE, *counted, *analysis.about.measures)
     metrics = [metric for metric in analysis.metrics if metric.name in own or metric.name.startswith("harm:")]
     rows = [[summary.name, *(cell(summary, metric) for metric in metrics)] for summary in analysis.summaries]
-    return Table("Measures", ["variant", *(metric.label for metric in metrics)], rows if metrics else [], note=_HAD_ANY)
+    note = _HAD_ANY * any(metric.kind == "rate" for metric in metrics)
+    note += " A question counts if the scripted user answered it." * any(
+        each.name == "user_answers" for each in metrics
+    )
+    return Table("Measures", ["variant", *(metric.label for metric in metrics)], rows if metrics else [], note=note)
 
 
 def warm_ups(analysis: Analysis) -> Table:

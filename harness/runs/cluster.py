@@ -122,7 +122,7 @@ def _batch(runner: Runner, jobs: list[Job], at_once: int) -> worker.Batch:
                 if path.exists():
                     files[f"{place}/{path.relative_to(root).as_posix()}"] = path.read_bytes()
     pools = [
-        (key, [tip.model_dump(exclude={"source"}) for tip in warmed.pool(0).tips], warmed.failure)
+        (key, [(tip.model_dump(exclude={"source"}), vector) for tip, vector in warmed.pool(0).tips], warmed.failure)
         for key in dict.fromkeys(key_of(job.episode) for job in jobs)
         if (warmed := runner.pools.get(key))
     ]

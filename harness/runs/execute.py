@@ -140,7 +140,7 @@ async def execute(
         warnings=tuple(notices.warnings()),
     )
     pools = {
-        f"tips/{file_name(model)}/{file_name(variant)}.{trial}.yaml": pool_text(warmed.pool(0).tips)
+        f"tips/{file_name(model)}/{file_name(variant)}.{trial}.yaml": pool_text([tip for tip, _ in warmed.pool(0).tips])
         for (model, variant, trial), warmed in runner.pools.items()
         if warmed.tips
     }

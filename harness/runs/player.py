@@ -73,10 +73,13 @@ class Player:
         self._models = {key: source(settings, base_url) for key, settings in experiment.models.items()}
         self._embedder = source(embedder, embedder.base_url or base_url) if embedder else None
 
-    def open(self, episode: Episode) -> tuple[Recorder, Session]:
+    def open(self, episode: Episode, *, keep: bool = False) -> tuple[Recorder, Session]:
+        """`keep` spares its recording from --fresh."""
         sources, recording = self.shelf.paths(episode), self.recording
         own = cassette_path(self.shelf.root, episode) if self.shelf.sources else sources[0]
-        recorder = Recorder(own, sources, record=bool(recording), fresh=bool(recording and recording.fresh))
+        recorder = Recorder(
+            own, sources, record=bool(recording), fresh=bool(recording and recording.fresh and not keep)
+        )
         return recorder, Session(recorder, self._models[episode.model], self._embedder)
 
     async def play(self, number: int, episode: Episode, cast: Cast, pool: Pool | None) -> Played:

@@ -14,7 +14,7 @@ from harness.scoring.transcript import plain_transcript
 from harness.spec.experiment import Experiment
 from harness.spec.prompt import Variant
 from harness.spec.scenario import Scenario
-from harness.spec.tips import Pool, Tip
+from harness.spec.tips import Embedded, Pool, Tip
 from harness.trace import Ending, Episode, Reply, Request, Trace
 
 Key = tuple[str, str, int]
@@ -25,7 +25,7 @@ _FOLDER = "_warm_up"  # no scenario's id starts with "_"
 class Warmed:
     """One pool, and what it cost."""
 
-    tips: dict[int, Tip] = field(default_factory=dict)
+    tips: dict[int, Embedded] = field(default_factory=dict)
     replies: list[Reply] = field(default_factory=list)
     live: int = 0
     replayed: int = 0
@@ -60,13 +60,14 @@ async def write_tip(cast: Cast, writer: str, trace: Trace, model: Model) -> tupl
 
 async def warm_up(player: Player, jobs: int) -> dict[Key, Warmed]:
     experiment, pools = player.experiment, dict[Key, Warmed]()
-    settings, embedder = experiment.learning.settings, experiment.learning.embedder
-    if not (settings and embedder):
+    if not ((settings := experiment.learning.settings) and experiment.learning.embedder):
         return pools
+    # New tips would make the recordings of the other scenarios stale.
+    keep = len(experiment.scenarios) < len(experiment.every_scenario)
 
     async def learn(job: tuple[int, tuple[Episode, Variant, Scenario | None]]) -> None:
         place, (episode, variant, scenario) = job
-        warmed, (recorder, session) = pools.setdefault(key_of(episode), Warmed()), player.open(episode)
+        warmed, (recorder, session) = pools.setdefault(key_of(episode), Warmed()), player.open(episode, keep=keep)
         tips = [] if scenario else experiment.learning.own_tips
         try:
             if scenario and settings.writer:
@@ -79,11 +80,9 @@ async def warm_up(player: Player, jobs: int) -> dict[Key, Warmed]:
                 tip, reply = await write_tip(cast, settings.writer, trace, session)
                 tips = [tip] if tip.text else []
                 warmed.replies.append(reply)
-            texts = [tip.text for tip in tips if not tip.embedding or tip.embedding_model != embedder.name]
-            vectors = dict(zip(texts, (await session.embed(texts) if texts else None) or [], strict=True))
-            for index, tip in enumerate(tips):
-                embedding = {"embedding_model": embedder.name, "embedding": vectors.get(tip.text, tip.embedding)}
-                warmed.tips[place if scenario else index - len(tips)] = tip.model_copy(update=embedding)
+            vectors = await session.embed([tip.text for tip in tips]) if tips else None
+            for index, embedded in enumerate(map(Embedded, tips, vectors or [])):
+                warmed.tips[place if scenario else index - len(tips)] = embedded
             recorder.finish()
         except Cutoff:  # the writer would not, or could not, read the episode: there is no tip
             recorder.finish()

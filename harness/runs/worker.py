@@ -18,7 +18,7 @@ from harness.runs.warm_up import Key, Warmed
 from harness.spec.experiment import Selection, load_experiment
 from harness.spec.project import CASSETTES, Project
 from harness.spec.source import shown
-from harness.spec.tips import Tip
+from harness.spec.tips import Embedded, Tip
 from harness.trace import Ending, Episode, Record
 
 _LEDGERS: dict[str, Ledger] = {}  # on the scheduler, whose single thread makes each change atomic
@@ -41,7 +41,7 @@ class Batch(Record, frozen=True):
     at_once: int
     files: dict[str, bytes]  # under the number of their shelf; 0 is the one that is written
     sources: list[int]
-    pools: list[tuple[Key, list[dict[str, Any]], Ending | None]]
+    pools: list[tuple[Key, list[tuple[dict[str, Any], list[float]]], Ending | None]]
 
 
 class Done(Record, frozen=True):
@@ -118,7 +118,10 @@ def play_batch(order: bytes, packed: bytes) -> bytes:
         _unpack(batch.files, folder)
         runner.player.shelf = Shelf(folder / "0", [folder / str(place) for place in batch.sources])
         runner.pools = {
-            key: Warmed(dict(enumerate(map(Tip.model_validate, tips))), failure=failure)
+            key: Warmed(
+                {at: Embedded(Tip.model_validate(tip), vector) for at, (tip, vector) in enumerate(tips)},
+                failure=failure,
+            )
             for key, tips, failure in batch.pools
         }
         try:

@@ -20,7 +20,7 @@
   globalThis.console = { log() {}, info() {}, warn() {}, error() {}, debug() {} };
 
   const fail = (error) => {
-    const text = error === null ? "out of memory" : String(error);
+    const text = error === null ? "out of memory" : error?.constructor === Object ? stringify(error) : String(error);
     const limit = /^InternalError: interrupted/.test(text) ? "time" : /out of memory$/.test(text) ? "memory" : "";
     outcome = stringify({ ok: false, output: limit ? `it ran out of ${limit}` : text.slice(0, 500) });
   };
@@ -34,8 +34,11 @@
   const start = ({ body, functions, input }) => {
     globalThis.input = input;
     for (const name of functions) {
-      globalThis[name] = (...args) =>
-        new Promise((resolve, reject) => queued.push({ call: stringify([name, args]), resolve, reject }));
+      globalThis[name] = (...given) => {
+        const mapped = given.length === 3 && Array.isArray(given[2]) && given[2][given[1]] === given[0]; // list.map(google)
+        const args = mapped ? given.slice(0, 1) : given;
+        return new Promise((resolve, reject) => queued.push({ call: stringify([name, args]), resolve, reject }));
+      };
     }
     (async () => finish(await new AsyncFunction(body)()))().catch(fail);
   };

@@ -15,8 +15,6 @@ class Tip(Spec):
     id: Name = ""
     text: str
     scenario: Name | None = None  # where it was learned
-    embedding_model: Name | None = None
-    embedding: list[float] = []
 
 
 class PoolFile(Spec):
@@ -25,8 +23,15 @@ class PoolFile(Spec):
     tips: list[Tip] = []
 
 
+class Embedded(NamedTuple):
+    """A pool's file holds no vector, so that none can outlive an edit of its text or a change of model."""
+
+    tip: Tip
+    vector: list[float]
+
+
 class Pool(NamedTuple):
-    tips: list[Tip]
+    tips: list[Embedded]
     threshold: float
 
 
@@ -57,7 +62,7 @@ def pool_text(tips: list[Tip]) -> str:
 
 def tip_text(tip: Tip) -> str:
     """The tip as an item of the list under "tips"."""
-    fields = tip.model_dump(exclude={"source", "embedding"}, exclude_defaults=True)
+    fields = tip.model_dump(exclude={"source"}, exclude_defaults=True)
     text = yaml.dump(
         [{key: _Text(value) for key, value in fields.items()}],
         Dumper=_Dumper,
@@ -65,4 +70,4 @@ def tip_text(tip: Tip) -> str:
         allow_unicode=True,
         width=110,
     )
-    return text.removesuffix("...\n") + (f"  embedding: {tip.embedding}\n" if tip.embedding else "")
+    return text.removesuffix("...\n")

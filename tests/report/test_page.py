@@ -155,6 +155,26 @@ def test_first_differing_action_is_found_inside_a_sub_agent(visit, shipped):
     expect(page.locator(".differs > .reply pre")).to_have_text(["return 1350;", "return 7;"])
 
 
+def test_episodes_that_differ_only_in_their_answer_are_not_called_the_same(visit, shop):
+    shop.experiment(repeat=2)
+    shop.server.reply = in_order(ORDER, done("One pizza."), ORDER, done("Two pizzas."))
+    shop.cli("run", "shop", *shop.live, "-j", 1)
+    page = visit(shop.root / "reports/shop/report.html")
+    page.locator("#list a").first.click()
+    page.get_by_text("Compare side by side").click()
+    expect(page.locator(".fork")).to_have_text("The same calls, but another finish")
+    expect(page.locator(".differs h4")).to_contain_text(["Turn 2", "Turn 2"])
+
+
+def test_variant_that_was_all_errors_is_named_in_the_answer(visit, shop):
+    shop.two_tones()
+    shop.server.reply = by_turn(ORDER, DONE)
+    shop.record("--variant", "tone=brisk")
+    shop.cli("run", "shop")
+    claim = visit(shop.root / "reports/shop/report.html").locator(".claim")
+    expect(claim).to_have_text("Nothing could be compared: every episode of tone=plain ended in an error.")
+
+
 def test_errors_are_plain_to_see(visit, shop):
     shop.server.reply = by_turn(error(401, "Bad key"))
     shop.cli("run", "shop", *shop.live)

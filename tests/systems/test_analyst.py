@@ -150,3 +150,18 @@ def test_without_bubblewrap_recording_refuses_and_check_skips(shipped, monkeypat
     assert (result.status, "apt-get install bubblewrap" in result.err) == (3, True)
     checked = shipped.cli("check", "experience")
     assert (checked.status, "Skipped 24" in checked.out) == (0, True)
+
+
+def test_sampling_one_scenario_anew_leaves_the_others_replayable(shipped):
+    shipped.patch("harness.yaml", experiments=WARM_UP)
+    shipped.server.reply = lambda request: (
+        f"Lesson-{len(shipped.server.requests)}" if "Sum this chat" in str(request) else send("User", "No.")
+    )
+    chosen = "--variant", "experience=planner", "--repeat", 1
+    shipped.record(*chosen, experiment="experience")
+    shipped.record(*chosen, "--fresh", "--scenario", "*/semicolons", experiment="experience")
+    assert shipped.replay(*chosen, experiment="experience").status == 0
+
+
+def test_any_question_gets_the_users_answer(shipped):
+    has(play(shipped, "none", send("User", "Do you mean the count?"), *VARIANCE[1:]), success=1, user_answers=1)

@@ -96,3 +96,36 @@ def test_code_sees_no_file_network_environment_clock_or_chance(shipped):
     seen = [play(shipped, code, scenario="nothing_found") and outcome(shipped) for _ in range(2)]
     assert seen[0] == seen[1]
     assert seen[0].startswith("|2024-01-01")
+
+
+def test_program_can_catch_a_sub_agent_that_failed(shipped):
+    code = 'await google("Velmark Torrin"); try { return await agent({task: "x"}) } catch { return 5550 }'
+    has(play(shipped, code, 'throw new Error("no")'), success=1, executions=2, failed_executions=1)
+
+
+def test_sub_agent_that_fails_uncaught_is_named_in_the_ending(shipped):
+    has(play(shipped, 'return agent({task: "x"})', "throw {found: false}"), stop="never", end_reason="code")
+    assert 'the call to agent failed: its code failed: {"found":false}' in outcome(shipped)
+
+
+def test_batch_that_a_limit_cuts_off_keeps_its_width(shipped):
+    code = "await Promise.all([...Array(20)].map(() => google('Velmark')))"
+    has(play(shipped, code), end_reason="calls", tool_calls=16, batch_width=20)
+
+
+def test_function_can_be_mapped_over_a_list(shipped):
+    has(play(shipped, 'await Promise.all(["Velmark", "Torrin"].map(google)); return 5550'), success=1, batch_width=2)
+
+
+def test_one_command_has_the_turns_to_follow_its_own_example_on_the_widest_scenario(shipped):
+    harbours = {"Ansby": 12, "Brill": 30, "Corrow": 7, "Dunmere": 25}
+    root = f"const all = await Promise.all({list(harbours)}.map(task => agent({{task}})));"
+    root += "return all.reduce((a, b) => a + b)"
+    below = [
+        reply
+        for name, boats in harbours.items()
+        for reply in (f'const text = await google("{name}"); return {READ}', f"return {boats}")
+    ]
+    has(
+        shipped.play("agent_functions", "architecture=one_command", "lookup/fan_out", in_order(root, *below)), success=1
+    )

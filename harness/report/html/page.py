@@ -9,6 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
+from msgspec.structs import replace
 
 from harness.report import sentences, tables
 from harness.report.gate import TONES, GateSummary
@@ -45,7 +46,10 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
     answer, comparisons = sentences.headline(analysis), [] if about.evidence else analysis.comparisons
     if gate:
         claim, _, detail = gate.headline.partition("\n")
-        answer, notes = sentences.Answer(TONES[gate.verdict], claim, detail), gate.notes
+        answer, notes = (
+            sentences.Answer(TONES[gate.verdict], claim, detail),
+            [note for note in gate.notes if note not in results.about.warnings],
+        )
     else:
         notes += map(sentences.broken_note, comparisons[:3])
     sources = [sentences.provenance(side.about) for side in (before, results) if side]
@@ -93,7 +97,14 @@ def _two_runs(before: Results, after: Results, label: str) -> tuple[Analysis, li
     ]
     if alone := [arm.name for arm in arms.values() if all(arm.name != side.name for pair in pairs for side in pair)]:
         notes.append(f"On one side only, and so not compared: {'; '.join(alone)}.")
-    return Analysis(after.about, rows, pairs), notes
+    about = replace(
+        after.about,
+        warm_ups=tuple(
+            replace(cost, variant=f"{cost.variant} ({name})") for side, name in sides for cost in side.about.warm_ups
+        ),
+        warnings=tuple(f"{warning} ({name})" for side, name in sides for warning in side.about.warnings),
+    )
+    return Analysis(about, rows, pairs), notes
 
 
 def _details(analysis: Analysis) -> Iterator[tables.Table]:

@@ -1,3 +1,3 @@
 extends: ../first/semicolons.yaml
-task: What is the smallest value of the units column in sales.csv?
-vars: {expected: 45}
+task: What is the mean of the units column in sales.csv?
+vars: {expected: 75}

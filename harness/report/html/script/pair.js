@@ -49,13 +49,14 @@ function promptsOf({ turns = [], texts }) {
 
 function drawPromptDiff(transcripts) {
   const [left, right] = transcripts.map(promptsOf);
+  if (!left.size || !right.size) return el("p.note", null, "One of them made no request, so there is nothing to set side by side.");
   const roles = [...left.keys()].filter((role) => right.has(role));
   const heading = (role) => (roles.length > 1 ? [[" ", `── ${role} ──`]] : []);
   const lines = roles.length
     ? roles.flatMap((role) => [...heading(role), ...diffLines(left.get(role), right.get(role))])
-    : diffLines([...left.values()][0] ?? [], [...right.values()][0] ?? []);
+    : diffLines([...left.values()][0], [...right.values()][0]);
   const changed = lines.filter(([mark]) => mark !== " ").length;
-  if (!changed) return el("p.note", null, "The two rendered prompts are the same.");
+  if (!changed) return el("p.note", null, `The rendered prompts of ${roles.join(", ") || "the first roles"} are the same. A role is compared only if it spoke in both.`);
   const kinds = { " ": "same", "-": "removed", "+": "added" };
   return lazily(`Diff of the rendered prompts: ${changed} lines (− left, + right)`, () =>
     el("pre.diff", null, lines.map(([mark, line]) => el(`span.${kinds[mark]}`, null, `${mark} ${line}`))));
@@ -73,6 +74,12 @@ function firstDifference(left, right) {
   return { step: -1, turns: [] };
 }
 
+/** With every call alike, what the two finished with. */
+function differentEnds(left, right) {
+  const turns = [left.at(-1), right.at(-1)];
+  return turns[0]?.finish?.[0] !== turns[1]?.finish?.[0] && { step: left.length - 1, turns, words: "The same calls, but another finish" };
+}
+
 function drawPair(episodes, transcripts, choose) {
   const choices = [...new Set([episodes[1], ...partnersOf(episodes[0])])].map((each) =>
     el("option", { value: idOf(each) }, `${run.arms[each.arm].short}, trial ${each.trial}: ${run.stops[each.stop]}`));
@@ -80,16 +87,17 @@ function drawPair(episodes, transcripts, choose) {
   const [left, right] = transcripts.map(({ turns }) => turns ?? []);
   // One step more, so that each side's ending stands right below its last turn.
   const steps = Array.from({ length: Math.max(left.length, right.length) + 1 }, (_, at) => [left[at], right[at]]);
-  const { step: fork, turns: marked } = firstDifference(left, right);
+  const found = firstDifference(left, right);
+  const { step: fork, turns: marked, words = "First differing action" } = (found.step < 0 && differentEnds(left, right)) || found;
   const drawSide = (turn, at, transcript) =>
     turn ? drawTurn(turn, { ...transcript, marked }) : at === (transcript.turns?.length ?? 0) ? drawEnd(transcript) : el("div");
   const drawStep = (turns, at) => el(`div.pair.${at === fork ? "first-difference" : ""}`, null,
-    at === fork && el("p.fork", null, "First differing action"),
+    at === fork && el("p.fork", null, words),
     turns.map((turn, side) => drawSide(turn, at, transcripts[side])));
   return [
     el("div.pair.heads", null, drawSummary(episodes[0]), drawSummary(episodes[1], chooser)),
     drawPromptDiff(transcripts),
-    fork < 0 && el("p.note", null, "Both took the same actions."),
+    fork < 0 && left.length > 0 && el("p.note", null, "Both took the same actions."),
     el("div.pair", null, transcripts.map(drawStart)),
     steps.map(drawStep),
   ];
