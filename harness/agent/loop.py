@@ -82,6 +82,7 @@ class Loop:
             self.log.add_call(turn, name=call.own_name, args=call.args, outcome="dropped")
         if finish and speaker.settings.hand_over:
             finish = await self.hand_over(finish, chat, turn, depth)
+            self.log.amend_turn(turn, finish=finish)
 
         waits = finish or not reading.calls
         answer = stage.ask_user(turn, reading.narration, finish) if waits and not depth else None

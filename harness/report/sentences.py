@@ -129,7 +129,9 @@ def headline(analysis: Analysis) -> Answer:
     if analysis.about.evidence:
         return _early(analysis.about.evidence, any(arm.copies for arm in analysis.arms.values()))
     if analysis.comparisons:
-        return answer_for(leading(analysis.comparisons), len(analysis.comparisons))
+        first = leading(analysis.comparisons)
+        answer = answer_for(first, len(analysis.comparisons))
+        return answer._replace(claim=answer.claim + _others(first, analysis.comparisons))
     scored = [summary for summary in analysis.summaries if summary.errors < summary.episodes]
     if not scored:
         return Answer("bad", "No episode could be scored.")
@@ -144,6 +146,19 @@ def headline(analysis: Analysis) -> Answer:
         f"Success was {success} over {counted(only.episodes - only.errors, 'episode')} of {only.name}.",
         "There is no second variant to compare it with.",
     )
+
+
+def _others(first: Comparison, comparisons: list[Comparison]) -> str:
+    """The other variants that differ clearly from the same baseline."""
+    names: dict[str, list[str]] = {}
+    for each in comparisons:
+        if each is not first and each.a is first.a and each.main.clear:
+            names.setdefault(each.main.direction, []).append(each.b.name)
+    text = ""
+    for direction, found in names.items():
+        who = f"{found[0]} is" if len(found) == 1 else f"{len(found)} others are"
+        text += f" {who} {direction}{' too' * (direction == first.main.direction)}."
+    return text
 
 
 def leading(comparisons: list[Comparison]) -> Comparison:
@@ -224,8 +239,7 @@ def cautions(analysis: Analysis) -> list[str]:
     return [*found, *about.warnings]
 
 
-def broken_note(comparison: Comparison) -> str:
-    broken = comparison.main.broken() if any(len(pair.a) > 1 for pair in comparison.main.pairs) else []
-    return (
-        f"Always good with {comparison.a.name}, and never with {comparison.b.name}: {listed(broken)}." if broken else ""
-    )
+def broken_note(comparison: Comparison, least_trials: int = 2) -> str:
+    enough = any(len(pair.a) >= least_trials for pair in comparison.main.pairs)
+    broken, a, b = comparison.main.broken() * enough, comparison.a.name, comparison.b.name
+    return f"Always good with {a}, and never with {b}: {listed(broken)}." if broken else ""

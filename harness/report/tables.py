@@ -1,7 +1,7 @@
 """Results as tables of text, which the terminal, the page and Markdown each lay out in their own way."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -202,11 +202,18 @@ def every_metric(comparison: Comparison, *, brief: bool = False) -> Table:
     return Table(title, ["metric", comparison.a.name, comparison.b.name, *_ANSWERS], rows, tones, note)
 
 
+def _distinct(comparison: Comparison) -> Iterator[Difference]:
+    """Its other clear differences, less those that only restate one before them."""
+    seen = set()
+    for each in comparison.differences[1:]:
+        values = tuple(value for pair in each.pairs for value in (*pair.a, *pair.b))
+        if each.clear and values not in seen and each.metric.name not in (*SHAPE, "prompt_tokens", "completion_tokens"):
+            seen |= {values, tuple(1 - value for value in values)}
+            yield each
+
+
 def other_findings(comparisons: Sequence[Comparison]) -> Table:
-    minor = (*SHAPE, "prompt_tokens", "completion_tokens")
-    found = [
-        (c, each) for c in comparisons for each in c.differences[1:] if each.clear and each.metric.name not in minor
-    ]
+    found = [(c, difference) for c in comparisons for difference in _distinct(c)]
     rows = [[c.b.name, difference.metric.label, *_answers(difference)] for c, difference in found]
     return Table(
         "Other clear differences", ["variant", "metric", *_ANSWERS], rows, [tone_of(each) for _, each in found]

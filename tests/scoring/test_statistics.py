@@ -280,3 +280,12 @@ def test_json_stays_valid_in_a_locale_without_accents(empty, monkeypatch):
     empty.write("t.csv", "variant,scenario,trial,success\na,café,1,1\nb,café,1,0")
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert json.loads(empty.spawn("compare", "t.csv", "--json").communicate()[0])["broken"] == ["café"]
+
+
+def test_headline_names_every_clear_difference_or_says_that_there_is_none(shop):
+    shop.two_tones(repeat=10)
+    shop.patch(VARIANTS, factors={"tone": {"curt": None}})
+    shop.server.reply = gives_up_if("plain")
+    assert "success 100% against 0%. tone=curt is better too." in shop.record().out
+    shop.server.reply = by_turn(ORDER, DONE)
+    assert "No clear difference in success, in any of 2 comparisons." in shop.record("--fresh").out

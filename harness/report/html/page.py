@@ -19,6 +19,7 @@ from harness.report.printable import printable
 from harness.runs.folder import Results
 from harness.runs.matching import comparable_scenarios, counterparts
 from harness.scoring.analysis import Analysis
+from harness.scoring.planning import CRITICAL_TRIALS
 from harness.words import counted
 
 _HERE = Path(__file__).parent
@@ -51,7 +52,8 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
             [note for note in gate.notes if note not in results.about.warnings],
         )
     else:
-        notes += map(sentences.broken_note, comparisons[:3])
+        # With fewer trials this is mostly chance, and the grid shows it.
+        notes += [sentences.broken_note(each, CRITICAL_TRIALS) for each in comparisons[:3]]
     sources = [sentences.provenance(side.about) for side in (before, results) if side]
     scenarios = {row["scenario"] for row in analysis.rows}
     return environment.get_template("page.html.j2").render(

@@ -95,7 +95,7 @@ function drawPair(episodes, transcripts, choose) {
     at === fork && el("p.fork", null, words),
     turns.map((turn, side) => drawSide(turn, at, transcripts[side])));
   return [
-    el("div.pair.heads", null, drawSummary(episodes[0]), drawSummary(episodes[1], chooser)),
+    el("div.pair.heads", null, drawSummary(episodes[0], el("b", null, breakable(run.arms[episodes[0].arm].short))), drawSummary(episodes[1], chooser)),
     drawPromptDiff(transcripts),
     fork < 0 && left.length > 0 && el("p.note", null, "Both took the same actions."),
     el("div.pair", null, transcripts.map(drawStart)),
