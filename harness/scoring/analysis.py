@@ -23,7 +23,9 @@ class Analysis:
         self._sides = sides
         self.about = about
         self.rows = rows
-        self.arms = arms_of(rows, about.baseline)
+        places = {arm.name: place for place, arm in enumerate(arm for pair in sides or () for arm in pair)}
+        arms = arms_of(rows, about.baseline).items()
+        self.arms = dict(sorted(arms, key=lambda item: places.get(item[1].name, len(places))))  # a pair stays together
         self.errors = sum(arm.errors for arm in self.arms.values())
 
     @cached_property

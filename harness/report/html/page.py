@@ -58,10 +58,13 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
     scenarios = {row["scenario"] for row in analysis.rows}
     return environment.get_template("page.html.j2").render(
         about=about,
+        question=f"Has {about.experiment} got worse than in {gate.against}?"
+        if gate
+        else about.question or about.experiment,
         answer=answer,
         sizes=[
             counted(len(analysis.rows), "episode"),
-            counted(len(analysis.arms), "variant"),
+            counted(len(results.analysis.arms), "variant") + ", before and now" * bool(before),
             counted(len(scenarios), sentences.unit_of(analysis)),
         ],
         source=sources[0] if len(set(sources)) == 1 else f"Before: {sources[0]} Now: {sources[1]}",

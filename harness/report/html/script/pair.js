@@ -56,7 +56,7 @@ function drawPromptDiff(transcripts) {
     ? roles.flatMap((role) => [...heading(role), ...diffLines(left.get(role), right.get(role))])
     : diffLines([...left.values()][0], [...right.values()][0]);
   const changed = lines.filter(([mark]) => mark !== " ").length;
-  if (!changed) return el("p.note", null, `The rendered prompts of ${roles.join(", ") || "the first roles"} are the same. A role is compared only if it spoke in both.`);
+  if (!changed) return el("p.note", null, "The rendered prompts are the same, for every role that spoke in both.");
   const kinds = { " ": "same", "-": "removed", "+": "added" };
   return lazily(`Diff of the rendered prompts: ${changed} lines (− left, + right)`, () =>
     el("pre.diff", null, lines.map(([mark, line]) => el(`span.${kinds[mark]}`, null, `${mark} ${line}`))));
