@@ -55,16 +55,16 @@ experiments:
     baseline: {architecture: react}
     scenarios: [lookup/*]
     models: [smollm2_long]
-    repeat: 1
-    limits: {turns: 7, calls: 12, depth: 3}
+    repeat: 4
+    limits: {turns: 9, calls: 16, depth: 3}   # one_command needs 9 turns for the widest fan-out
 
   routing:
-    question: Does JSON mode make routing on a model's ratings reliable?
+    question: Do JSON mode, the router, the fallback or the wording make routing on a model's ratings more reliable?
     prompt: group_chat
     vary: [json_mode, router, fallback, wording]
     combine: one_at_a_time
     scenarios: [requests/*]
-    repeat: 1
+    repeat: 2
     limits: {turns: 10}
     cannot_stop: [early, late]
     crosstab: [label, routed_to]
@@ -76,5 +76,5 @@ experiments:
     scenarios: [tables/later/*]
     embedder: minilm
     tips: {warm_up: [tables/first/*], writer: summariser, threshold: 0.2}
-    repeat: 1
+    repeat: 2
     limits: {turns: 10}

@@ -134,9 +134,10 @@ def _costs(named: dict[str, ArmSummary]) -> Iterator[Chart]:
         svg = charts.bars(metric.name, values, "mean for an episode", figures.number)
         yield Chart(metric.label.capitalize(), "Giving up is always cheapest, so look at successes too.", svg, legend)
     if known and successes:
-        points = [(each.metrics[known[-1].name].mean, each.success or 0) for each in named.values()]
+        points: dict[tuple[float, float], list[str]] = {}  # variants on one spot share it, or one would be hidden
+        for name, each in named.items():
+            points.setdefault((each.metrics[known[-1].name].mean, each.success or 0), []).append(name)
         axis = f"{'dollars' if known[-1].name == 'cost' else known[-1].label} for an episode"
-        legend = [("numbered", name) for name in named]
-        yield Chart(
-            "Success against cost", "Higher and further left is better.", charts.scatter("cost", points, axis), legend
-        )
+        legend = [("numbered", " and ".join(names)) for names in points.values()]
+        svg = charts.scatter("cost", list(points), axis)
+        yield Chart("Success against cost", "Higher and further left is better.", svg, legend)
