@@ -46,7 +46,8 @@ def read_tips(path: Path) -> list[Tip]:
 
 class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.Node:
-        return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else '"')
+        style = "|" if "\n" in text else ">" if len(text) > 80 else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 class _Text(str):
