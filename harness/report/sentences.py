@@ -70,7 +70,7 @@ def answer_for(comparison: Comparison, among: int = 1) -> Answer:
         claim = f"{b.replace('the baseline', 'The baseline')} is {main.direction} than {a} {place}: {rates}."
     elif among > 1:
         claim = (
-            f"No clear difference in {metric.label}, in any of {among} comparisons. "
+            f"No clear difference in {metric.label}, in {'either' if among == 2 else 'any'} of {among} comparisons. "
             f"The widest gap is between {b} and {a}: {rates.removeprefix(metric.label).strip()}."
         )
     else:

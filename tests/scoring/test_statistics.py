@@ -288,4 +288,4 @@ def test_headline_names_every_clear_difference_or_says_that_there_is_none(shop):
     shop.server.reply = gives_up_if("plain")
     assert "success 100% against 0%. tone=curt is better too." in shop.record().out
     shop.server.reply = by_turn(ORDER, DONE)
-    assert "No clear difference in success, in any of 2 comparisons." in shop.record("--fresh").out
+    assert "No clear difference in success, in either of 2 comparisons." in shop.record("--fresh").out

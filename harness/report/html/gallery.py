@@ -116,6 +116,16 @@ def _faults(named: dict[str, ArmSummary]) -> Iterator[Chart]:
     yield Chart("Faults in replies, by kind", note, svg)
 
 
+def _spots(points: dict[str, tuple[float, float]]) -> dict[tuple[float, float], list[str]]:
+    """Variants so near that one dot would hide another share the first's."""
+    spots: dict[tuple[float, float], list[str]] = {}
+    reach = 0.025 * max(cost for cost, _ in points.values())
+    for name, (cost, success) in points.items():
+        near = (spot for spot in spots if abs(spot[0] - cost) <= reach and abs(spot[1] - success) <= 0.04)
+        spots.setdefault(next(near, (cost, success)), []).append(name)
+    return spots
+
+
 def _costs(named: dict[str, ArmSummary]) -> Iterator[Chart]:
     if len(named) < 2:
         return
@@ -134,9 +144,7 @@ def _costs(named: dict[str, ArmSummary]) -> Iterator[Chart]:
         svg = charts.bars(metric.name, values, "mean for an episode", figures.number)
         yield Chart(metric.label.capitalize(), "Giving up is always cheapest, so look at successes too.", svg, legend)
     if known and successes:
-        points: dict[tuple[float, float], list[str]] = {}  # variants on one spot share it, or one would be hidden
-        for name, each in named.items():
-            points.setdefault((each.metrics[known[-1].name].mean, each.success or 0), []).append(name)
+        points = _spots({name: (each.metrics[known[-1].name].mean, each.success or 0) for name, each in named.items()})
         axis = f"{'dollars' if known[-1].name == 'cost' else known[-1].label} for an episode"
         legend = [("numbered", " and ".join(names)) for names in points.values()]
         svg = charts.scatter("cost", list(points), axis)
