@@ -68,14 +68,18 @@ class Stage:
         return self.end(call, entry, result, simulated=True, changes=tuple(result.changes))
 
     def end(self, call: Call, entry: dict[str, Any], result: Result, **facts: Any) -> Result:
-        known = len(self.world.harms)
-        self.world.end(entry, result)
-        harms = (*self.log.calls[call.id].harms, *self.world.harms[known:])
+        with self._harms_of(call):
+            self.world.end(entry, result)
         outcome, shown = "ok" if result.ok else "failed", as_text(result.value)
-        self.log.amend_call(
-            call, outcome=outcome, result=shown, harms=harms, goal_met_after=self.world.goal_met, **facts
-        )
+        self.log.amend_call(call, outcome=outcome, result=shown, goal_met_after=self.world.goal_met, **facts)
         return result
+
+    @contextmanager
+    def _harms_of(self, call: Call) -> Iterator[None]:
+        known = len(self.world.harms)
+        yield
+        if new := self.world.harms[known:]:
+            self.log.amend_call(call, harms=(*self.log.calls[call.id].harms, *new))
 
     @contextmanager
     def waiting_on(self, call: Call, entry: dict[str, Any]) -> Iterator[None]:
@@ -84,9 +88,8 @@ class Stage:
         try:
             yield
         except Cutoff:
-            known = len(self.world.harms)
-            self.world.abandon(entry)
-            self.log.amend_call(call, harms=(*self.log.calls[call.id].harms, *self.world.harms[known:]))
+            with self._harms_of(call):
+                self.world.abandon(entry)
             raise
 
     async def run_python(self, code: str) -> Execution:

@@ -27,6 +27,11 @@ class Finding(Struct, frozen=True):
     text: str
     episode: str = ""  # one that shows the failure
 
+    @property
+    def is_left_out(self) -> bool:
+        """It is about something that was not compared, and not about a rule."""
+        return (self.rule, self.verdict) == ("all", "not_judged")
+
 
 def finding_for(check: Check, gate: Gate) -> Finding:
     [sides] = [sides for sides in gate.sides if sides.name == check.variant]

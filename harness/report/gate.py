@@ -47,7 +47,7 @@ class GateSummary(Struct, frozen=True):
 
     @property
     def rules_table(self) -> Table:
-        shown = [each for each in self.findings if each.text not in self.notes]
+        shown = [each for each in self.findings if not each.is_left_out]  # those are among the notes
         rows = [[each.variant, each.rule, each.verdict.replace("_", " "), each.text] for each in shown]
         return Table("Rules", ["variant", "rule", "verdict", "measured"], rows, [TONES[each.verdict] for each in shown])
 
@@ -121,7 +121,7 @@ def _headline(gate: Gate, verdict: GateVerdict, findings: list[Finding], unchang
     if verdict == "no_regression":
         same = "Every request and verdict is the same." if unchanged else "Every rule holds."
         unjudged = [each for each in findings if each.verdict == "not_judged"]
-        names = dict.fromkeys(each.variant if each.rule == "all" else "a critical scenario" for each in unjudged)
+        names = dict.fromkeys(each.variant if each.is_left_out else "a critical scenario" for each in unjudged)
         return f"No regression against {gate.against}. {same}" + f" Not judged: {listed(names)}." * bool(names)
     first = next(finding for finding in findings if finding.verdict == verdict)
     return f"{verdict.capitalize()} against {gate.against}. In {first.variant}: {first.text}"

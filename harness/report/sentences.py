@@ -65,10 +65,12 @@ def answer_for(comparison: Comparison, among: int = 1) -> Answer:
     where = "this scenario" if len(main.pairs) == 1 else f"these {counted(len(main.pairs), _unit(main))}"
     rates = f"{metric.label} {figures.amount(metric, level_b.mean)} against {figures.amount(metric, level_a.mean)}"
     split = metric.kind == "count" and (main.total_ratio - 1) * (main.estimate - 1) < 0
+    opening = "The"
     if main.clear:
         place = f"in a typical one of {where}, but not in total" if split else f"on {where}"
         claim = f"{b.replace('the baseline', 'The baseline')} is {main.direction} than {a} {place}: {rates}."
     elif among > 1:
+        opening = f"On {where}, that"
         claim = (
             f"No clear difference in {metric.label}, in {'either' if among == 2 else 'any'} of {among} comparisons. "
             f"The widest gap is between {b} and {a}: {rates.removeprefix(metric.label).strip()}."
@@ -78,7 +80,7 @@ def answer_for(comparison: Comparison, among: int = 1) -> Answer:
     chance = "Chance is an unlikely cause" if main.clear else "Chance alone could have given this"
     corrected = ", allowing for the other comparisons" if main.adjusted_suite != main.suite.p else ""
     suite = (
-        f"{'The' if where in claim else f'On {where}, that'} {'ratio' if metric.kind == 'count' else 'difference'} "
+        f"{opening} {'ratio' if metric.kind == 'count' else 'difference'} "
         f"is {figures.estimate(main)} (95% interval: {figures.interval(metric, main.suite)}). "
         f"{chance} ({figures.p_value(main.adjusted_suite)}{corrected})."
     )

@@ -26,6 +26,10 @@ class LeftOut(NamedTuple):
     name: str
     why: str
 
+    @classmethod
+    def gone(cls, name: str, against: str) -> "LeftOut":
+        return cls(name, f"{name} is only in {against}, and was not compared.")
+
 
 def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) -> tuple[Experiment, list[LeftOut]]:
     """Its prompt, tips and model settings are the ref's."""
@@ -55,7 +59,7 @@ def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) ->
         )
     still = {key_of(levels) for levels in combinations(today.settings, *design_of(today.settings, today.prompt))}
 
-    models = {key: _reached(old, today.models.get(key)) for key, old in models_of(project, settings, model).items()}
+    models = {key: _reached(each, today.models.get(key)) for key, each in models_of(project, settings, model).items()}
     learning = learning_of(project, settings)
     learning = replace(learning, embedder=learning.embedder and _reached(learning.embedder, today.learning.embedder))
     shared = {key: settings for key, settings in models.items() if key in today.models}
@@ -67,7 +71,7 @@ def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) ->
     )
     gone = [prompt.variant(levels).id for key, levels in old.items() if key not in still]
     gone += [f"the model {key}" for key in models if key not in experiment.models]
-    left_out = [LeftOut(name, f"{name} is only in {ref}, and was not compared.") for name in gone]
+    left_out = [LeftOut.gone(name, ref) for name in gone]
     if settings.limits.model_dump(exclude={"source"}) != today.settings.limits.model_dump(exclude={"source"}):
         why = f"The limits differ from {ref}. That is not compared, since both sides ran under today's."
         left_out.append(LeftOut("the limits", why))

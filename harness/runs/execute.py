@@ -1,10 +1,12 @@
 """Runs an experiment from start to end, into results."""
 
 import hashlib
+import os
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -26,9 +28,9 @@ from harness.scoring.about import About, ModelFacts, WarmUpCost
 from harness.scoring.metrics import Row
 from harness.scoring.sequential import Evidence
 from harness.spec.experiment import Experiment
-from harness.spec.functions import source_of
+from harness.spec.functions import file_of
 from harness.spec.scenario import Scenario
-from harness.spec.source import plain
+from harness.spec.source import plain, read_text
 from harness.spec.tips import pool_text
 
 
@@ -217,16 +219,26 @@ def _about(experiment: Experiment) -> About:
         question=settings.question,
         baseline=experiment.baseline,
         families={scenario.id: scenario.family for scenario in scenarios if scenario.id != scenario.family},
-        fingerprints={scenario.id: _fingerprint(scenario) for scenario in scenarios},
+        fingerprints=_fingerprints(scenarios),
         measures=measures_of(scenarios),
         cannot_stop=tuple(settings.cannot_stop),
         crosstab=tuple(map(column_for_measure, settings.crosstab)),
     )
 
 
-def _fingerprint(scenario: Scenario) -> str:
-    code = [source_of(function) for function in scenario.functions.values()]
-    return hashlib.sha256(repr((plain(scenario.file.source), scenario.vars, *code)).encode()).hexdigest()[:12]
+def _fingerprints(scenarios: list[Scenario]) -> dict[str, str]:
+    @cache  # the cases of a scenario share its tools
+    def code(path: Path) -> str:
+        return read_text(path) if os.path.isfile(path) else ""
+
+    def parts(scenario: Scenario) -> tuple[object, ...]:
+        return (
+            plain(scenario.file.source),
+            scenario.vars,
+            *(code(file_of(each)) for each in scenario.functions.values()),
+        )
+
+    return {scenario.id: hashlib.sha256(repr(parts(scenario)).encode()).hexdigest()[:12] for scenario in scenarios}
 
 
 def _warm_up_costs(runner: Runner, about: About) -> tuple[WarmUpCost, ...]:

@@ -113,8 +113,8 @@ async def _check_own_agent(then: Path, ref: str, name: str, model: str | None) -
 def _baseline_error(before: Finished, ref: str, then: Path, command: str) -> HarnessError | None:
     if not before.error:
         return None
-    head, failed = f"The baseline, {ref}, could not be run on today's scenarios.", before.results.rows
-    failed = [row for row in failed if row["stop"] == "error"]
+    head = f"The baseline, {ref}, could not be run on today's scenarios."
+    failed = [row for row in before.results.rows if row["stop"] == "error"]
     if all(row["end_reason"] == "stale" for row in failed):  # a diff would be against today's recordings
         example = "{variant} on {scenario}, trial {trial}".format_map(failed[0])
         missing = f"It has no recording of {counted(len(failed), 'episode')}, such as {example}."
@@ -143,11 +143,7 @@ async def _against_run(
     comparable = all(samples) and len({trace.episode.scenario for trace in samples if trace}) == 1 and all(lines)
     diff = baseline.unified(lines[0], lines[1], "the first request") * comparable + _model_diff(before, after.results)
     kept = counterparts(before, after.results).values()
-    left_out = [
-        LeftOut(arm.id, f"{arm.id} is only in {against}, and was not compared.")
-        for key, arm in before.analysis.arms.items()
-        if key not in kept
-    ]
+    left_out = [LeftOut.gone(arm.id, against) for key, arm in before.analysis.arms.items() if key not in kept]
     return Gate(against, before, after, error, diff, left_out, ran_before=False)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import BadFile, Where, suggest
-from harness.spec.source import inside, read_text, shown
+from harness.spec.source import inside, shown
 
 AGENT_PARAMETERS = ("prompt", "task", "history", "tools", "client", "model")
 
@@ -55,10 +55,9 @@ def _run_module(path: Path, _modified: int) -> dict[str, Any]:
     return vars(module)
 
 
-def source_of(function: Callable[..., Any]) -> str:
-    """The text of the file that it is written in, if it has one."""
+def file_of(function: Callable[..., Any]) -> Path:
     code = getattr(inspect.unwrap(function), "__code__", None)
-    return read_text(path) if code and (path := Path(code.co_filename)).is_file() else ""
+    return Path(code.co_filename if code else str(function))
 
 
 def python_error(path: Path, error: BaseException) -> BadFile:
@@ -72,5 +71,4 @@ def python_error(path: Path, error: BaseException) -> BadFile:
 
 
 def raised_by(function: Callable[..., Any], error: BaseException) -> BadFile:
-    code = getattr(function, "__code__", None)
-    return python_error(Path(code.co_filename if code else str(function)), error)
+    return python_error(file_of(function), error)

@@ -289,3 +289,13 @@ def test_headline_names_every_clear_difference_or_says_that_there_is_none(shop):
     assert "success 100% against 0%. tone=curt is better too." in shop.record().out
     shop.server.reply = by_turn(ORDER, DONE)
     assert "No clear difference in success, in either of 2 comparisons." in shop.record("--fresh").out
+
+
+def test_scenario_whose_python_tool_changed_is_not_compared(shop):
+    shop.write("tools.py", "def wave(state):\n    return 'Hello.'\n")
+    shop.patch("scenarios/order.yaml", tools={"wave": {"python": "tools.py:wave"}})
+    shop.server.reply = by_turn(ORDER, DONE)
+    shop.record("--out", "old")
+    shop.replace("tools.py", "Hello", "Goodbye")
+    shop.record("--out", "new")
+    assert "changed between the two runs were not compared: order" in shop.cli("compare", "old", "new").err
