@@ -1,10 +1,9 @@
 """Runs an experiment from start to end, into results."""
 
 import hashlib
-import os
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.errors import CouldNotRun, HarnessError
+from harness.errors import BadFile, CouldNotRun, HarnessError
 from harness.files import file_name, locked
 from harness.models.budget import Ledger
 from harness.models.prices import list_price
@@ -229,7 +228,9 @@ def _about(experiment: Experiment) -> About:
 def _fingerprints(scenarios: list[Scenario]) -> dict[str, str]:
     @cache  # the cases of a scenario share its tools
     def code(path: Path) -> str:
-        return read_text(path) if os.path.isfile(path) else ""
+        with suppress(BadFile):  # a callable may have no file
+            return read_text(path)
+        return ""
 
     def parts(scenario: Scenario) -> tuple[object, ...]:
         return (
