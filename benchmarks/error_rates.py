@@ -7,7 +7,10 @@ import argparse
 import math
 import re
 import sys
+from collections.abc import Callable
+from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -137,96 +140,108 @@ def counts(count, trials, ratio, floor, scale):
     )
 
 
-def checks():
-    """Each check's name, whether its limit is a ceiling, the limit, one replicate, and the sizes to try."""
-    yield "One-rate coverage", False, 94, one_rate, SIZES
-    yield "Suite false alarms", True, 5.5, suite_alarm, SIZES
-    yield "Suite coverage", False, 94, suite_coverage, SIZES
-    yield "Beyond false alarms", True, 6, beyond_alarm, SIZES
-    yield "Beyond coverage", False, 93, beyond_coverage, SIZES
-    yield "Gate says regressed when nothing changed", True, 1.2, lambda *size: gate(*size, 0) == "regressed", SIZES
-    yield "Gate passes a drop equal to the tolerance", True, 9, lambda *size: gate(*size, 0.1) == "no_regression", SIZES
-    for size in (12, 10), (30, 5):
-        yield "Gate catches a 20-point drop", False, 95, lambda *size: gate(*size, 0.2) == "regressed", [size]
-    yield "Gate passes an unchanged prompt", False, 90, lambda *size: gate(*size, 0) == "no_regression", [(30, 5)]
-    yield "Any false alarm after Holm, 2 × 2 × 2", True, 5, lambda *size: factorial_alarm(*size, (2, 2, 2)), FEW
-    yield "Any false alarm after Holm, 3 × 4", True, 5, lambda *size: factorial_alarm(*size, (3, 4)), FEW
-    yield "Gate of 9 tests says regressed when nothing changed", True, 1.2, whole_gate_alarm, FEW
-    yield (
-        "Gate with every scenario critical says regressed when nothing changed",
-        True,
+def gate_says(verdict, count, trials, drop=0, uneven=False):
+    return gate(count, trials, drop, uneven) == verdict
+
+
+def count_alarm(count, trials, floor=1, scale=3):
+    return counts(count, trials, 1, floor, scale).suite.p <= 0.05
+
+
+def count_gate_says(verdict, count, trials, ratio=1, ceiling=0.1):
+    return counts(count, trials, ratio, 1, 3).decide(ceiling) == verdict
+
+
+class Claim(NamedTuple):
+    """How often `happens`, in percent, at each size of scenarios × trials. The tests try the `hardest` alone."""
+
+    name: str
+    sign: str
+    limit: float
+    happens: Callable[[int, int], bool]
+    hardest: tuple[int, int]
+    sizes: list[tuple[int, int]] = SIZES
+
+    def excess(self, share):
+        return share - self.limit if self.sign == "≤" else self.limit - share
+
+
+regresses, passes = partial(gate_says, "regressed"), partial(gate_says, "no_regression")
+counts_regress, counts_pass = partial(count_gate_says, "regressed"), partial(count_gate_says, "no_regression")
+IDLE = "says regressed when nothing changed"
+
+CLAIMS = [
+    Claim("One-rate coverage", "≥", 94, one_rate, (30, 1)),
+    Claim("Suite false alarms", "≤", 5.5, suite_alarm, (100, 5)),
+    Claim("Suite coverage", "≥", 94, suite_coverage, (100, 5)),
+    Claim("Beyond false alarms", "≤", 6, beyond_alarm, (100, 1)),
+    Claim("Beyond coverage", "≥", 93, beyond_coverage, (100, 1)),
+    Claim(f"Gate {IDLE}", "≤", 1.2, regresses, (100, 1)),
+    Claim("Gate passes a drop equal to the tolerance", "≤", 9, partial(passes, drop=0.1), (100, 1)),
+    Claim("Gate catches a 20-point drop", "≥", 95, partial(regresses, drop=0.2), (12, 10), [(12, 10), (30, 5)]),
+    Claim("Gate passes an unchanged prompt", "≥", 90, passes, (30, 5), [(30, 5)]),
+    Claim("Any false alarm after Holm, 2 × 2 × 2", "≤", 5, partial(factorial_alarm, levels=(2, 2, 2)), (12, 5), FEW),
+    Claim("Any false alarm after Holm, 3 × 4", "≤", 5, partial(factorial_alarm, levels=(3, 4)), (12, 5), FEW),
+    Claim(f"Gate of 9 tests {IDLE}", "≤", 1.2, whole_gate_alarm, (12, 5), FEW),
+    Claim(
+        f"Gate with every scenario critical {IDLE}",
+        "≤",
         1.2,
         lambda count, trials: whole_gate_alarm(count, trials, 1, count),
+        (30, 5),
         [(12, 5), (30, 5), (12, 10)],
-    )
-    yield "False alarms when peeking after every pair", True, 5, peeking_alarm, [(12, 10), (100, 10)]
-    yield "Unequal trials: suite false alarms", True, 5.5, lambda *size: suite_alarm(*size, True), SIZES
-    yield "Unequal trials: suite coverage", False, 94, lambda *size: suite_coverage(*size, True), SIZES
-    yield "Unequal trials: beyond false alarms", True, 6, lambda *size: beyond_alarm(*size, uneven=True), SIZES
-    yield (
-        "Unequal trials: gate says regressed when nothing changed",
-        True,
-        1.2,
-        lambda *size: gate(*size, 0, True) == "regressed",
-        FEW,
-    )
-    yield (
+    ),
+    Claim("False alarms when peeking after every pair", "≤", 5, peeking_alarm, (100, 10), [(12, 10), (100, 10)]),
+    Claim("Unequal trials: suite false alarms", "≤", 5.5, partial(suite_alarm, uneven=True), (100, 5)),
+    Claim("Unequal trials: suite coverage", "≥", 94, partial(suite_coverage, uneven=True), (12, 10)),
+    Claim("Unequal trials: beyond false alarms", "≤", 6, partial(beyond_alarm, uneven=True), (100, 1)),
+    Claim(f"Unequal trials: gate {IDLE}", "≤", 1.2, partial(regresses, uneven=True), (30, 2), FEW),
+    Claim(
         "Unequal trials: gate passes a drop equal to the tolerance",
-        True,
+        "≤",
         9,
-        lambda *size: gate(*size, 0.1, True) == "no_regression",
+        partial(passes, drop=0.1, uneven=True),
+        (12, 5),
         FEW,
-    )
-    yield "Eight cases a scenario: one-rate coverage", False, 94, lambda *size: one_rate(*size, 8), FEW
-    yield "Eight cases a scenario: beyond false alarms", True, 6, lambda *size: beyond_alarm(*size, cases=8), FEW
-    yield "Counts: false alarms", True, 6, lambda *size: counts(*size, 1, 1, 3).suite.p <= 0.05, [(1, 10), *FEW]
-    yield "Counts with many zeros: false alarms", True, 6, lambda *size: counts(*size, 1, 0, 0.3).suite.p <= 0.05, FEW
-    yield (
-        "Counts: gate says regressed when nothing changed",
-        True,
-        1.5,
-        lambda *size: counts(*size, 1, 1, 3).decide(0.1) == "regressed",
-        FEW,
-    )
-    yield (
+    ),
+    Claim("Eight cases a scenario: one-rate coverage", "≥", 94, partial(one_rate, cases=8), (30, 2), FEW),
+    Claim("Eight cases a scenario: beyond false alarms", "≤", 6, partial(beyond_alarm, cases=8), (30, 2), FEW),
+    Claim("Counts: false alarms", "≤", 6, count_alarm, (12, 5), [(1, 10), *FEW]),
+    Claim("Counts with many zeros: false alarms", "≤", 6, partial(count_alarm, floor=0, scale=0.3), (12, 5), FEW),
+    Claim(f"Counts: gate {IDLE}", "≤", 1.5, counts_regress, (12, 5), FEW),
+    Claim(
         "Counts: gate passes growth equal to the ceiling",
-        True,
+        "≤",
         9,
-        lambda *size: counts(*size, 1.2, 1, 3).decide(0.2) == "no_regression",
+        partial(counts_pass, ratio=1.2, ceiling=0.2),
+        (30, 2),
         FEW,
-    )
-    yield (
-        "Counts: gate catches 50% growth",
-        False,
-        90,
-        lambda *size: counts(*size, 1.5, 1, 3).decide(0.1) == "regressed",
-        [(30, 5)],
-    )
+    ),
+    Claim("Counts: gate catches 50% growth", "≥", 90, partial(counts_regress, ratio=1.5), (30, 5), [(30, 5)]),
+]
+
+
+def shares_of(claim, sizes, replicates):
+    global dice
+    dice = np.random.default_rng(0)
+    return {size: 100 * math.fsum(claim.happens(*size) for _ in range(replicates)) / replicates for size in sizes}
 
 
 def main():
-    global dice
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=4000)
-    parser.add_argument("--only", default="", help="a regular expression over the checks' names")
+    parser.add_argument("--only", default="", help="a regular expression over the names of the claims")
     options, missed = parser.parse_args(), False
-    print("| Check | Limit | Worst | At scenarios × trials |\n| --- | --- | --- | --- |")
-    for name, ceiling, limit, replicate, sizes in checks():
-        if re.search(options.only, name):
-            dice = np.random.default_rng(0)
-            shares = {
-                size: 100 * math.fsum(replicate(*size) for _ in range(options.replicates)) / options.replicates
-                for size in sizes
-            }
-            worst = (max if ceiling else min)(shares, key=shares.get)
-            miss = shares[worst] > limit if ceiling else shares[worst] < limit
-            missed |= miss
-            print(
-                f"| {name} | {'≤' if ceiling else '≥'} {limit}% | {shares[worst]:.1f}%{' MISSED' * miss} | "
-                f"{worst[0]} × {worst[1]} |",
-                flush=True,
-            )
-    sys.exit(int(missed))
+    print("| Claim | Limit | Worst | At scenarios × trials |\n| --- | --- | --- | --- |")
+    for claim in CLAIMS:
+        if not re.search(options.only, claim.name):
+            continue
+        shares = shares_of(claim, claim.sizes, options.replicates)
+        (count, trials), worst = max(shares.items(), key=lambda entry: claim.excess(entry[1]))
+        mark = " MISSED" if claim.excess(worst) > 0 else ""
+        missed = missed or bool(mark)
+        print(f"| {claim.name} | {claim.sign} {claim.limit}% | {worst:.1f}%{mark} | {count} × {trials} |", flush=True)
+    sys.exit(1 if missed else 0)
 
 
 if __name__ == "__main__":

@@ -76,6 +76,18 @@ def test_record_replays_as_far_as_it_matches(shop):
     assert shop.record("--json").json["live_calls"] == 0
 
 
+def test_old_recording_is_not_used_again_once_an_episode_has_gone_live(shop):
+    """Only the first request changes, so the later ones are all on the old cassette."""
+    shop.write(
+        TEMPLATE, "{% message 'system' %}{{ 'Go on.' if steps else 'Hello.' }}{% endmessage %}{% messages history %}"
+    )
+    shop.play(LOOK, ORDER, DONE)
+    shop.replace(TEMPLATE, "Hello", "Welcome")
+    shop.server.reply = by_turn(LOOK, DONE)
+    summary = shop.record("--json").json
+    assert (summary["replayed_calls"], summary["live_calls"], shop.rows()[0]["stop"]) == (0, 2, "early")
+
+
 def test_fresh_keeps_the_old_recording_until_the_new_one_is_whole(shop):
     shop.play(ORDER, DONE)
     before = shop.cassettes()

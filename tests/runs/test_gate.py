@@ -278,3 +278,35 @@ def test_one_broken_scenario_is_listed_and_fails_only_if_critical(shop, critical
     breaks_one_scenario(shop, 30, 5, critical=critical)
     result = gate(shop, *shop.live)
     assert (result.status, "and never with tone=plain: order1" in result.out) == (status, True)
+
+
+@pytest.mark.parametrize(("rules", "status"), [({}, 1), ({"drop": {"late": "50%"}}, 4)])
+def test_each_further_rule_makes_the_test_of_success_stricter(shop, rules, status):
+    """Seven of twelve single trials lost is p = 1/128, which is under 0.01 alone and over it as one of two tests."""
+    breaks_one_scenario(shop, 12, 1, **rules)
+    shop.server.reply = lambda request: (
+        DONE if re.search(r"kind [1-7]\.", str(request)) else by_turn(ORDER, DONE)(request)
+    )
+    result = gate(shop, *shop.live, "--json")
+    assert (result.status, result.json["checks"][0]["p_worse_holm"]) == (status, pytest.approx((1 + len(rules)) / 128))
+
+
+@pytest.mark.parametrize(
+    ("bound", "status"),
+    [({"min": 1}, 0), ({"min": 1.5}, 1), ({"max": 1}, 0), ({"max": 0.5}, 1), ({"min": 2, "max": 3}, 1)],
+)
+def test_bound_holds_at_both_ends_even_for_an_unchanged_variant(shop, bound, status):
+    shop.experiment(gate={"bounds": {"tool_calls": bound}})
+    shop.play(ORDER, DONE)
+    shop.commit()
+    assert gate(shop).status == status
+
+
+def test_variant_that_changed_on_one_scenario_alone_is_tested(shop):
+    shop.two_tones(scenarios=2, repeat=10)
+    shop.server.reply = gives_up_if("hurry")
+    shop.record()
+    shop.commit()
+    shop.replace(TEMPLATE, "a shop.", "a shop{{ ' in a hurry' if 'kind 1' in task else '' }}.")
+    result = gate(shop, *shop.live, "--json")
+    assert (result.status, result.json["unchanged"]) == (1, False)

@@ -1,0 +1,18 @@
+"""A quick form of benchmarks/error_rates.py. It is seeded, so a failure means that a method has changed."""
+
+import math
+import runpy
+
+import pytest
+
+from tests.shop import ROOT
+
+SIMULATION = runpy.run_path(ROOT / "benchmarks/error_rates.py")
+REPLICATES = 300
+
+
+@pytest.mark.parametrize("claim", SIMULATION["CLAIMS"], ids=lambda claim: claim.name)
+def test_error_rate_keeps_its_limit(claim):
+    [share] = SIMULATION["shares_of"](claim, [claim.hardest], REPLICATES).values()
+    allowance = 200 * math.sqrt(claim.limit / 100 * (1 - claim.limit / 100) / REPLICATES)  # two standard errors
+    assert claim.excess(share) <= allowance
