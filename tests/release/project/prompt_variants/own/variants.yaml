@@ -1,0 +1,2 @@
+prompt: system.j2
+agent: desk.py:agent
