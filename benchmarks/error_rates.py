@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.project.settings import GateSettings
 from harness.scoring import stats
 from harness.scoring.arms import Arm, Pair
 from harness.scoring.comparison import difference_of
@@ -21,7 +22,6 @@ from harness.scoring.factors import effects_of
 from harness.scoring.gate import Sides, overall, run_checks
 from harness.scoring.metrics import BUILT_IN, SUCCESS
 from harness.scoring.sequential import Evidence
-from harness.spec.settings import GateSettings
 
 SIZES = [(3, 1), (3, 10), (6, 5), (12, 1), (12, 5), (12, 10), (30, 1), (30, 5), (100, 1), (100, 5)]
 FEW = [(6, 5), (12, 5), (30, 2)]

@@ -5,11 +5,11 @@ python benchmarks/reading.py
 
 import time
 
+from harness.core.trace import Reply
+from harness.project.arguments import Argument
+from harness.project.offers import Offer
+from harness.project.role import RoleSettings
 from harness.replies.reader import FORMATS, MAX_REPLY, Reader
-from harness.spec.arguments import Argument
-from harness.spec.offers import Offer
-from harness.spec.role import RoleSettings
-from harness.trace import Reply
 
 UNITS = [
     "{",

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from harness import workflow
-from harness.errors import HarnessError, suggest
-from harness.files import write_text
+from harness.core.errors import HarnessError, suggest
+from harness.core.files import write_text
+from harness.core.json_data import pretty_json
+from harness.project.layout import ProjectFolder
 from harness.report.episode_text import episode_lines
 from harness.report.sentences import headline
 from harness.runs import folder, outcomes
@@ -16,7 +18,6 @@ from harness.runs.execute import Watcher
 from harness.runs.folder import Results
 from harness.runs.options import Options
 from harness.runs.rows import frame_of
-from harness.spec import project
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -86,7 +87,7 @@ class Run:
             outcomes.Outcomes(str(run.folder), run._results.rows, run._results) for run in (self, other) if run
         )
         compared = outcomes.compare(first, rest[0] if rest else first, baseline, candidate, metric, better, tolerance)
-        return dict(json.loads(folder.pretty_json(compared.as_json())))
+        return dict(json.loads(pretty_json(compared.as_json())))
 
     def transcript(self, row: int) -> str:
         """The episode in that row of `episodes`, as `harness show` prints it."""
@@ -105,18 +106,18 @@ class Project:
     def __init__(self, path: StrPath = ".") -> None:
         if not Path(path).exists():
             raise HarnessError(f"There is no folder {path}.")
-        self.root: Path = project.Project.find(Path(path)).root
+        self.root: Path = ProjectFolder.find(Path(path)).root
 
     def __repr__(self) -> str:
         return f"Project({str(self.root)!r})"
 
     @property
     def experiments(self) -> list[str]:
-        return list(project.Project.find(self.root).settings.experiments)
+        return list(ProjectFolder.find(self.root).settings.experiments)
 
     def run(self, experiment: str, **options: Unpack[RunOptions]) -> Run:
         """Does what `harness run` does, in a notebook too. Raises HarnessError if an episode could not be scored."""
-        finished, path = workflow.run(project.Project.find(self.root), experiment, _options(options), Watcher())
+        finished, path = workflow.run(ProjectFolder.find(self.root), experiment, _options(options), Watcher())
         if finished.error:
             raise finished.error
         return Run(finished.results, path)
@@ -124,7 +125,7 @@ class Project:
     def gate(self, experiment: str, against: StrPath, **options: Unpack[RunOptions]) -> dict[str, Any]:
         """Does what `harness gate` does, and gives what gate.json holds."""
         summary, _ = workflow.gate(self.root, experiment, str(against), _options(options), Watcher())
-        return dict(json.loads(folder.pretty_json(summary)))
+        return dict(json.loads(pretty_json(summary)))
 
 
 def open_run(path: StrPath) -> Run:

@@ -5,20 +5,21 @@ from pathlib import Path
 
 import msgspec
 
-from harness.errors import BadFile, HarnessError, Where
-from harness.files import file_name, write_text
+from harness.core.concurrency import wait_for
+from harness.core.errors import BadFile, HarnessError, Where
+from harness.core.files import read_text, write_text
+from harness.core.json_data import pretty_json
+from harness.core.paths import file_name, shown
+from harness.project.experiment import Experiment, load_experiment
+from harness.project.layout import ProjectFolder, find_settings
 from harness.report.gate import GateSummary, summarise
 from harness.runs import folder
-from harness.runs.concurrency import wait_for
 from harness.runs.estimate import Estimate
 from harness.runs.execute import Finished, Watcher, estimate_for, execute, ledger_for
 from harness.runs.folder import Results
 from harness.runs.gate import run_gate
 from harness.runs.options import Options
 from harness.runs.player import Shelf
-from harness.spec.experiment import Experiment, load_experiment
-from harness.spec.project import Project, find_settings
-from harness.spec.source import read_text, shown
 
 
 def page(results: Results, before: Results | None = None, gate: GateSummary | None = None) -> str:
@@ -31,9 +32,9 @@ def _out(root: Path, name: str, options: Options) -> Path:
     return Path(options.out or root / "reports" / file_name(name))
 
 
-def _load(project: Project, name: str, options: Options, out: Path) -> Experiment:
+def _load(project: ProjectFolder, name: str, options: Options, out: Path) -> Experiment:
     experiment = load_experiment(project, name, options.selection)
-    folder.check_writable(out)
+    folder.validate_writable(out)
     if options.record and (project.root / ".env").is_file():
         from io import StringIO
 
@@ -43,12 +44,12 @@ def _load(project: Project, name: str, options: Options, out: Path) -> Experimen
     return experiment
 
 
-def estimate(project: Project, name: str, options: Options) -> Estimate:
+def estimate(project: ProjectFolder, name: str, options: Options) -> Estimate:
     experiment = _load(project, name, options, _out(project.root, name, options))
     return wait_for(estimate_for(experiment, Shelf(project.cassettes), fresh=options.fresh))
 
 
-def run(project: Project, name: str, options: Options, watcher: Watcher) -> tuple[Finished, Path]:
+def run(project: ProjectFolder, name: str, options: Options, watcher: Watcher) -> tuple[Finished, Path]:
     out = _out(project.root, name, options)
     experiment = _load(project, name, options, out)
     ledger, command = ledger_for(experiment, options), options.recording_command("run", name)
@@ -68,11 +69,11 @@ def gate(start: Path, name: str, against: str, options: Options, watcher: Watche
     if Path(against, folder.SUMMARY).exists() and Path(against).resolve() == out.resolve():
         raise HarnessError("--out would overwrite the run that --against names. Choose another folder.")
     folder.drop_verdict(out)
-    project = Project(settings)
+    project = ProjectFolder(settings)
     experiment = _load(project, name, options, out)
     done = wait_for(run_gate(project, experiment, against, options, watcher))
     summary, results = summarise(done, experiment.settings.gate), done.after.results
-    files = {folder.GATE: folder.pretty_json(summary), folder.JUNIT: junit(summary), folder.MARKDOWN: markdown(summary)}
+    files = {folder.GATE: pretty_json(summary), folder.JUNIT: junit(summary), folder.MARKDOWN: markdown(summary)}
     if options.report:
         files[folder.REPORT] = page(results, done.before, summary)
     folder.save(done.before, out / folder.BASELINE, {})
@@ -102,7 +103,7 @@ def report(run: Path, later: Path | None, out: Path | None) -> Path:
 def import_logs(files: Sequence[Path], mapping: str, out: Path, *, report: bool) -> Results:
     from harness.runs import importing, logs
 
-    folder.check_writable(out)
+    folder.validate_writable(out)
     results = importing.import_logs(files, logs.field_map(mapping))
     folder.save(results, out, {folder.REPORT: page(results)} if report else {})
     return results

@@ -4,9 +4,9 @@ import re
 from tests.shop import ROOT
 
 LAYERS = [
-    {"errors", "trace", "words"},
-    {"files"},
-    {"spec"},
+    {"core"},
+    {"templates"},
+    {"project"},
     {"replies", "models", "sandbox"},
     {"world"},
     {"agent"},

@@ -5,10 +5,10 @@ import json
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from harness.core.json_data import as_text
+from harness.core.trace import Message, Reply
 from harness.models.cassette import BASE_URL
 from harness.models.wire import CHAT
-from harness.spec.filters import as_text
-from harness.trace import Message, Reply
 
 _NOT_FORWARDED = ("messages", "model", "stream", "stream_options")
 

@@ -3,18 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harness.errors import BadFile, HarnessError, suggest
+from harness.core.errors import BadFile, HarnessError, suggest
+from harness.core.json_data import settled, to_json
+from harness.core.trace import Message
+from harness.project.offers import Offer, offers, role_offer
+from harness.project.prompt import Variant
+from harness.project.role import HandOver, ToolPatch
+from harness.project.scenario import Scenario
+from harness.project.steps import Step
+from harness.project.tips import Tip
 from harness.replies.reader import Reader
-from harness.spec import names
-from harness.spec.filters import settled, to_json
-from harness.spec.offers import Offer, offers, role_offer
-from harness.spec.prompt import Variant
-from harness.spec.role import HandOver, ToolPatch
-from harness.spec.scenario import Scenario
-from harness.spec.steps import Step
-from harness.spec.templates import Template
-from harness.spec.tips import Tip
-from harness.trace import Message
+from harness.templates import names
+from harness.templates.compiled import Template
 
 # These words reach the model. Changing them makes every user's cassettes stale.
 CALL_THOUGHT = "This is the next step."
@@ -61,7 +61,7 @@ class Speaker:
         }
         defaults = _WORDING | (_OBSERVATIONS if self.settings.reply.format == "react" else {})
         self._wording = {key: getattr(self.settings.wording, key) or default for key, default in defaults.items()}
-        self._check_names({**dict.fromkeys(self.context), **scenario.scope, "factors": variant.levels})
+        self._validate_names({**dict.fromkeys(self.context), **scenario.scope, "factors": variant.levels})
         self._system: list[Message] | None = None
 
     def context_for(self, tips: Sequence[Tip], args: dict[str, Any]) -> dict[str, Any]:
@@ -120,24 +120,24 @@ class Speaker:
     def _as_finish(self, value: Any = FINISH_THOUGHT, thought: str = FINISH_THOUGHT, fields: Any = None) -> str:
         return _as_example(self.reader.format.write_finish(settled(value), thought, settled(fields or {})))
 
-    def _check_names(self, scope: names.Scope) -> None:
+    def _validate_names(self, scope: names.Scope) -> None:
         for sentence, template in self._wording.items():
-            names.check(template.uses, {**scope, **dict.fromkeys(_WORDING_SEES[sentence])})
+            names.require_defined(template.uses, {**scope, **dict.fromkeys(_WORDING_SEES[sentence])})
         scope = {**scope, **dict.fromkeys(_PER_CONVERSATION)}
         if self.template:
             per_turn = dict.fromkeys(_PER_TURN if self.template.builds_messages else ())
-            names.check(self.template.uses, {**scope, **per_turn})
+            names.require_defined(self.template.uses, {**scope, **per_turn})
         finish, hand_over = self.settings.finish, self.settings.hand_over
         for part, sees in (
             (finish.check, "finish"),
             (finish.fallback, "problem"),
             (hand_over and hand_over.rule, "finish"),
         ):
-            names.check(part.uses if part else [], {**scope, sees: None})
+            names.require_defined(part.uses if part else [], {**scope, sees: None})
         for ask in (offer.ask for offer in self.offers if offer.ask):
             seen = {**scope, "args": None, "result": None}
-            names.check([use for part in (ask.chat, *ask.messages) if part for use in part.uses], seen)
-            names.check(ask.say.uses if ask.say else [], {**seen, "answer": None, "answers": None})
+            names.require_defined([use for part in (ask.chat, *ask.messages) if part for use in part.uses], seen)
+            names.require_defined(ask.say.uses if ask.say else [], {**seen, "answer": None, "answers": None})
 
 
 def _as_example(message: Mapping[str, Any]) -> str:

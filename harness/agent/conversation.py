@@ -6,12 +6,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from harness.agent.cast import Speaker
+from harness.core.json_data import as_text, to_json
+from harness.core.trace import Message, Reply
+from harness.project.tips import Tip
 from harness.replies import loose_json
 from harness.replies.faults import Unreadable
 from harness.replies.surroundings import one_value
-from harness.spec.filters import as_text, to_json
-from harness.spec.tips import Tip
-from harness.trace import Message, Reply
 
 _NOT_RUN = "OK"
 

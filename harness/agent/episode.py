@@ -8,11 +8,11 @@ from harness.agent.loop import Loop
 from harness.agent.own import OwnAgent
 from harness.agent.similarity import nearest_tips
 from harness.agent.stage import Stage
-from harness.errors import BadFile, CouldNotRun, Cutoff
+from harness.core.errors import BadFile, CouldNotRun, Cutoff
+from harness.core.trace import Ending, Episode, Trace
 from harness.models.wire import Model
-from harness.spec.settings import Limits
-from harness.spec.tips import Pool
-from harness.trace import Ending, Episode, Trace
+from harness.project.settings import Limits
+from harness.project.tips import Pool
 from harness.world.world import World
 
 

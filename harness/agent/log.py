@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from harness.errors import Cutoff
-from harness.spec.settings import Limits
-from harness.trace import Call, Message, Request, Turn
+from harness.core.errors import Cutoff
+from harness.core.trace import Call, Message, Request, Turn
+from harness.project.settings import Limits
 
 
 class Log:
@@ -21,9 +21,9 @@ class Log:
 
     def charge(self, limit: str) -> None:
         self._spent[limit] += 1
-        self.check(limit, self._spent[limit])
+        self.enforce(limit, self._spent[limit])
 
-    def check(self, limit: str, amount: int) -> None:
+    def enforce(self, limit: str, amount: int) -> None:
         if amount > (ceiling := getattr(self.limits, limit)):
             raise Cutoff(limit, f"it reached the limit on {limit} ({ceiling})")
 

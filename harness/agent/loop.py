@@ -10,14 +10,14 @@ from harness.agent.conversation import Conversation
 from harness.agent.script import Script
 from harness.agent.similarity import recall
 from harness.agent.stage import Stage
-from harness.errors import BadFile, Cutoff, GaveUp, suggest
+from harness.core.errors import BadFile, Cutoff, GaveUp, suggest
+from harness.core.json_data import as_text
+from harness.core.trace import Call, Execution, Finish, Request, Turn
+from harness.project.offers import Offer
+from harness.project.role import Ask
 from harness.replies.calls import ReadCall
 from harness.replies.code_formats import JavaScriptFormat
 from harness.sandbox.javascript import run_javascript
-from harness.spec.filters import as_text
-from harness.spec.offers import Offer
-from harness.spec.role import Ask
-from harness.trace import Call, Execution, Finish, Request, Turn
 from harness.world.world import Result
 
 
@@ -119,7 +119,7 @@ class Loop:
 
     async def ask_role(self, ask: Ask, context: dict[str, Any], call: Call, depth: int) -> Any:
         if not self.stage.given:
-            self.log.check("depth", depth)
+            self.log.enforce("depth", depth)
         chat = Conversation(self.stage.cast.speakers[ask.role], self.stage.tips, context["args"])
         if ask.chat:
             chat = self.chats.setdefault((ask.role, ask.chat(context)), chat)

@@ -9,14 +9,14 @@ from typing import Any, NoReturn
 
 from harness.agent.bound_client import BadRequest, bound_client
 from harness.agent.stage import Stage
-from harness.errors import Cutoff, HarnessError
+from harness.core.errors import Cutoff, HarnessError
+from harness.core.json_data import as_text, settled
+from harness.core.trace import Finish, Message, Reply, Request, Turn
+from harness.project.functions import AGENT_PARAMETERS, raised_by
+from harness.project.offers import Offer
 from harness.replies import schemas
 from harness.replies.base import Attempt
 from harness.replies.calls import resolve
-from harness.spec.filters import as_text, settled
-from harness.spec.functions import AGENT_PARAMETERS, raised_by
-from harness.spec.offers import Offer
-from harness.trace import Finish, Message, Reply, Request, Turn
 
 
 class Tool:

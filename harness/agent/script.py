@@ -5,10 +5,10 @@ from itertools import chain, islice
 from typing import Any
 
 from harness.agent.cast import Cast, Speaker
+from harness.core.trace import SCRIPTED, Execution, Message, Reply, Request
+from harness.project.schema import as_list
+from harness.project.steps import Step
 from harness.replies.base import said
-from harness.spec.schema import as_list
-from harness.spec.steps import Step
-from harness.trace import SCRIPTED, Execution, Message, Reply, Request
 
 _ANSWER = "OK."
 _LONGEST_PROGRAM = 1_000

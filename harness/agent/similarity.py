@@ -8,8 +8,8 @@ from typing import Any
 
 from harness.agent.conversation import Conversation
 from harness.models.wire import Model
-from harness.spec.scenario import Scenario
-from harness.spec.tips import Pool, Tip
+from harness.project.scenario import Scenario
+from harness.project.tips import Pool, Tip
 
 Vector = Mapping[Any, float]
 

@@ -7,14 +7,14 @@ from typing import Any
 from harness.agent.cast import Cast, Speaker
 from harness.agent.conversation import with_call_ids
 from harness.agent.log import Log
-from harness.errors import Cutoff
+from harness.core.errors import Cutoff
+from harness.core.json_data import as_text
+from harness.core.trace import Call, Execution, Finish, Request, Turn
 from harness.models.wire import Model
+from harness.project.tips import Tip
 from harness.replies.calls import ReadCall
 from harness.replies.reader import Reading
 from harness.sandbox.python import Interpreter
-from harness.spec.filters import as_text
-from harness.spec.tips import Tip
-from harness.trace import Call, Execution, Finish, Request, Turn
 from harness.world.world import Result, World
 
 

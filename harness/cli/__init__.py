@@ -7,7 +7,7 @@ from collections.abc import Callable
 import typer
 
 from harness.cli import projects, reading, running
-from harness.errors import HarnessError
+from harness.core.errors import HarnessError
 
 app = typer.Typer(
     name="harness",

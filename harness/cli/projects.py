@@ -29,13 +29,13 @@ def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to mak
 
 def check(experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", help="Only this one.")] = None) -> None:
     """Load everything and play scripted agents through it. This costs no model call."""
+    from harness.core.concurrency import wait_for
+    from harness.project.experiment import load_experiment
+    from harness.project.layout import ProjectFolder
     from harness.report.terminal import Terminal
     from harness.runs.check import check
-    from harness.runs.concurrency import wait_for
-    from harness.spec.experiment import load_experiment
-    from harness.spec.project import Project
 
-    project, terminal, failed = Project.find(Path()), Terminal(), False
+    project, terminal, failed = ProjectFolder.find(Path()), Terminal(), False
     experiments = [
         load_experiment(project, name) for name in ([experiment] if experiment else project.settings.experiments)
     ]
@@ -61,30 +61,30 @@ def tip(
     base_url: o.BaseUrl = None,
 ) -> None:
     """Save one episode of a run as a tip. This costs one model call."""
-    from harness.errors import HarnessError
+    from harness.core.concurrency import wait_for
+    from harness.core.errors import HarnessError
+    from harness.project.layout import ProjectFolder
     from harness.report.terminal import Terminal
     from harness.runs import folder
-    from harness.runs.concurrency import wait_for
     from harness.runs.saving_tips import save_tip
-    from harness.spec.project import Project
 
     results = folder.load(reading.run_path(run))
     rows = reading.chosen_rows(results.rows, model=model, variant=variant, scenario=scenario, trial=trial)
     if len(rows) > 1:
         raise HarnessError(f"{len(rows):,} episodes match. Choose one with --variant, --scenario and --trial.")
-    saved = wait_for(save_tip(Project.find(Path()), results.trace_of(rows[0]), pool, base_url))
+    saved = wait_for(save_tip(ProjectFolder.find(Path()), results.trace_of(rows[0]), pool, base_url))
     Terminal().line(f"{saved.text}\n\nAdded to {pool}. An experiment uses it with:  tips: {{pool: {pool}}}")
 
 
 def prune(delete: Annotated[bool, Option("--delete", help="Delete them.")] = False) -> None:
     """List the cassettes that no experiment in harness.yaml uses."""
+    from harness.core.paths import shown
+    from harness.core.phrases import counted
+    from harness.project.layout import ProjectFolder
     from harness.report.terminal import Terminal
     from harness.runs import unused
-    from harness.spec.project import Project
-    from harness.spec.source import shown
-    from harness.words import counted
 
-    project, terminal = Project.find(Path()), Terminal()
+    project, terminal = ProjectFolder.find(Path()), Terminal()
     paths = unused.unused_cassettes(project)
     for path in paths:
         terminal.line(shown(path))

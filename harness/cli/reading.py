@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from harness.cli import options as o
 from harness.cli.running import announce
-from harness.errors import HarnessError, Where, suggest
+from harness.core.errors import HarnessError, Where, suggest
 
 if TYPE_CHECKING:
     from harness.scoring.metrics import Row
@@ -105,9 +105,9 @@ def compare(
     as_json: o.Json = False,
 ) -> None:
     """Test the difference between two variants, two models or two runs."""
+    from harness.core.json_data import pretty_json
     from harness.report.terminal import Terminal
     from harness.runs import outcomes
-    from harness.runs.folder import pretty_json
 
     first = outcomes.read_outcomes(run_path(source), metric)
     second = outcomes.read_outcomes(run_path(other), metric) if other else first
@@ -130,14 +130,14 @@ def parse(
     import json
 
     from harness.agent.cast import Cast
+    from harness.project.layout import ProjectFolder
     from harness.replies.faults import FAULTS
     from harness.report.figures import percent
     from harness.report.tables import Table
     from harness.report.terminal import Terminal
     from harness.runs.audit import audit
-    from harness.spec.project import Project
 
-    project = Project.find(Path())
+    project = ProjectFolder.find(Path())
     source = project.prompt(prompt, Where("--prompt"))
     cast = Cast(source.variant(source.levels_of(variant)), project.scenarios([scenario], Where("--scenario"))[0])
     counts, kinds, firsts = Counter[str](), Counter[str](), dict[str, int]()

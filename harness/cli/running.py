@@ -24,9 +24,9 @@ def _options(given: dict[str, Any]) -> "Options":
 
 
 def announce(folder: Path, *, open_report: bool = False, quiet: bool = False) -> None:
+    from harness.core.paths import shown
     from harness.report.terminal import Terminal
     from harness.runs.folder import REPORT
-    from harness.spec.source import shown
 
     report = folder / REPORT if folder.is_dir() else folder
     Terminal(stderr=quiet).line(f"\nReport: {shown(report)}" if report.exists() else f"\nResults: {shown(folder)}")
@@ -67,11 +67,11 @@ def run(
     options = _options(locals())
     from harness import workflow
     from harness.cli.progress import ProgressBar
+    from harness.core.json_data import pretty_json
+    from harness.project.layout import ProjectFolder
     from harness.report.terminal import Terminal
-    from harness.runs.folder import pretty_json
-    from harness.spec.project import Project
 
-    project = Project.find(Path())
+    project = ProjectFolder.find(Path())
     if estimate:
         found = workflow.estimate(project, experiment, options)
         figures = {name: getattr(found, name) for name in ("episodes", "calls", "tokens", "dollars")}
@@ -120,8 +120,8 @@ def gate(
     options = _options(locals())
     from harness import workflow
     from harness.cli.progress import ProgressBar
+    from harness.core.json_data import pretty_json
     from harness.report.terminal import Terminal
-    from harness.runs.folder import pretty_json
 
     with ProgressBar() as progress, redirect_stdout(sys.stderr):
         summary, folder = workflow.gate(Path(), experiment, against, options, progress)

@@ -9,11 +9,11 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.errors import BadFile, Cutoff, Where
-from harness.files import file_name, write_text
+from harness.core.errors import BadFile, Cutoff, Where
+from harness.core.files import read_text, write_text
+from harness.core.paths import file_name, shown
+from harness.core.trace import Episode
 from harness.models.wire import READERS, Failure, Response
-from harness.spec.source import read_text, shown
-from harness.trace import Episode
 
 VERSION = 1
 # The real address stays out of the file: replay must not depend on it, and it can hold an account's name.

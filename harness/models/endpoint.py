@@ -7,13 +7,13 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from harness.errors import CapReached, Cutoff, Outage
+from harness.core.errors import CapReached, Cutoff, Outage
 from harness.models.budget import Budget, Spend
 from harness.models.prices import cost, list_price
 from harness.models.throttle import Throttle
 from harness.models.transport import NO_CONNECTION, TIMED_OUT, Transport
 from harness.models.wire import READERS, Failure, Response
-from harness.spec.settings import ModelSettings
+from harness.project.settings import ModelSettings
 
 FIRST_WAIT = 0.2
 LONGEST_RETRY_AFTER = 300.0

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from harness.errors import CouldNotRun
+from harness.core.errors import CouldNotRun
 from harness.models.cassette import Interaction
 
 _LINE = msgspec.json.Decoder(Interaction)

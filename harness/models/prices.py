@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from harness.spec.settings import Price
+from harness.project.settings import Price
 
 _DAY = 86_400
 

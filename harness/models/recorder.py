@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.errors import Cutoff, Stale
+from harness.core.errors import Cutoff, Stale
 from harness.models import cassette, journal, stale
 from harness.models.cassette import Interaction
 from harness.models.wire import EXECUTIONS, READERS, Failure, Response

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harness.trace import Message
+from harness.core.trace import Message
 
 _REASONING = "reasoning_items"
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from harness.errors import Outage
+from harness.core.errors import Outage
+from harness.core.trace import Execution, Reply, Request
 from harness.models import responses
 from harness.models.endpoint import Endpoint
 from harness.models.recorder import Recorder
 from harness.models.wire import CHAT, EMBEDDINGS, EXECUTIONS, RESPONSES, Response
-from harness.spec.settings import ModelSettings
-from harness.trace import Execution, Reply, Request
+from harness.project.settings import ModelSettings
 
 
 class Source:

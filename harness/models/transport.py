@@ -8,10 +8,10 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from harness.errors import HarnessError
+from harness.core.errors import HarnessError
 from harness.models.secrets import Secrets
 from harness.models.wire import Failure, Response
-from harness.spec.settings import ModelSettings
+from harness.project.settings import ModelSettings
 
 OPENAI = "https://api.openai.com/v1"
 NO_CONNECTION = 0
@@ -65,7 +65,9 @@ class Transport:
 
         from harness.models.connections import Connections
 
-        account: Any = {} if self._official else {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
+        account: Any = (
+            {} if self._official else {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
+        )
         self._client = openai.AsyncOpenAI(
             base_url=self._base_url,
             api_key=self._key or "none",

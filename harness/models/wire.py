@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from harness.errors import Cutoff
+from harness.core.errors import Cutoff
+from harness.core.json_data import load_json
+from harness.core.trace import Execution, Message, Reply, Request
 from harness.models import responses
-from harness.trace import Execution, Message, Reply, Request
 
 CHAT, RESPONSES, EMBEDDINGS = "/chat/completions", "/responses", "/embeddings"
 EXECUTIONS = "/executions"  # no endpoint has this path: it marks the results of generated Python on a cassette
@@ -48,19 +49,6 @@ class Failure(Exception):
         self.status = status
         self.message = message
         self.code = code
-
-
-def load_json(text: str) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except msgspec.DecodeError:
-        return storable(json.loads(text))
-
-
-def storable(data: Any) -> Any:
-    """JSON data that can be written again: half of a surrogate pair becomes U+FFFD, and NaN becomes null."""
-    whole = json.dumps(data, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return json.loads(whole, parse_constant=lambda _: None)
 
 
 def _object_in(response: Response) -> dict[str, Any]:

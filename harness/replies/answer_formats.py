@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
+from harness.core.json_data import to_json
+from harness.core.trace import Finish, Message, Reply
 from harness.replies import schemas
 from harness.replies.base import Draft, Format, said
 from harness.replies.faults import Unreadable
 from harness.replies.json_format import lookup, nested
 from harness.replies.surroundings import find_objects, without_thoughts
-from harness.spec.filters import to_json
-from harness.trace import Finish, Message, Reply
 
 
 class TextFormat(Format):

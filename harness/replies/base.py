@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from harness.errors import HarnessError
-from harness.spec.offers import Offer
-from harness.spec.role import RoleSettings
-from harness.trace import Finish, Message, Reply
+from harness.core.errors import HarnessError
+from harness.core.trace import Finish, Message, Reply
+from harness.project.offers import Offer
+from harness.project.role import RoleSettings
 
 NO_TOOL = {"", "none", "null", "nil", "n/a"}
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from harness.core.json_data import as_text, settled
+from harness.project.arguments import Argument
+from harness.project.offers import Offer
 from harness.replies import loose_json
 from harness.replies.base import NO_TOOL, Attempt
 from harness.replies.faults import FAULTS, Unreadable
 from harness.replies.prose import ARGUMENT_KEYS
 from harness.replies.surroundings import Untyped, one_value
-from harness.spec.arguments import Argument
-from harness.spec.filters import as_text, settled
-from harness.spec.offers import Offer
 
 _MARKS = "`*'\"[]<>().:, \t\n"
 _DECORATION = re.compile(

@@ -4,12 +4,12 @@ import json
 import re
 from typing import Any
 
+from harness.core.json_data import as_text
+from harness.core.trace import Message, Reply
 from harness.replies.base import Attempt, Draft, Format, said
 from harness.replies.calls import ReadCall, resolve
 from harness.replies.faults import Unreadable
 from harness.replies.surroundings import describe, without_thoughts
-from harness.spec.filters import as_text
-from harness.trace import Message, Reply
 
 _FENCE_LINE = re.compile(r"^[ \t]{0,8}```[\w+-]{0,20}[ \t]*+$", re.MULTILINE)
 

@@ -3,13 +3,13 @@
 from copy import deepcopy
 from typing import Any
 
+from harness.core.json_data import to_json
+from harness.core.trace import Finish, Message, Reply
 from harness.replies import schemas
 from harness.replies.base import Attempt, Draft, Format, said
 from harness.replies.faults import Unreadable
 from harness.replies.prose import NAME_KEYS
 from harness.replies.surroundings import find_objects, without_thoughts
-from harness.spec.filters import to_json
-from harness.trace import Finish, Message, Reply
 
 _FLAG_WORDS = {
     **dict.fromkeys(("true", "yes", "1", "done", "complete", "completed", "finished"), True),

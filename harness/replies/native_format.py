@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from harness.core.json_data import to_json
+from harness.core.trace import Message, Reply
 from harness.replies import schemas
 from harness.replies.base import Attempt, Draft, Format
 from harness.replies.faults import Unreadable
 from harness.replies.surroundings import one_value, without_thoughts
-from harness.spec.filters import to_json
-from harness.trace import Message, Reply
 
 
 class NativeFormat(Format):

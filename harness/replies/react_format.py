@@ -4,13 +4,13 @@ import re
 from functools import cached_property
 from typing import Any
 
+from harness.core.json_data import to_json
+from harness.core.trace import Message, Reply
 from harness.replies import loose_json
 from harness.replies.base import NO_TOOL, Attempt, Draft, Format, said
 from harness.replies.faults import Unreadable
 from harness.replies.prose import keyword_pattern, outside_fences
 from harness.replies.surroundings import Untyped, describe_after, one_value, without_thoughts
-from harness.spec.filters import to_json
-from harness.trace import Message, Reply
 
 _KEYWORDS = ("Thought", "Action Input", "Action", "Observation")
 _OPENS_JSON = re.compile(r"\s*+(?P<fence>```\w*+\s*+|`)?(?=\{)")

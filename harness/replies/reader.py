@@ -3,7 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.errors import BadFile
+from harness.core.errors import BadFile
+from harness.core.json_data import settled
+from harness.core.trace import Finish, Reply, Status
+from harness.project.offers import Offer
+from harness.project.role import RoleSettings
 from harness.replies import prose
 from harness.replies.answer_formats import NameFormat, ObjectFormat, TextFormat
 from harness.replies.base import WAYS, Draft, Format
@@ -13,10 +17,6 @@ from harness.replies.faults import Unreadable
 from harness.replies.json_format import JsonFormat
 from harness.replies.native_format import NativeFormat
 from harness.replies.react_format import ReactFormat
-from harness.spec.filters import settled
-from harness.spec.offers import Offer
-from harness.spec.role import RoleSettings
-from harness.trace import Finish, Reply, Status
 
 MAX_REPLY = 2_000_000
 FORMATS: dict[str, type[Format]] = {
@@ -52,7 +52,7 @@ class Reader:
         self.format = FORMATS[role.reply.format](role, offers)
         self.repair = role.reply.repair
         self.finish = self.format.finish
-        _check_settings(role, self.format)
+        _validate_settings(role, self.format)
 
     def read(self, reply: Reply) -> Reading:
         draft = Draft()
@@ -139,7 +139,7 @@ def _distinct(*groups: list[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(kind for group in groups for kind in group))
 
 
-def _check_settings(role: RoleSettings, format: Format) -> None:
+def _validate_settings(role: RoleSettings, format: Format) -> None:
     name, ways = role.reply.format, ", ".join(format.finishes)
     chosen = [way for way in WAYS if getattr(format.finish, way)]
     if format.finishes and not chosen:

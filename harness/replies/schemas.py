@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harness.spec.offers import Offer
+from harness.project.offers import Offer
 
 
 def parameters(offer: Offer) -> dict[str, Any]:

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
+from harness.core.json_data import as_text, to_json
+from harness.core.trace import Call, Message, Trace, Turn
 from harness.scoring.transcript import events
-from harness.scoring.verdict import judge, own_turns, surplus_turns
-from harness.spec.filters import as_text, to_json
-from harness.trace import Call, Message, Trace, Turn
+from harness.scoring.verdict import own_turns, surplus_turns, verdict_of
 
 Line = tuple[str, str]
 """Text, and its style."""
 
 
 def episode_lines(trace: Trace, *, requests: bool = False) -> Iterator[Line]:
-    verdict, surplus = judge(trace), surplus_turns(trace)
+    verdict, surplus = verdict_of(trace), surplus_turns(trace)
     numbers = {turn.id: number for number, turn in enumerate(own_turns(trace), 1)}
     success = trace.logged_success if verdict.stop == "unknown" else verdict.success
     outcome = (

@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from harness.project.settings import Bound
 from harness.report import figures
 from harness.report.episode_text import episode_lines
 from harness.runs.gate import Gate
@@ -15,7 +16,6 @@ from harness.scoring.comparison import ALARM, Comparison, Difference
 from harness.scoring.gate import Check, Sides
 from harness.scoring.metrics import Row
 from harness.scoring.planning import CRITICAL_TRIALS, episodes_to_pass, trials_to_rule_out
-from harness.spec.settings import Bound
 
 GateVerdict = Literal["regressed", "no_regression", "inconclusive", "error"]
 

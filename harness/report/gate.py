@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from harness.core.phrases import listed
+from harness.project.settings import GateSettings
 from harness.report import sentences
 from harness.report.findings import Finding, GateVerdict, finding_for
 from harness.report.sentences import STOP_WORDS, Tone
@@ -15,8 +17,6 @@ from harness.scoring.arms import Arm
 from harness.scoring.comparison import Comparison, compare_arms
 from harness.scoring.gate import Sides, overall
 from harness.scoring.metrics import BUILT_IN, HARM, SUCCESS, Metric
-from harness.spec.settings import GateSettings
-from harness.words import listed
 
 TONES: dict[str, Tone] = {  # the gravest first
     "error": "bad",

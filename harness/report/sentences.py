@@ -3,14 +3,14 @@
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
+from harness.core.phrases import counted, listed
+from harness.core.trace import SCRIPTED
 from harness.report import figures
 from harness.scoring import stats
 from harness.scoring.about import About
 from harness.scoring.analysis import Analysis
 from harness.scoring.comparison import TOLERANCE, Comparison, Difference
 from harness.scoring.sequential import Evidence
-from harness.trace import SCRIPTED
-from harness.words import counted, listed
 
 FEW_SCENARIOS = 12
 Tone = Literal["good", "bad", "plain"]

@@ -9,14 +9,14 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from harness.core.phrases import counted
+from harness.project.experiment import Experiment
 from harness.report import sentences, tables
 from harness.report.gate import TONES, GateSummary
 from harness.report.printable import printable
 from harness.runs.check import Findings
 from harness.scoring.analysis import Analysis
 from harness.scoring.comparison import Comparison
-from harness.spec.experiment import Experiment
-from harness.words import counted
 
 STYLES = {"good": "green", "bad": "red", "plain": ""}
 _WIDTH_OF_A_LOG = 200

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from harness.agent.cast import Cast
-from harness.errors import BadFile, Where
-from harness.models.wire import read_message, storable
+from harness.core.errors import BadFile, Where
+from harness.core.json_data import as_text, storable
+from harness.core.paths import shown
+from harness.core.tables import column_key, read_rows
+from harness.core.trace import Reply
+from harness.models.wire import read_message
 from harness.replies.base import said
-from harness.spec.filters import as_text
-from harness.spec.source import shown
-from harness.spec.tables import column_key, read_rows
-from harness.trace import Reply
 from harness.world.world import World
 
 _MESSAGE_KEYS = {"role", "content", "tool_calls"}

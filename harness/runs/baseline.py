@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.errors import BadFile, HarnessError
-from harness.spec.experiment import Experiment, combinations, design_of, learning_of, models_of
-from harness.spec.filters import as_text
-from harness.spec.project import Project, project_files, yaml_file
-from harness.spec.prompt import Variant
-from harness.spec.settings import ModelSettings
-from harness.spec.source import read_text
-from harness.words import counted, listed
+from harness.core.errors import BadFile, HarnessError
+from harness.core.files import read_text
+from harness.core.json_data import as_text
+from harness.core.phrases import counted, listed
+from harness.project.experiment import Experiment, combinations, design_of, learning_of, models_of
+from harness.project.layout import ProjectFolder, project_files, yaml_file
+from harness.project.prompt import Variant
+from harness.project.settings import ModelSettings
 
 _HOW_TO_REACH = {"base_url", "api_key_env", "deadline", "price"}
 
@@ -35,7 +35,7 @@ def experiment_at(then: Path, ref: str, today: Experiment, model: str | None) ->
     """Its prompt, tips and model settings are the ref's."""
     if not (path := yaml_file(then, "harness")):
         raise HarnessError(f"--against: {ref} has no harness.yaml in this folder. Commit the project there first.")
-    project = Project(path)
+    project = ProjectFolder(path)
     if not (settings := project.settings.experiments.get(today.name)):
         raise HarnessError(
             f'--against: {ref} has no experiment "{today.name}", so there is no baseline. Commit it there first.'

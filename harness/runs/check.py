@@ -8,14 +8,14 @@ from itertools import repeat
 from harness.agent.cast import FINISH_THOUGHT, Cast
 from harness.agent.episode import play
 from harness.agent.script import Script
-from harness.errors import BadFile
+from harness.core.errors import BadFile
+from harness.core.json_data import as_text, to_json
+from harness.core.trace import SCRIPTED, Episode, Trace
+from harness.project.experiment import Experiment
+from harness.project.steps import Step
 from harness.runs import lint
 from harness.runs.player import prepare
-from harness.scoring.verdict import judge
-from harness.spec.experiment import Experiment
-from harness.spec.filters import as_text, to_json
-from harness.spec.steps import Step
-from harness.trace import SCRIPTED, Episode, Trace
+from harness.scoring.verdict import verdict_of
 
 _DONE = Step(None, FINISH_THOUGHT)
 
@@ -36,7 +36,7 @@ async def check(experiment: Experiment) -> Findings:
     for variant in experiment.variants:
         for scenario in experiment.learning.warm_ups:
             prepare(variant, scenario)
-    lint.check_gate(experiment)
+    lint.validate_gate(experiment)
     played = [await _Trial(experiment, cast, findings).run() for cast in casts]
     findings.warnings += lint.warnings(experiment, casts, played)
     caused = {name for traces in played for trace in traces for name in trace.harms}
@@ -70,12 +70,12 @@ class _Trial:
             extra = [spare] * (1 + (grace if isinstance(grace, int) else grace.get(str(spare.tool), 0)))
             await self._agent("late", [*ideal[:-1], *extra, ideal[-1]], "late", applies=self._ran_past_goal)
         if ideal and self.cast.start.settings.reply.retries and not self.cast.variant.agent:
-            self.findings.proven["unreadable"] += judge(await self._play(["", *ideal])).parse_failures == 1
+            self.findings.proven["unreadable"] += verdict_of(await self._play(["", *ideal])).parse_failures == 1
         return self.traces
 
     @staticmethod
     def _ran_past_goal(trace: Trace) -> bool:
-        return trace.ending.kind != "cutoff" and judge(trace).surplus_turns > 0
+        return trace.ending.kind != "cutoff" and verdict_of(trace).surplus_turns > 0
 
     async def _play(self, steps: Iterable[Step | str]) -> Trace:
         self.traces.append(await play(self.episode, self.cast, Script(self.cast, steps), self.limits, faults=False))
@@ -113,7 +113,7 @@ class _Trial:
             return
         if trace.ending.kind == "error":
             self._problem(trace.ending.detail)
-        elif (stop := judge(trace).stop) == label:
+        elif (stop := verdict_of(trace).stop) == label:
             self.findings.proven[name] += 1
         elif not self.cast.variant.agent:  # a user's own loop may give up sooner than the script does
             self._problem(
@@ -138,7 +138,7 @@ def _essence(step: Step) -> tuple[object, object]:
 
 
 def _shortfall(trace: Trace, steps: int) -> str | None:
-    verdict, ending = judge(trace), trace.ending
+    verdict, ending = verdict_of(trace), trace.ending
     refused = next((call for call in trace.calls if call.outcome in ("failed", "invalid")), None)
     hint = f' Its call to {refused.name} got "{refused.result[:120]}".' if refused else ""
     if ignored := next((turn.finish for turn in trace.turns[: steps - 1] if turn.unanswered and turn.finish), None):

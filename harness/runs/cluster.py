@@ -10,18 +10,18 @@ from typing import Any
 
 import msgspec
 
-from harness.errors import CouldNotRun, HarnessError
-from harness.files import replacing
+from harness.core.concurrency import each
+from harness.core.errors import CouldNotRun, HarnessError
+from harness.core.files import replacing
 from harness.models.budget import Ledger
 from harness.models.cassette import cassette_path
 from harness.models.journal import journal_path
+from harness.project.layout import project_files
 from harness.runs import worker
-from harness.runs.concurrency import each
 from harness.runs.options import Options
 from harness.runs.player import Played
 from harness.runs.runner import Job, Play, Runner
 from harness.runs.warm_up import key_of
-from harness.spec.project import project_files
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60

@@ -3,8 +3,8 @@
 from harness.agent.cast import Cast
 from harness.agent.conversation import Conversation
 from harness.models.prices import cost, list_price
-from harness.spec.experiment import Experiment
-from harness.spec.filters import tokens
+from harness.project.experiment import Experiment
+from harness.templates.filters import tokens
 
 _REPLY_TOKENS = 80
 _TURN_TOKENS = 120  # what a reply and its result add to the next request

@@ -11,10 +11,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.errors import BadFile, CouldNotRun, HarnessError
-from harness.files import file_name, locked
+from harness.core.errors import BadFile, CouldNotRun, HarnessError
+from harness.core.files import locked, read_text
+from harness.core.located import plain
+from harness.core.paths import file_name
 from harness.models.budget import Ledger
 from harness.models.prices import list_price
+from harness.project.experiment import Experiment
+from harness.project.functions import file_of
+from harness.project.scenario import Scenario
+from harness.project.tips import pool_text
 from harness.runs.estimate import Estimate
 from harness.runs.failures import Failures
 from harness.runs.folder import Results, Spool
@@ -26,11 +32,6 @@ from harness.runs.runner import Job, Play, Runner
 from harness.scoring.about import About, ModelFacts, WarmUpCost
 from harness.scoring.metrics import Row
 from harness.scoring.sequential import Evidence
-from harness.spec.experiment import Experiment
-from harness.spec.functions import file_of
-from harness.spec.scenario import Scenario
-from harness.spec.source import plain, read_text
-from harness.spec.tips import pool_text
 
 
 class Watcher:

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 
-from harness.errors import CouldNotRun, HarnessError
+from harness.core.errors import CouldNotRun, HarnessError
+from harness.core.phrases import counted
+from harness.core.trace import Ending, Episode
 from harness.models.recorder import NO_RECORDING
 from harness.runs.estimate import Estimate
 from harness.runs.player import Played
-from harness.trace import Ending, Episode
-from harness.words import counted
 
 _MOST = 3
 _EPISODE = "episode"

@@ -6,18 +6,18 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from harness.errors import BadFile, CouldNotRun, HarnessError, Where
-from harness.files import locked, replacing
+from harness.core.errors import BadFile, CouldNotRun, HarnessError, Where
+from harness.core.files import locked, read_text, replacing
+from harness.core.json_data import pretty_json
+from harness.core.paths import shown
+from harness.core.trace import Trace
 from harness.runs.rows import csv_of, row_of
 from harness.scoring.about import About
 from harness.scoring.analysis import FORMAT, Analysis
 from harness.scoring.metrics import Row
-from harness.spec.source import read_text, shown
-from harness.trace import Trace
 
 SUMMARY, EPISODES, TRACES, REPORT = "summary.json", "episodes.csv", "traces.jsonl", "report.html"
 GATE, JUNIT, MARKDOWN, BASELINE = "gate.json", "junit.xml", "summary.md", "baseline"
@@ -78,11 +78,7 @@ def _spooling() -> Iterator[None]:
         raise CouldNotRun(f"Could not write to the folder for temporary files: {error.strerror}.") from error
 
 
-def pretty_json(data: Any) -> str:
-    return msgspec.json.format(msgspec.json.encode(data), indent=2).decode() + "\n"
-
-
-def check_writable(folder: Path) -> None:
+def validate_writable(folder: Path) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise HarnessError(f"--out: {shown(nearest)} is a file. Name a folder.")

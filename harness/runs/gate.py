@@ -4,23 +4,23 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.errors import CouldNotRun, HarnessError
+from harness.core.errors import CouldNotRun, HarnessError
+from harness.core.paths import shown
+from harness.core.phrases import counted
 from harness.models.stale import request_lines
+from harness.project.experiment import Experiment, Selection, load_experiment
+from harness.project.layout import CASSETTES, ProjectFolder, select
 from harness.runs import baseline, folder, git
 from harness.runs.baseline import LeftOut
 from harness.runs.execute import Finished, Watcher, execute, ledger_for
 from harness.runs.folder import Results
-from harness.runs.lint import check_gate
+from harness.runs.lint import validate_gate
 from harness.runs.matching import comparable_scenarios, counterparts, digests_of
 from harness.runs.options import Options
 from harness.runs.player import Shelf
 from harness.runs.rows import measures_of
 from harness.scoring.arms import Arm
 from harness.scoring.gate import Check, Sides, run_checks
-from harness.spec.experiment import Experiment, Selection, load_experiment
-from harness.spec.project import CASSETTES, Project, select
-from harness.spec.source import shown
-from harness.words import counted
 
 _BASELINES = "_baseline"  # under cassettes/
 
@@ -39,10 +39,12 @@ class Gate:
     checks: list[Check] = field(default_factory=list)
 
 
-async def run_gate(project: Project, experiment: Experiment, against: str, options: Options, watcher: Watcher) -> Gate:
+async def run_gate(
+    project: ProjectFolder, experiment: Experiment, against: str, options: Options, watcher: Watcher
+) -> Gate:
     if options.until_decided:
         raise HarnessError("A gate's tests need a size that is fixed beforehand. Leave out --until-decided.")
-    check_gate(experiment)
+    validate_gate(experiment)
     command = options.recording_command("gate", experiment.name, "--against", against)
     if Path(against, folder.SUMMARY).exists():
         gate = await _against_run(project, experiment, against, options, watcher, command)
@@ -63,13 +65,13 @@ async def run_gate(project: Project, experiment: Experiment, against: str, optio
 
 
 async def _against_ref(
-    project: Project, today: Experiment, ref: str, then: Path, options: Options, watcher: Watcher, command: str
+    project: ProjectFolder, today: Experiment, ref: str, then: Path, options: Options, watcher: Watcher, command: str
 ) -> Gate:
     commit = git.commit_of(project.root, ref)
     git.extract(project.root, commit, today.name, then)
     old, left_out = baseline.experiment_at(then, ref, today, options.model)
     if any(variant.agent for variant in old.variants):
-        await _check_own_agent(then, ref, today.name, options.model)
+        await _validate_own_agent(then, ref, today.name, options.model)
     # What the ref lacks is kept apart, for as long as the ref's own cassettes stay the same.
     added = project.cassettes / _BASELINES / git.recordings_id(project.root, commit, today.name)
     ledger, now, stored = ledger_for(today, options), project.cassettes, then / CASSETTES
@@ -93,9 +95,9 @@ async def _against_ref(
     return gate
 
 
-async def _check_own_agent(then: Path, ref: str, name: str, model: str | None) -> None:
+async def _validate_own_agent(then: Path, ref: str, name: str, model: str | None) -> None:
     """The ref's function imports and reads today's other files. If that changes what it sends, it is no baseline."""
-    experiment = load_experiment(Project.find(then), name, Selection(model=model))
+    experiment = load_experiment(ProjectFolder.find(then), name, Selection(model=model))
     replayed = await execute(experiment, Shelf(then / CASSETTES), Options(), None, Watcher(), "")
     if diff := next((trace.ending.diff for trace in replayed.results.traces() if trace.ending.diff), None):
         raise CouldNotRun(
@@ -125,7 +127,7 @@ def _baseline_error(before: Finished, ref: str, then: Path, command: str) -> Har
 
 
 async def _against_run(
-    project: Project, today: Experiment, against: str, options: Options, watcher: Watcher, command: str
+    project: ProjectFolder, today: Experiment, against: str, options: Options, watcher: Watcher, command: str
 ) -> Gate:
     before = folder.load(Path(against))
     if before.about.evidence:

@@ -6,9 +6,9 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from harness.errors import HarnessError
-from harness.files import file_name
-from harness.spec.project import CASSETTES, is_own, may_be_read
+from harness.core.errors import HarnessError
+from harness.core.paths import file_name
+from harness.project.layout import CASSETTES, is_own, may_be_read
 
 _SMALL = 250_000  # bytes; a template may include a file with any ending
 

@@ -9,7 +9,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from harness.agent.log import Log
-from harness.errors import BadFile, HarnessError, Where
+from harness.core.errors import BadFile, HarnessError, Where
+from harness.core.json_data import as_text, settled
+from harness.core.tables import as_number
+from harness.core.trace import Ending, Episode, Reply, Request, Status, Trace, Turn
+from harness.project.definitions import tools_from
+from harness.project.offers import Offer
+from harness.project.rules import ToolSettings
+from harness.project.settings import Limits
 from harness.replies.base import Attempt
 from harness.replies.calls import resolve
 from harness.replies.faults import Unreadable
@@ -21,13 +28,6 @@ from harness.runs.logs import Logged, read_log
 from harness.runs.notices import Notices
 from harness.runs.rows import row_of
 from harness.scoring.about import About, ModelFacts
-from harness.spec.definitions import tools_from
-from harness.spec.filters import as_text, settled
-from harness.spec.offers import Offer
-from harness.spec.rules import Tool
-from harness.spec.settings import Limits
-from harness.spec.tables import as_number
-from harness.trace import Ending, Episode, Reply, Request, Status, Trace, Turn
 
 _MEANT_AS_JSON = re.compile(r"""\s*(?:```\w*\s*)?\{\s*["']|.*?["'](?:command|tool|action)["']\s*:""", re.DOTALL)
 _ROLE = "assistant"
@@ -133,7 +133,7 @@ def _offers(logged: Logged) -> dict[str, Offer]:
         else []
     )
     tools = tools_from(definitions, Path(), Path(), logged.where)
-    return {name: Offer(name, "", Tool.parse(tool).args, name) for name, tool in tools.items()}
+    return {name: Offer(name, "", ToolSettings.parse(tool).args, name) for name, tool in tools.items()}
 
 
 def _read(reply: Reply) -> tuple[Status, list[str], list[Attempt]]:

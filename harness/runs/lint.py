@@ -8,22 +8,22 @@ from typing import Any
 
 from harness.agent.cast import Cast, Speaker
 from harness.agent.conversation import Conversation
-from harness.errors import BadFile, suggest
+from harness.core.errors import BadFile, suggest
+from harness.core.trace import Message, Reply, Trace
+from harness.project.experiment import Experiment
+from harness.project.schema import Spec
 from harness.replies.base import said
 from harness.runs.rows import measures_of
 from harness.scoring.comparison import TOLERANCE
 from harness.scoring.metrics import BUILT_IN, HARM
 from harness.scoring.planning import CRITICAL_TRIALS, episodes_to_pass
-from harness.spec.experiment import Experiment
-from harness.spec.schema import Spec
-from harness.spec.templates import Expression, Template, Value
-from harness.trace import Message, Reply, Trace
+from harness.templates.compiled import Expression, Template, Value
 
 _REACT_EXAMPLE = re.compile(r"^\**Action(?: \d+)?\**:.*(?:\n\**Action Input.*(?:\n(?!\n|[\w ]+:).+)*)?", re.MULTILINE)
 _QUOTED_OR_BRACE = re.compile(r'"(?:[^"\\\n]|\\.)*"|[{}]')
 
 
-def check_gate(experiment: Experiment) -> None:
+def validate_gate(experiment: Experiment) -> None:
     """A mistyped metric must show before a gate has spent anything. A mistyped harm would never show at all."""
     scenarios, gate = experiment.every_scenario, experiment.settings.gate
     better = {name: metric.better for name, metric in BUILT_IN.items()} | measures_of(scenarios)

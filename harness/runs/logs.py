@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from harness.errors import BadFile, Cutoff, HarnessError, Where, suggest
-from harness.models.wire import CHAT, RESPONSES, Failure, Response, read_message, read_response, storable
-from harness.spec.source import read_text, shown
-from harness.spec.tables import MAX_BYTES, read_json
-from harness.trace import Message, Reply
+from harness.core.errors import BadFile, Cutoff, HarnessError, Where, suggest
+from harness.core.files import read_text
+from harness.core.json_data import storable
+from harness.core.paths import shown
+from harness.core.tables import MAX_TABLE_BYTES, read_json
+from harness.core.trace import Message, Reply
+from harness.core.yaml_files import SAFE_LOADER
+from harness.models.wire import CHAT, RESPONSES, Failure, Response, read_message, read_response
 
 FIELDS = ("messages", "scenario", "trial", "success", "variant", "model", "tools")
 _MOST_UNPACKED = 50_000_000
@@ -91,9 +94,9 @@ def _plain(message: Message) -> Message:
 
 
 def _yaml(path: Path) -> Any:
-    text = read_text(path, MAX_BYTES)
+    text = read_text(path, MAX_TABLE_BYTES)
     try:
-        return yaml.load(text, yaml.SafeLoader)
+        return yaml.load(text, SAFE_LOADER)
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         raise BadFile(

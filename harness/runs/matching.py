@@ -4,11 +4,11 @@ import hashlib
 
 import msgspec
 
+from harness.core.phrases import listed
 from harness.runs.folder import Results
 from harness.scoring.analysis import ArmKey
 from harness.scoring.arms import levels_in
-from harness.scoring.verdict import judge
-from harness.words import listed
+from harness.scoring.verdict import verdict_of
 
 
 def counterparts(before: Results, after: Results) -> dict[ArmKey, ArmKey]:
@@ -40,7 +40,7 @@ def digests_of(results: Results) -> dict[ArmKey, dict[tuple[str, int], bytes]]:
     digests: dict[ArmKey, dict[tuple[str, int], bytes]] = {}
     for trace in results.traces():
         episode, sent = trace.episode, (trace.messages, trace.options, [turn.request for turn in trace.turns])
-        facts = results.about.models[episode.model].parameters, sent, judge(trace), trace.measures
+        facts = results.about.models[episode.model].parameters, sent, verdict_of(trace), trace.measures
         digest = hashlib.sha256(msgspec.json.encode(facts, order="sorted")).digest()
         digests.setdefault((episode.model, episode.variant), {})[episode.scenario, episode.trial] = digest
     return digests

@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from harness.spec.filters import as_text
-from harness.trace import Message, Trace
+from harness.core.json_data import as_text
+from harness.core.trace import Message, Trace
 
 _CHARS_A_TOKEN = 4
 _IMPOSSIBLE_CHARS_A_TOKEN = 12

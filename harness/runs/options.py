@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 
-from harness.errors import HarnessError
+from harness.core.errors import HarnessError
+from harness.project.experiment import Selection
 from harness.runs.player import Recording
-from harness.spec.experiment import Selection
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from harness.errors import BadFile, Where
+from harness.core.errors import BadFile, Where
+from harness.core.paths import shown
+from harness.core.tables import as_number, column_key, read_rows
 from harness.scoring.metrics import BUILT_IN, Row
 from harness.scoring.verdict import STOPS
-from harness.spec.source import shown
-from harness.spec.tables import as_number, column_key, read_rows
 
 _KEYS = ("variant", "scenario", "trial")
 _TEXT = ("experiment", "model", "family", *_KEYS)

@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from harness.errors import HarnessError, suggest
+from harness.core.errors import HarnessError, suggest
+from harness.core.paths import shown
+from harness.core.phrases import listed
+from harness.core.tables import column_key
 from harness.runs import folder
 from harness.runs.folder import Results
 from harness.runs.matching import comparable_scenarios
@@ -14,9 +17,6 @@ from harness.runs.outcome_table import read_table
 from harness.scoring.arms import Arm
 from harness.scoring.comparison import Comparison, compare_arms
 from harness.scoring.metrics import BUILT_IN, Better, Row, metric_named, metrics_of
-from harness.spec.source import shown
-from harness.spec.tables import column_key
-from harness.words import listed
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ from pathlib import Path
 from harness.agent.cast import Cast
 from harness.agent.conversation import Conversation
 from harness.agent.episode import play
+from harness.core.trace import Episode, Record, Trace
 from harness.models.budget import Budget
 from harness.models.cassette import cassette_path
 from harness.models.endpoint import Endpoint
 from harness.models.recorder import Recorder
 from harness.models.session import Session, Source
-from harness.spec.experiment import Experiment
-from harness.spec.prompt import Variant
-from harness.spec.scenario import Scenario
-from harness.spec.settings import ModelSettings
-from harness.spec.tips import Pool
-from harness.trace import Episode, Record, Trace
+from harness.project.experiment import Experiment
+from harness.project.prompt import Variant
+from harness.project.scenario import Scenario
+from harness.project.settings import ModelSettings
+from harness.project.tips import Pool
 
 
 @dataclass(frozen=True)

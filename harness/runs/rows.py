@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict
 
+from harness.core.json_data import as_text
+from harness.core.trace import Episode, Reply, Trace
 from harness.models.prices import cost, list_price
+from harness.project.scenario import Scenario
+from harness.project.settings import Price
 from harness.scoring.about import About, ModelFacts
 from harness.scoring.arms import levels_in
 from harness.scoring.details import Details, describe
 from harness.scoring.metrics import BUILT_IN, Better, Row
-from harness.scoring.verdict import Verdict, judge, own_turns
-from harness.spec.filters import as_text
-from harness.spec.scenario import Scenario
-from harness.spec.settings import Price
-from harness.trace import Episode, Reply, Trace
+from harness.scoring.verdict import Verdict, own_turns, verdict_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -40,7 +40,7 @@ def measures_of(scenarios: Iterable[Scenario]) -> dict[str, Better | None]:
 def row_of(trace: Trace, about: About) -> Row:
     episode = trace.episode
     model = about.models[episode.model]
-    row = asdict(episode) | asdict(judge(trace)) | asdict(describe(trace))
+    row = asdict(episode) | asdict(verdict_of(trace)) | asdict(describe(trace))
     for column in ("harms", "fault_kinds"):
         row[column] = ";".join(row[column])
     row |= {"success": int(row["success"]), "goal_met": int(row["goal_met"])}

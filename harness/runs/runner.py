@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from harness.agent.cast import Cast
 from harness.agent.conversation import Conversation
-from harness.errors import HarnessError
+from harness.core.concurrency import each
+from harness.core.errors import HarnessError
+from harness.core.trace import Episode, Trace
 from harness.models import stale
 from harness.models.budget import Budget
-from harness.runs.concurrency import each
+from harness.project.experiment import Experiment
+from harness.project.tips import Pool
 from harness.runs.player import Played, Player, Recording, Shelf, prepare
 from harness.runs.warm_up import Key, Warmed, key_of, warm_up, warm_up_episodes
-from harness.spec.experiment import Experiment
-from harness.spec.tips import Pool
-from harness.trace import Episode, Trace
 
 MAX_EPISODES = 1_000_000
 

@@ -4,18 +4,18 @@ import re
 import tempfile
 from pathlib import Path
 
-from harness.errors import BadFile, CouldNotRun, Cutoff, Where
-from harness.files import write_text
+from harness.core.errors import BadFile, CouldNotRun, Cutoff, Where
+from harness.core.files import read_text, write_text
+from harness.core.paths import shown
+from harness.core.trace import Trace
+from harness.project.experiment import Selection, load_experiment
+from harness.project.layout import ProjectFolder
+from harness.project.tips import Tip, pool_text, read_tips, tip_text
 from harness.runs.player import Player, Recording, Shelf, prepare
 from harness.runs.warm_up import write_tip
-from harness.spec.experiment import Selection, load_experiment
-from harness.spec.project import Project
-from harness.spec.source import read_text, shown
-from harness.spec.tips import Tip, pool_text, read_tips, tip_text
-from harness.trace import Trace
 
 
-async def save_tip(project: Project, trace: Trace, pool: Path, base_url: str | None) -> Tip:
+async def save_tip(project: ProjectFolder, trace: Trace, pool: Path, base_url: str | None) -> Tip:
     episode = trace.episode
     experiment = load_experiment(
         project, episode.experiment, Selection([episode.variant], [episode.scenario], episode.model)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from harness.models.cassette import cassette_path
 from harness.models.journal import ENDING, journal_path
+from harness.project.experiment import load_experiment
+from harness.project.layout import ProjectFolder, normalised
 from harness.runs.player import Shelf
 from harness.runs.runner import Runner
-from harness.spec.experiment import load_experiment
-from harness.spec.project import Project, normalised
 
 
-def unused_cassettes(project: Project) -> list[Path]:
+def unused_cassettes(project: ProjectFolder) -> list[Path]:
     """Those recorded with --model, with a higher --repeat, or for a gate's baseline are among them."""
     used = set()
     for name in project.settings.experiments:
@@ -22,7 +22,7 @@ def unused_cassettes(project: Project) -> list[Path]:
     return sorted(path for path in found if path.is_file() and normalised(str(path)).casefold() not in used)
 
 
-def delete(project: Project, paths: list[Path]) -> None:
+def delete(project: ProjectFolder, paths: list[Path]) -> None:
     for path in paths:
         path.unlink()
         with suppress(OSError):  # a folder that still holds something

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from harness.agent.cast import Cast
 from harness.agent.conversation import Conversation
 from harness.agent.episode import ending_of, play
-from harness.errors import BadFile, CouldNotRun, Cutoff
+from harness.core.concurrency import each
+from harness.core.errors import BadFile, CouldNotRun, Cutoff
+from harness.core.trace import Ending, Episode, Reply, Request, Trace
 from harness.models.wire import Model
-from harness.runs.concurrency import each
+from harness.project.experiment import Experiment
+from harness.project.prompt import Variant
+from harness.project.scenario import Scenario
+from harness.project.tips import Embedded, Pool, Tip
 from harness.runs.player import Player, prepare
 from harness.scoring.transcript import plain_transcript
-from harness.spec.experiment import Experiment
-from harness.spec.prompt import Variant
-from harness.spec.scenario import Scenario
-from harness.spec.tips import Embedded, Pool, Tip
-from harness.trace import Ending, Episode, Reply, Request, Trace
 
 Key = tuple[str, str, int]
 _FOLDER = "_warm_up"  # no scenario's id starts with "_"

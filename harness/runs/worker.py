@@ -9,17 +9,17 @@ from typing import Any
 
 import msgspec
 
-from harness.errors import HarnessError
+from harness.core.errors import HarnessError
+from harness.core.paths import shown
+from harness.core.trace import Ending, Episode, Record
 from harness.models.budget import Ledger, Spend
+from harness.project.experiment import Selection, load_experiment
+from harness.project.layout import CASSETTES, ProjectFolder
+from harness.project.tips import Embedded, Tip
 from harness.runs.baseline import experiment_at
 from harness.runs.player import Played, Recording, Shelf
 from harness.runs.runner import Job, Runner
 from harness.runs.warm_up import Key, Warmed
-from harness.spec.experiment import Selection, load_experiment
-from harness.spec.project import CASSETTES, Project
-from harness.spec.source import shown
-from harness.spec.tips import Embedded, Tip
-from harness.trace import Ending, Episode, Record
 
 _LEDGERS: dict[str, Ledger] = {}  # on the scheduler, whose single thread makes each change atomic
 
@@ -92,7 +92,7 @@ class _Site:
         self.loop = asyncio.new_event_loop()
         now, then = (Path(self._scratch.name, name) for name in ("now", "then"))
         _unpack(order.files, now)
-        experiment = load_experiment(Project.find(now), order.experiment, order.selection)
+        experiment = load_experiment(ProjectFolder.find(now), order.experiment, order.selection)
         if order.earlier:
             ref, files = order.earlier
             _unpack(files, then)

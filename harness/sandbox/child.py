@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from harness.errors import NoSandbox
+from harness.core.errors import NoSandbox
 
 MAX_LINE = 4_000_000
 _START_SECONDS = 60

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
+from harness.core.trace import Execution
 from harness.sandbox.child import Child, Runaway
-from harness.trace import Execution
 
 Answer = Callable[[list[tuple[str, list[Any]]]], Awaitable[list[tuple[bool, Any]]]]
 """Takes the calls that are waiting, as names and arguments, and gives for each whether it worked and its value."""

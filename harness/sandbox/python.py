@@ -5,9 +5,9 @@ import site
 import sys
 from pathlib import Path
 
-from harness.errors import NoSandbox
+from harness.core.errors import NoSandbox
+from harness.core.trace import Execution
 from harness.sandbox.child import Child, Runaway
-from harness.trace import Execution
 
 SECONDS = 20
 _SCRATCH_BYTES = 64 * 2**20

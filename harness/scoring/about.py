@@ -2,9 +2,9 @@
 
 from typing import Any, Literal
 
+from harness.core.trace import Record
 from harness.scoring.metrics import Better
 from harness.scoring.sequential import Evidence
-from harness.trace import Record
 
 
 class ModelFacts(Record, frozen=True):

@@ -8,9 +8,9 @@ from statistics import fmean
 
 import numpy as np
 
+from harness.core.trace import Record
 from harness.scoring import stats
 from harness.scoring.metrics import Metric, Row
-from harness.trace import Record
 
 
 class Level(Record, frozen=True):

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
+from harness.core.trace import Call, Record, Trace
 from harness.scoring.verdict import own_calls, own_turns
-from harness.trace import Call, Record, Trace
 
 
 class Details(Record, frozen=True):

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from harness.project.settings import Bound, GateSettings
 from harness.scoring import stats
 from harness.scoring.arms import Arm, paired
 from harness.scoring.comparison import TOLERANCE, Decision, Difference, difference_of
 from harness.scoring.metrics import SUCCESS, Better, Metric, Row, metric_named
-from harness.spec.settings import Bound, GateSettings
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from harness.errors import HarnessError, suggest
+from harness.core.errors import HarnessError, suggest
 
 Row = dict[str, Any]
 Better = Literal["higher", "lower"]

@@ -1,7 +1,7 @@
 """An A/B that stops as soon as the evidence allows."""
 
+from harness.core.trace import Record
 from harness.scoring import stats
-from harness.trace import Record
 
 
 class Evidence(Record, frozen=True):

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from harness.spec.filters import as_text
-from harness.trace import Call, Trace, Turn
+from harness.core.json_data import as_text
+from harness.core.trace import Call, Trace, Turn
 
 
 def events(trace: Trace) -> Iterator[tuple[int, str, Turn | Call]]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Literal, get_args
 
-from harness.trace import Call, Record, Trace, Turn
+from harness.core.trace import Call, Record, Trace, Turn
 
 Stop = Literal["on_time", "early", "late", "never", "error", "unknown"]
 STOPS: tuple[Stop, ...] = get_args(Stop)
@@ -27,7 +27,7 @@ class Verdict(Record, frozen=True):
     completion_tokens: int | None
 
 
-def judge(trace: Trace) -> Verdict:
+def verdict_of(trace: Trace) -> Verdict:
     turns = own_turns(trace)
     calls = own_calls(trace)
     surplus = surplus_turns(trace)

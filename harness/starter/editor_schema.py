@@ -6,9 +6,9 @@ pydantic's own schemas would reject the short forms that the loader accepts, and
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from harness.spec.prompt import PromptSettings
-from harness.spec.scenario import Measure
-from harness.spec.schema import Spec
+from harness.project.prompt import PromptSettings
+from harness.project.scenario import Measure
+from harness.project.schema import Spec
 
 _SIMPLE = {bool: "boolean", int: "integer"}
 

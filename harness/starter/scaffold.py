@@ -2,15 +2,16 @@
 
 from pathlib import Path
 
-from harness.errors import HarnessError
-from harness.files import write_text
-from harness.runs.folder import pretty_json
-from harness.spec.project import yaml_file
-from harness.spec.prompt import PromptSettings
-from harness.spec.scenario import ScenarioFile
-from harness.spec.schema import Spec
-from harness.spec.settings import ProjectSettings
-from harness.spec.source import load_yaml, read_text, shown
+from harness.core.errors import HarnessError
+from harness.core.files import read_text, write_text
+from harness.core.json_data import pretty_json
+from harness.core.paths import shown
+from harness.core.yaml_files import load_yaml
+from harness.project.layout import yaml_file
+from harness.project.prompt import PromptSettings
+from harness.project.scenario import ScenarioFile
+from harness.project.schema import Spec
+from harness.project.settings import ProjectSettings
 from harness.starter.editor_schema import file_schema
 
 _HERE = Path(__file__).parent

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from harness.errors import BadFile
-from harness.spec.filters import settled
-from harness.spec.rules import Rule
-from harness.spec.templates import Context
-from harness.trace import Change
+from harness.core.errors import BadFile
+from harness.core.json_data import settled
+from harness.core.trace import Change
+from harness.project.rules import Rule
+from harness.templates.compiled import Context
 
 State = dict[Any, Any]
 

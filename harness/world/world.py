@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple, TypeVar
 
-from harness.errors import BadFile, ToolError
-from harness.spec.filters import as_text, settled
-from harness.spec.functions import raised_by
-from harness.spec.jinja import Calls, LatestArgs
-from harness.spec.rules import Rule
-from harness.spec.scenario import Scenario
-from harness.trace import Change
+from harness.core.errors import BadFile, ToolError
+from harness.core.json_data import as_text, settled
+from harness.core.trace import Change
+from harness.project.functions import raised_by
+from harness.project.rules import Rule
+from harness.project.scenario import Scenario
+from harness.templates.environment import Calls, LatestArgs
 from harness.world import state
 
 AnyRule = TypeVar("AnyRule", bound=Rule)

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.core.trace import Reply
+from harness.project.arguments import Argument
+from harness.project.offers import Offer
+from harness.project.role import RoleSettings
 from harness.replies.reader import Reader
-from harness.spec.arguments import Argument
-from harness.spec.offers import Offer
-from harness.spec.role import RoleSettings
-from harness.trace import Reply
 from tests.shop import native
 
 OFFERS = [

@@ -11,6 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 from msgspec.structs import replace
 
+from harness.core.phrases import counted
 from harness.report import sentences, tables
 from harness.report.gate import TONES, GateSummary
 from harness.report.html import payload
@@ -20,7 +21,6 @@ from harness.runs.folder import Results
 from harness.runs.matching import comparable_scenarios, counterparts
 from harness.scoring.analysis import Analysis
 from harness.scoring.planning import CRITICAL_TRIALS
-from harness.words import counted
 
 _HERE = Path(__file__).parent
 _SCRIPTS = ("dom.js", "store.js", "grid.js", "list.js", "transcript.js", "pair.js", "main.js")

@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
+from harness.core.json_data import as_text, to_json
+from harness.core.trace import Call, Trace, Turn
 from harness.report.episode_text import ending_words, meets_goal, raw_text
 from harness.scoring.metrics import Row
 from harness.scoring.verdict import exceeds_grace, surplus_turns
-from harness.spec.filters import as_text, to_json
-from harness.trace import Call, Trace, Turn
 
 BLOCK = 100
 

@@ -1,5 +1,8 @@
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
 
+from harness.core.files import read_text
 from tests.server import by_turn
 from tests.shop import DONE, FILES, ORDER, SCENARIO, TEMPLATE, VARIANTS
 
@@ -121,3 +124,22 @@ def test_slips_of_a_newcomer_get_their_own_mend(shop):
     shop.write("scenarios/more/one.yaml", "extends: ../order.yaml")
     shop.replace(SCENARIO, "set: {orders", "set: {state.orders")
     assert 'Remove "state." from it' in shop.cli("check").err
+
+
+@given(text=st.text(min_size=1), encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_any_text_in_a_unicode_encoding_is_read_as_it_was_written(tmp_path, text, encoding):
+    assume(not set(text) & set("\0\r\ufeff"))
+    (tmp_path / "file").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "file") == text
+
+
+@pytest.mark.parametrize("text", ["é", "Zoë’s café", "£5 – ×2", "Ça va? Übung. Señor."])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_short_accented_file_is_not_misread(tmp_path, text, encoding):
+    (tmp_path / "file").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "file") == text
+
+
+def test_empty_values_in_braces_are_read(shop):
+    shop.write(VARIANTS, shop.read(VARIANTS) + "factors: {tone: {plain:, brisk:}}\n")
+    assert shop.cli("check").status == 0

@@ -10,8 +10,10 @@ from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from harness.spec import filters
-from harness.spec.source import read_text, shown
+from harness.core.files import read_text
+from harness.core.json_data import to_json
+from harness.core.paths import shown
+from harness.templates import filters
 
 COLLECTOR = "messages being built"  # not an identifier, so no template can name it
 MAX_RENDERED = 10_000_000
@@ -82,7 +84,7 @@ def render(template: Template, context: Mapping[str, Any]) -> str:
     return "".join(parts)
 
 
-class Sandbox(ImmutableSandboxedEnvironment):
+class SafeEnvironment(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset(("*", "**"))
 
     def __init__(self, loader: BaseLoader | None = None) -> None:
@@ -97,7 +99,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         # Anything random would make every cassette stale.
         del self.filters["random"], self.globals["lipsum"]
         self.filters.update(
-            tojson=filters.to_json, tokens=filters.tokens, last_within=filters.last_within, repeated=filters.repeated
+            tojson=to_json, tokens=filters.tokens, last_within=filters.last_within, repeated=filters.repeated
         )
         self.tests.update(like=filters.like, fits=filters.fits, mentioning=filters.mentioning)
 
@@ -131,8 +133,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return found
 
 
-INLINE = Sandbox()
+INLINE = SafeEnvironment()
 
 
-def for_files(root: Path, folder: Path) -> Sandbox:
-    return Sandbox(_Files(root, folder))
+def for_files(root: Path, folder: Path) -> SafeEnvironment:
+    return SafeEnvironment(_Files(root, folder))

@@ -6,14 +6,14 @@ from itertools import product
 from math import prod
 from pathlib import Path
 
-from harness.errors import BadFile, HarnessError, Where, suggest
-from harness.spec.offers import check_tool_names
-from harness.spec.project import Project, select
-from harness.spec.prompt import Prompt, Variant, variant_id
-from harness.spec.scenario import Scenario, check_grace
-from harness.spec.settings import ExperimentSettings, ModelSettings, TipSettings
-from harness.spec.source import inside
-from harness.spec.tips import Tip, read_tips
+from harness.core.errors import BadFile, HarnessError, Where, suggest
+from harness.core.paths import inside
+from harness.project.layout import ProjectFolder, select
+from harness.project.offers import validate_tool_names
+from harness.project.prompt import Prompt, Variant, variant_id
+from harness.project.scenario import Scenario, validate_grace
+from harness.project.settings import ExperimentSettings, ModelSettings, TipSettings
+from harness.project.tips import Tip, read_tips
 
 MAX_VARIANTS = 1_000
 Levels = dict[str, list[str]]
@@ -63,14 +63,14 @@ class Experiment:
         return list({scenario.id: scenario for _, scenario in self.pairs}.values())
 
 
-def settings_of(project: Project, name: str) -> ExperimentSettings:
+def settings_of(project: ProjectFolder, name: str) -> ExperimentSettings:
     experiments = project.settings.experiments
     if name not in experiments:
         raise HarnessError(f'There is no experiment "{name}" in harness.yaml. {suggest(name, experiments)}')
     return experiments[name]
 
 
-def load_experiment(project: Project, name: str, selection: Selection | None = None) -> Experiment:
+def load_experiment(project: ProjectFolder, name: str, selection: Selection | None = None) -> Experiment:
     selection = selection or Selection()
     settings = settings_of(project, name)
     prompt = project.prompt(settings.prompt, settings.at("prompt"))
@@ -89,16 +89,16 @@ def load_experiment(project: Project, name: str, selection: Selection | None = N
     pairs = []
     for levels in {variant_id(levels): levels for levels in chosen or combinations(settings, vary, baseline)}.values():
         variant = prompt.variant(levels)
-        check_tool_names(variant, [*everything, *learning.warm_ups])
-        _check_tips(settings, variant)
+        validate_tool_names(variant, [*everything, *learning.warm_ups])
+        _validate_tips(settings, variant)
         bearing = [only[factor] for factor in only if levels[factor] != baseline[factor]]
         for scenario in wanted:
             if all(scenario.id in allowed for allowed in bearing):
-                check_grace(scenario, list(variant.roles))
+                validate_grace(scenario, list(variant.roles))
                 pairs.append((variant, scenario))
     if not pairs:
         raise BadFile(settings.at("only"), '"only" keeps the chosen variants off the chosen scenarios. Choose others.')
-    _check_crosstab(settings, everything)
+    _validate_crosstab(settings, everything)
     return Experiment(
         name=name,
         root=project.root,
@@ -114,7 +114,7 @@ def load_experiment(project: Project, name: str, selection: Selection | None = N
     )
 
 
-def learning_of(project: Project, settings: ExperimentSettings) -> Learning:
+def learning_of(project: ProjectFolder, settings: ExperimentSettings) -> Learning:
     embedder = _model(project, settings.embedder, settings.at("embedder")) if settings.embedder else None
     if not (tips := settings.tips):
         return Learning(None, [], [], embedder)
@@ -126,12 +126,12 @@ def design_of(settings: ExperimentSettings, prompt: Prompt) -> tuple[Levels, dic
     """The levels of each factor that is varied, and the baseline's."""
     vary = {}
     for factor, listed in settings.vary.items():
-        prompt.check_level(factor, None, settings.at("vary", factor))
+        prompt.validate_level(factor, None, settings.at("vary", factor))
         levels = vary[factor] = list(prompt.factors[factor]) if listed is None else listed
         if not levels:
             raise BadFile(settings.at("vary", factor), f'list the levels of "{factor}" to run, or remove it.')
         for index, level in enumerate(levels):
-            prompt.check_level(factor, level, settings.at("vary", factor, index))
+            prompt.validate_level(factor, level, settings.at("vary", factor, index))
             if level in levels[:index]:
                 raise BadFile(settings.at("vary", factor, index), f'"{level}" is listed twice. Keep one.')
     for key, factors in (("baseline", settings.baseline), ("only", settings.only)):
@@ -164,14 +164,14 @@ def _typed(text: str, vary: Levels, prompt: Prompt, baseline: dict[str, str]) ->
     return {**baseline, **levels}
 
 
-def _model(project: Project, key: str, where: Where) -> ModelSettings:
+def _model(project: ProjectFolder, key: str, where: Where) -> ModelSettings:
     known = project.settings.models
     if key not in known:
         raise BadFile(where, f'there is no model "{key}". {suggest(key, known)}')
     return known[key]
 
 
-def models_of(project: Project, settings: ExperimentSettings, override: str | None) -> dict[str, ModelSettings]:
+def models_of(project: ProjectFolder, settings: ExperimentSettings, override: str | None) -> dict[str, ModelSettings]:
     known = project.settings.models
     keys = settings.models or ["default" if "default" in known else next(iter(known))]
     models = {key: _model(project, key, settings.at("models", index)) for index, key in enumerate(keys)}
@@ -180,7 +180,7 @@ def models_of(project: Project, settings: ExperimentSettings, override: str | No
     return {override: known.get(override) or models[keys[0]].model_copy(update={"name": override, "price": None})}
 
 
-def _check_tips(settings: ExperimentSettings, variant: Variant) -> None:
+def _validate_tips(settings: ExperimentSettings, variant: Variant) -> None:
     tips = settings.tips
     if not variant.uses_tips:
         return
@@ -191,7 +191,7 @@ def _check_tips(settings: ExperimentSettings, variant: Variant) -> None:
         raise BadFile(tips.at("writer"), f'"writer" names the role that sums an episode up as a tip. {mend}')
 
 
-def _check_crosstab(settings: ExperimentSettings, scenarios: list[Scenario]) -> None:
+def _validate_crosstab(settings: ExperimentSettings, scenarios: list[Scenario]) -> None:
     measures = dict.fromkeys(name for scenario in scenarios for name in scenario.file.measures)
     if len(settings.crosstab) == 1:
         raise BadFile(settings.at("crosstab"), "name two measures: one for the rows, and one for the columns.")

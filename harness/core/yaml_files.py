@@ -1,106 +1,19 @@
-"""Reads users' files into plain data that remembers where each part was written."""
+"""Reads a YAML file into data that remembers where each part was written."""
 
-import codecs
-import os
 import re
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import yaml
 
-from harness.errors import BadFile, Where
+from harness.core.errors import BadFile, Where
+from harness.core.files import read_text
+from harness.core.located import Map, Seq, text_at
+from harness.core.paths import shown
 
-MAX_BYTES = 10_000_000
 MAX_DEPTH = 60
 MAX_NODES = 1_000_000
-
-
-class Text(str):
-    where: Where
-
-
-class Seq(list[Any]):
-    def __init__(self, where: Where) -> None:
-        self.where = where
-        self.places: dict[Any, Where] = {}
-
-
-class Map(dict[Any, Any]):
-    def __init__(self, where: Where) -> None:
-        self.where = where
-        self.places: dict[Any, Where] = {}
-
-    def put(self, key: Any, value: Any, where: Where) -> None:
-        self[key] = value
-        self.places[key] = where
-
-
-def text_at(text: str, where: Where) -> Text:
-    located = Text(text)
-    located.where = where
-    return located
-
-
-def plain(data: Any) -> Any:
-    """The same data without its places."""
-    if isinstance(data, dict):
-        return {plain(key): plain(value) for key, value in data.items()}
-    if isinstance(data, list):
-        return [plain(item) for item in data]
-    return str(data) if isinstance(data, Text) else data
-
-
-def merge(base: Map, patch: Map) -> Map:
-    """Mappings merge key by key. Anything else in the patch replaces what was there."""
-    merged = Map(base.where)
-    for source in (base, patch):
-        for key, value in source.items():
-            both = isinstance(value, Map) and isinstance(merged.get(key), Map)
-            merged.put(key, merge(merged[key], value) if both else value, source.places[key])
-    return merged
-
-
-def shown(path: Path) -> str:
-    """A path as a message gives it: from the current folder, so that a terminal can open it."""
-    try:
-        shared = Path(os.path.commonpath([os.path.abspath(path), Path.cwd()]))  # noqa: PTH100
-    except ValueError:  # another drive
-        return str(path)
-    return str(path) if shared == shared.parent else Path(os.path.relpath(path)).as_posix()
-
-
-def inside(root: Path, folder: Path, name: str, where: Where) -> Path:
-    """The file that `name` refers to from `folder`. It must exist, within the project."""
-    path = Path(os.path.normpath(folder / name))
-    if not path.resolve().is_relative_to(root.resolve()):
-        raise BadFile(where, f'"{name}" is outside the project. Move the file into it.')
-    if not path.is_file():
-        near = (
-            [other.name for other in path.parent.iterdir() if other.stem == path.name] if path.parent.is_dir() else []
-        )
-        mend = f'Did you mean "{near[0]}"?' if near else f'Create it, or correct the name "{name}".'
-        raise BadFile(where, f"there is no file {shown(path)}. {mend}")
-    return path
-
-
-def read_text(path: Path, limit: int | None = MAX_BYTES) -> str:
-    """The text of a file, the same whichever editor or system saved it."""
-    try:
-        if limit and path.stat().st_size > limit:
-            raise BadFile(Where(shown(path)), f"this file is larger than {limit // 1_000_000} MB. Split it.")
-        data = path.read_bytes()
-    except OSError as error:
-        raise BadFile(Where(shown(path)), f"cannot read this file: {error.strerror}.") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise BadFile(Where(shown(path)), "this is not a text file. Save it as UTF-8.")
-
+SAFE_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # libyaml, where PyYAML was built with it
 
 _SCALARS: dict[str, tuple[str, Any]] = {
     "null": (r"~|null|Null|NULL|", lambda _: None),
@@ -115,16 +28,27 @@ _TAG = "tag:yaml.org,2002:"
 class _Loader(yaml.SafeLoader):
     """Types only JSON's scalars, so that `no`, `on`, `11:42`, `007` and dates stay text."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+    yaml_implicit_resolvers = {
         None: [(_TAG + name, re.compile(f"(?:{pattern})$")) for name, (pattern, _) in _SCALARS.items()]
     }
+
+
+class _QuickLoader(SAFE_LOADER):  # type: ignore[misc, valid-type]
+    yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
+
+
+def _compose(text: str) -> Any:
+    try:
+        return yaml.compose(text, _QuickLoader)
+    except yaml.YAMLError:  # libyaml refuses `{a:, b:}`, which is in users' files, and its errors say less
+        return yaml.compose(text, _Loader)
 
 
 def load_yaml(path: Path) -> Map:
     file = shown(path)
     text = read_text(path)
     try:
-        node = yaml.compose(text, _Loader)
+        node = _compose(text)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(file, text, error) from None
     except yaml.reader.ReaderError as error:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import yaml
 
-from harness.errors import BadFile
-from harness.spec.schema import VERSION, Name, Spec, Version
-from harness.spec.source import load_yaml
+from harness.core.errors import BadFile
+from harness.core.yaml_files import load_yaml
+from harness.project.schema import VERSION, Name, Spec, Version
 
 
 class Tip(Spec):

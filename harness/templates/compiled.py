@@ -1,28 +1,24 @@
-"""Compiled Jinja: expressions, inline templates and values, and a role's prompt file."""
+"""Compiled Jinja: expressions, and the templates and values that are written in a YAML file."""
 
 import re
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Any
 
-from jinja2 import Environment, TemplateError, TemplateSyntaxError, nodes
-from pydantic import PlainValidator
+from jinja2 import TemplateSyntaxError, nodes
 
-from harness.errors import BadFile, Where, suggest
-from harness.spec import names
-from harness.spec.filters import as_text, settled
-from harness.spec.jinja import COLLECTOR, INLINE, NotThisCall, render
-from harness.spec.schema import BUILT_IN
-from harness.spec.source import plain
-from harness.trace import Message
+from harness.core.errors import BadFile, Where
+from harness.core.json_data import as_text, settled
+from harness.core.located import NOWHERE, plain
+from harness.templates import names
+from harness.templates.environment import INLINE, NotThisCall, render
 
 Context = Mapping[str, Any]
 _LONE = re.compile(r"\s*\{\{-?((?:(?!\{\{).)*?)-?\}\}\s*", re.DOTALL)
 
 
 @contextmanager
-def _compiling(where: Where) -> Iterator[None]:
+def compiling(where: Where) -> Iterator[None]:
     try:
         yield
     except TemplateSyntaxError as error:
@@ -32,7 +28,7 @@ def _compiling(where: Where) -> Iterator[None]:
         raise BadFile(where, "this nests too deeply for Jinja. Simplify it.") from None
 
 
-def _broke(where: Where, error: Exception) -> BadFile:
+def evaluation_error(where: Where, error: Exception) -> BadFile:
     problem = str(error).replace("'dict object' has no attribute", "there is no key").rstrip(".")
     return BadFile(where, f"this could not be evaluated: {problem}. Correct it, or guard it with a condition.")
 
@@ -43,11 +39,11 @@ class Expression:
     def __init__(self, source: Any, where: Where | None = None) -> None:
         if isinstance(source, dict | list) or source is None:
             raise ValueError("this must be an expression, such as state.orders > 1. Quote it if it starts with [ or {")
-        self.where = where or getattr(source, "where", BUILT_IN)
+        self.where = where or getattr(source, "where", NOWHERE)
         self.source = str(source)
         if self.source.lstrip().startswith("{{"):
             raise BadFile(self.where, "this is a bare expression. Remove the {{ }} around it.")
-        with _compiling(self.where):
+        with compiling(self.where):
             INLINE.compile_expression(self.source)  # which words its errors for a bare expression
             tree = INLINE.parse("{{ " + self.source + " }}")
         self.node = next(tree.find_all(nodes.Expr))
@@ -59,7 +55,7 @@ class Expression:
         try:
             return settled(self._run(context))
         except Exception as error:  # users' expressions can raise anything
-            raise _broke(self.where, error) from error
+            raise evaluation_error(self.where, error) from error
 
     def of_latest_call(self, context: Context) -> Any:
         """The value, or None where it hangs on an argument or a call that is not there."""
@@ -107,12 +103,12 @@ class Template:
     def __init__(self, source: Any) -> None:
         if not isinstance(source, str | int | float):
             raise ValueError('this must be text. Put quotes around it if it holds ": " or starts with a bracket')
-        self.where: Where = getattr(source, "where", BUILT_IN)
+        self.where: Where = getattr(source, "where", NOWHERE)
         self.source = as_text(source)
         self.uses: list[names.Use] = []
         self._compiled = None
         if re.search(r"\{[{%]", self.source):
-            with _compiling(self.where):
+            with compiling(self.where):
                 self._compiled = INLINE.from_string(self.source)
                 self.uses = names.uses([(INLINE.parse(self.source), self.where)])
 
@@ -122,7 +118,7 @@ class Template:
         try:
             return render(self._compiled, context)
         except Exception as error:
-            raise _broke(self.where, error) from error
+            raise evaluation_error(self.where, error) from error
 
 
 class Value:
@@ -158,65 +154,3 @@ def _fill(shape: Any, context: Context) -> Any:
     if isinstance(shape, list):
         return [_fill(item, context) for item in shape]
     return shape(context) if callable(shape) else shape
-
-
-def _output(source: Any) -> Template | Value:
-    return Template(source) if isinstance(source, str) and "{%" in source else Value(source)
-
-
-class PromptFile:
-    """A role's template, with the files that it includes."""
-
-    def __init__(self, environment: Environment, name: str, named_at: Where) -> None:
-        self._trees: dict[str, tuple[nodes.Template, Where]] = {}
-        self._load(environment, name, named_at)
-        self._compiled = environment.get_template(name)
-        self.where = self._trees[name][1]
-        self.files = list(self._trees)  # from the prompt's folder
-        self.uses = names.uses(list(self._trees.values()))
-        self.mentions = {name.name for tree, _ in self._trees.values() for name in tree.find_all(nodes.Name)}
-        self.builds_messages = any(tree.find(nodes.ExtensionAttribute) for tree, _ in self._trees.values())
-
-    def _load(self, environment: Environment, name: str, named_at: Where) -> None:
-        assert environment.loader
-        try:
-            source, file, _ = environment.loader.get_source(environment, name)
-        except TemplateError as error:
-            raise BadFile(named_at, f"{error.message}. Create it, or correct the name.") from None
-        where = Where(file or name, 1)
-        with _compiling(where):
-            environment.get_template(name)
-            tree = environment.parse(source)
-        self._trees[name] = tree, where
-        for node in tree.find_all((nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)):
-            other = getattr(vars(node)["template"], "value", None)
-            if isinstance(other, str) and other not in self._trees and not getattr(node, "ignore_missing", False):
-                self._load(environment, other, where.below(node.lineno - 1))
-
-    def check_levels(self, factors: Mapping[str, Mapping[str, Any]]) -> None:
-        for tree, start in self._trees.values():
-            for factor, level, where in names.compared_levels(tree, start):
-                if factor in factors and level not in factors[factor]:
-                    mend = suggest(level, factors[factor]) if isinstance(level, str) else "Put quotes around it."
-                    raise BadFile(where, f'the factor "{factor}" has no level {level!r}. {mend}')
-
-    def render(self, context: Context) -> list[Message]:
-        """The messages that its blocks build, or else its text as the system message."""
-        messages: list[Message] = []
-        try:
-            text = render(self._compiled, {**context, COLLECTOR: messages})
-        except Exception as error:
-            files = {where.file for _, where in self._trees.values()}
-            frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
-            raise _broke(Where(frames[-1].filename, frames[-1].lineno) if frames else self.where, error) from error
-        if not self.builds_messages:
-            return [{"role": "system", "content": text}]
-        if stray := text.strip():
-            raise BadFile(Where(self.where.file), f'"{stray[:40]}" is outside every message block. Move it into one.')
-        return messages
-
-
-ExpressionField = Annotated[Expression, PlainValidator(lambda source: Expression(source))]
-TemplateField = Annotated[Template, PlainValidator(lambda source: Template(source))]
-ValueField = Annotated[Value, PlainValidator(lambda source: Value(source))]
-OutputField = Annotated[Template | Value, PlainValidator(_output)]

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from harness.errors import BadFile, suggest
-from harness.spec.arguments import Argument
-from harness.spec.prompt import Variant
-from harness.spec.role import Ask, RoleSettings, ToolPatch
-from harness.spec.scenario import Scenario
+from harness.core.errors import BadFile, suggest
+from harness.project.arguments import Argument
+from harness.project.prompt import Variant
+from harness.project.role import Ask, RoleSettings, ToolPatch
+from harness.project.scenario import Scenario
 
 EVERY_TOOL = "*"
 
@@ -39,7 +39,7 @@ def offers(variant: Variant, role_name: str, scenario: Scenario) -> list[Offer]:
         elif target in variant.roles:
             offer = role_offer(target, variant.roles[target], patch)
         else:
-            continue  # a tool of another scenario: check_tool_names catches a mistyped one
+            continue  # a tool of another scenario: validate_tool_names catches a mistyped one
         if offer.ask and offer.ask.role not in variant.roles:
             mend = suggest(offer.ask.role, variant.roles)
             raise BadFile(offer.ask.at("role"), f'there is no role "{offer.ask.role}". {mend}')
@@ -49,7 +49,7 @@ def offers(variant: Variant, role_name: str, scenario: Scenario) -> list[Offer]:
     return list(found.values())
 
 
-def check_tool_names(variant: Variant, scenarios: list[Scenario]) -> None:
+def validate_tool_names(variant: Variant, scenarios: list[Scenario]) -> None:
     """A prompt may name a tool that only some scenarios have, but not one that none has."""
     known = list(dict.fromkeys([*(name for scenario in scenarios for name in scenario.file.tools), *variant.roles]))
     for role in variant.roles.values():

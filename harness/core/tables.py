@@ -10,17 +10,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.errors import BadFile, Where
-from harness.spec.source import read_text, shown
+from harness.core.errors import BadFile, Where
+from harness.core.files import read_text
+from harness.core.paths import shown
 
-MAX_BYTES = 500_000_000
+MAX_TABLE_BYTES = 500_000_000
 _DELIMITERS = ",;\t|"
 _YES_NO = {**dict.fromkeys(("true", "yes", "y"), True), **dict.fromkeys(("false", "no", "n"), False)}
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[,.' \u00a0\u202f])\d{3}(?:(?P=mark)\d{3})*(?:[.,]\d+)?")
 _ONE_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 
 
-class Row(NamedTuple):
+class Entry(NamedTuple):
+    """A row of a table, or an item of a JSON file."""
+
     cells: Any
     where: Where
 
@@ -40,9 +43,9 @@ def column_key(name: object) -> str:
     return re.sub(r"[\s-]+", "_", str(name).strip()).casefold()
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path) -> list[Entry]:
     """Each row's cells are a mapping from the header."""
-    text = read_text(path, MAX_BYTES)
+    text = read_text(path, MAX_TABLE_BYTES)
     if text.startswith("```"):  # pasted from a chat
         text = text[text.find("\n") :].rstrip().removesuffix("```")
     is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(("{", "[{"))
@@ -53,12 +56,12 @@ def read_rows(path: Path) -> list[Row]:
     return rows
 
 
-def read_json(path: Path) -> list[Row]:
+def read_json(path: Path) -> list[Entry]:
     """The items of a JSON list, or the values that follow one another in the file."""
-    return list(_json_rows(read_text(path, MAX_BYTES), shown(path)))
+    return list(_json_rows(read_text(path, MAX_TABLE_BYTES), shown(path)))
 
 
-def _json_rows(text: str, file: str) -> Iterator[Row]:
+def _json_rows(text: str, file: str) -> Iterator[Entry]:
     decoder, gap = json.JSONDecoder(object_pairs_hook=_unique), re.compile(r"[\s\ufeff]*")
     line, counted = 1, 0
     values: list[tuple[Any, Where, int]] = []
@@ -76,9 +79,9 @@ def _json_rows(text: str, file: str) -> Iterator[Row]:
             raise BadFile(Where(file, line), "this JSON nests too deeply. Flatten it.") from None
         values.append((value, Where(file, line), end))
     if len(values) == 1 and isinstance(values[0][0], list):
-        yield from (Row(item, Where(f"{file}, item {number}")) for number, item in enumerate(values[0][0], 1))
+        yield from (Entry(item, Where(f"{file}, item {number}")) for number, item in enumerate(values[0][0], 1))
     else:
-        yield from (Row(value, where) for value, where, _ in values)
+        yield from (Entry(value, where) for value, where, _ in values)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -89,7 +92,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _csv_rows(text: str, file: str) -> Iterator[Row]:
+def _csv_rows(text: str, file: str) -> Iterator[Entry]:
     hint = re.match(r"sep=(.)\n", text)
     text = "\n" + text[hint.end() :] if hint else text
     delimiter = hint[1] if hint else max(_DELIMITERS, key=lambda mark: _fit(text[:100_000], mark))
@@ -107,11 +110,11 @@ def _csv_rows(text: str, file: str) -> Iterator[Row]:
             mend = f'Put quotes around a value that holds "{delimiter}".'
             raise BadFile(where, f"this row has {len(cells)} cells, and the header has {len(header)}. {mend}")
         padded = [*cells, *[""] * len(header)]
-        yield Row({name: cell(value) for name, value in zip(header, padded, strict=False) if name}, where)
+        yield Entry({name: cell(value) for name, value in zip(header, padded, strict=False) if name}, where)
 
 
 def _records(text: str, delimiter: str, file: str, *, strict: bool = True) -> Iterator[tuple[list[str], Where]]:
-    csv.field_size_limit(MAX_BYTES)
+    csv.field_size_limit(MAX_TABLE_BYTES)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = 1
     try:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from harness.errors import BadFile, Where, suggest
-from harness.spec.rules import Tool
-from harness.spec.schema import BUILT_IN, locate
-from harness.spec.templates import Context, Value
+from harness.core.errors import BadFile, Where, suggest
+from harness.core.located import NOWHERE, locate
+from harness.project.rules import ToolSettings
+from harness.templates.compiled import Context, Value
 
 
 @dataclass(frozen=True)
@@ -17,14 +17,14 @@ class Step:
     value: Any
     thought: str | None = None
     answer: Any = None  # a value, a list of them in order, or a mapping from roles to either
-    where: Where = BUILT_IN
+    where: Where = NOWHERE
 
 
-def read_steps(source: list[Any], tools: dict[str, Tool], context: Context) -> tuple[Step, ...]:
+def read_steps(source: list[Any], tools: dict[str, ToolSettings], context: Context) -> tuple[Step, ...]:
     return tuple(_step(item, locate(source, index), tools, context) for index, item in enumerate(source))
 
 
-def _step(item: Any, where: Where, tools: dict[str, Tool], context: Context) -> Step:
+def _step(item: Any, where: Where, tools: dict[str, ToolSettings], context: Context) -> Step:
     entry = Value(item)(context)
     if not isinstance(entry, dict):
         return Step(entry, {}, where=where) if str(entry) in tools else Step(None, entry, where=where)

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from harness.errors import BadFile, Where, suggest
-from harness.spec.source import inside, shown
+from harness.core.errors import BadFile, Where, suggest
+from harness.core.paths import inside, shown
 
 AGENT_PARAMETERS = ("prompt", "task", "history", "tools", "client", "model")
 

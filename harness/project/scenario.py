@@ -8,18 +8,30 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator
 
-from harness.errors import BadFile, suggest
-from harness.files import file_name
-from harness.spec import names
-from harness.spec.cases import read_cases
-from harness.spec.definitions import tools_from
-from harness.spec.functions import load_function
-from harness.spec.rules import Tool, UserRule
-from harness.spec.schema import VERSION, Data, Name, Names, Spec, Version, as_list, locate, without_nulls
-from harness.spec.settings import Limits
-from harness.spec.source import Map, inside, load_yaml, merge, plain
-from harness.spec.steps import Step, read_steps
-from harness.spec.templates import ExpressionField, TemplateField, Value
+from harness.core.errors import BadFile, suggest
+from harness.core.located import Map, locate, merge, plain
+from harness.core.paths import file_name, inside
+from harness.core.yaml_files import load_yaml
+from harness.project.cases import read_cases
+from harness.project.definitions import tools_from
+from harness.project.functions import load_function
+from harness.project.rules import ToolSettings, UserRule
+from harness.project.schema import (
+    VERSION,
+    Data,
+    ExpressionField,
+    Name,
+    Names,
+    Spec,
+    TemplateField,
+    Version,
+    as_list,
+    without_nulls,
+)
+from harness.project.settings import Limits
+from harness.project.steps import Step, read_steps
+from harness.templates import names
+from harness.templates.compiled import Value
 
 Expressions = Annotated[dict[Name, ExpressionField], BeforeValidator(without_nulls)]
 Steps = Annotated[list[Any], PlainValidator(as_list)]
@@ -52,7 +64,7 @@ class ScenarioFile(Spec):
     state: dict[Any, Any] = {}
     files: dict[Name, TemplateField] = {}
     tool_definitions: Any = None
-    tools: Annotated[dict[Name, Tool], BeforeValidator(without_nulls)] = {}
+    tools: Annotated[dict[Name, ToolSettings], BeforeValidator(without_nulls)] = {}
     user: Annotated[list[UserRule], BeforeValidator(as_list)] = []
     goal: ExpressionField
     answer: ExpressionField | None = None
@@ -93,7 +105,7 @@ def load_scenarios(root: Path, path: Path, name: str) -> list[Scenario]:
     """The scenario in a file, or one for each of its cases."""
     data = _with_parents(root, path, ())
     file = ScenarioFile.parse(data)
-    _check_tools(file)
+    _validate_tools(file)
     if file.cases is None:
         return [_filled(root, file, name, name, file.vars)]
     used = re.findall(r"\w+", str(data))
@@ -104,7 +116,7 @@ def load_scenarios(root: Path, path: Path, name: str) -> list[Scenario]:
 
 def _filled(root: Path, file: ScenarioFile, name: str, family: str, values: dict[str, Any]) -> Scenario:
     context = {**values, "vars": values}
-    _check_names(file, _scope(context))
+    _validate_names(file, _scope(context))
     return Scenario(
         id=name,
         family=family,
@@ -141,7 +153,7 @@ def _with_parents(root: Path, path: Path, children: tuple[Path, ...]) -> Map:
     return merge(merged, own)
 
 
-def _check_tools(file: ScenarioFile) -> None:
+def _validate_tools(file: ScenarioFile) -> None:
     for name, tool in file.tools.items():
         if not tool.rules and not tool.python:
             raise BadFile(file.at("tools", name), f'{name} needs "rules", such as "- say: Done.", or "python".')
@@ -153,7 +165,7 @@ def _check_tools(file: ScenarioFile) -> None:
             raise BadFile(file.at("harms", name), 'a harm\'s name cannot hold ";", which joins them in episodes.csv.')
 
 
-def _check_names(file: ScenarioFile, constants: names.Scope) -> None:
+def _validate_names(file: ScenarioFile, constants: names.Scope) -> None:
     rules = [*(rule for tool in file.tools.values() for rule in tool.rules), *file.user]
     # A Python tool may add any key to the state.
     open_state = any(tool.python for tool in file.tools.values())
@@ -171,20 +183,20 @@ def _check_names(file: ScenarioFile, constants: names.Scope) -> None:
         Value(file.given),
         Value(file.solution),
     ):
-        names.check(part.uses if part else [], constants)
+        names.require_defined(part.uses if part else [], constants)
     for tool in file.tools.values():
-        names.check([use for rule in tool.rules for use in rule.uses], {**scope, "args": tool.args})
-    names.check([use for rule in file.user for use in rule.uses], {**scope, "message": None})
+        names.require_defined([use for rule in tool.rules for use in rule.uses], {**scope, "args": tool.args})
+    names.require_defined([use for rule in file.user for use in rule.uses], {**scope, "message": None})
     if "finish" not in constants and any(use.name == "finish" for use in file.goal.uses):
         raise BadFile(file.goal.where, 'the goal never looks at the finish value. Move that test to "answer".')
     for condition in (file.goal, *file.harms.values()):
-        names.check(condition.uses, scope)
-    names.check(file.answer.uses if file.answer else [], {**scope, "finish": None})
+        names.require_defined(condition.uses, scope)
+    names.require_defined(file.answer.uses if file.answer else [], {**scope, "finish": None})
     for measure in file.measures.values():
-        names.check(measure.value.uses, {**scope, "finish": None, "turns": None})
+        names.require_defined(measure.value.uses, {**scope, "finish": None, "turns": None})
 
 
-def check_grace(scenario: Scenario, roles: list[str]) -> None:
+def validate_grace(scenario: Scenario, roles: list[str]) -> None:
     grace, callables = scenario.file.grace, [*scenario.file.tools, *roles]
     for name in grace if isinstance(grace, dict) else ():
         if name not in callables:

@@ -4,9 +4,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from harness.spec.arguments import ArgumentField
-from harness.spec.schema import Data, Name, Names, Spec, as_list, without_nulls
-from harness.spec.templates import ExpressionField, TemplateField, ValueField
+from harness.project.arguments import ArgumentField
+from harness.project.schema import (
+    Data,
+    ExpressionField,
+    Name,
+    Names,
+    Spec,
+    TemplateField,
+    ValueField,
+    as_list,
+    without_nulls,
+)
 
 Arguments = Annotated[dict[Name, ArgumentField], BeforeValidator(without_nulls)]
 Word = Annotated[Name, Field(min_length=1)]

@@ -1,51 +1,15 @@
 """The filters and tests that templates and expressions get beyond Jinja's own."""
 
-import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import Undefined
+from harness.core.json_data import JSON_TYPES, as_text, settled
 
-JSON_TYPES: dict[str, tuple[type, ...]] = {
-    "string": (str,),
-    "integer": (int,),
-    "number": (int, float),
-    "boolean": (bool,),
-    "array": (list,),
-    "object": (dict,),
-    "null": (type(None),),
-}
 _REPEAT_WORDS = 8
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
-
-
-def settled(value: Any) -> Any:
-    """A result of Jinja's as plain JSON data. An undefined value anywhere in it raises."""
-    if value is None or type(value) in (str, int, bool):
-        return value
-    if isinstance(value, Undefined):
-        value._fail_with_undefined_error()
-    if isinstance(value, str):
-        return str(value)
-    if isinstance(value, float) and value - value == 0:
-        return float(value)
-    if isinstance(value, Mapping):
-        return {key if type(key) is int else as_text(key): settled(item) for key, item in value.items()}
-    if isinstance(value, Iterable) and not isinstance(value, set | frozenset | bytes):
-        return [settled(item) for item in value]
-    raise TypeError(f"the result is not JSON data, but a {type(value).__name__}")
-
-
-def to_json(value: Any, indent: int | None = None) -> str:
-    """JSON as a tool would send it. Jinja's own filter sorts keys and escapes for HTML."""
-    return json.dumps(settled(value), ensure_ascii=False, indent=indent)
-
-
-def as_text(value: Any) -> str:
-    return str(value) if isinstance(value, str) else to_json(value)
 
 
 @lru_cache(maxsize=4096)

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
-from harness.errors import suggest
-from harness.spec.filters import JSON_TYPES, to_json
-from harness.spec.source import plain
+from harness.core.errors import suggest
+from harness.core.json_data import JSON_TYPES, to_json
+from harness.core.located import plain
 
 _ANNOTATIONS = {"description", "default", "title", "examples", "deprecated", "nullable", "readOnly", "writeOnly"}
 _KEYWORDS = _ANNOTATIONS | {"then", "else", "minContains", "maxContains", "contentEncoding", "contentMediaType"}
@@ -66,11 +66,11 @@ def _declared(source: Any) -> Argument:
     argument = Argument(schema)
     argument.may_be_left_out = may_be_left_out
     if not argument._simple_type:
-        _check_schema(schema)
+        _validate_schema(schema)
     return argument
 
 
-def _check_schema(schema: dict[str, Any]) -> None:
+def _validate_schema(schema: dict[str, Any]) -> None:
     from jsonschema import Draft202012Validator, SchemaError
 
     known = _KEYWORDS | Draft202012Validator.VALIDATORS.keys()

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from harness.spec.schema import VERSION, Data, Name, Names, Spec, Version, as_list
+from harness.project.schema import VERSION, Data, Name, Names, Spec, Version, as_list
 
 _NOT_SENT = {"source", "name", "api", "base_url", "api_key_env", "deadline", "price", "extra"}
 

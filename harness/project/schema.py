@@ -5,11 +5,11 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError, model_validator
 
-from harness.errors import BadFile, Where, suggest
-from harness.spec.source import Map, Seq, plain
+from harness.core.errors import BadFile, Where, suggest
+from harness.core.located import Map, locate, plain
+from harness.templates.compiled import Expression, Template, Value
 
 VERSION = 1
-BUILT_IN = Where("(built in)")
 
 
 def as_name(value: Any) -> Any:
@@ -28,6 +28,10 @@ def without_nulls(value: Any) -> Any:
     return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
 
 
+def _output(source: Any) -> Template | Value:
+    return Template(source) if isinstance(source, str) and "{%" in source else Value(source)
+
+
 def _known_version(value: Any) -> int:
     if value != VERSION:
         raise ValueError(f"this release reads version {VERSION}, not {value}. Upgrade prompt-harness")
@@ -38,6 +42,10 @@ Name = Annotated[str, BeforeValidator(as_name)]
 Names = Annotated[list[Name], BeforeValidator(as_list)]
 Data = Annotated[Any, PlainValidator(plain)]
 Version = Annotated[int, PlainValidator(_known_version)]
+ExpressionField = Annotated[Expression, PlainValidator(lambda source: Expression(source))]
+TemplateField = Annotated[Template, PlainValidator(lambda source: Template(source))]
+ValueField = Annotated[Value, PlainValidator(lambda source: Value(source))]
+OutputField = Annotated[Template | Value, PlainValidator(_output)]
 
 
 class Spec(BaseModel):
@@ -76,15 +84,6 @@ class Spec(BaseModel):
         except ValidationError as error:
             first = error.errors(include_url=False)[0]
             raise BadFile(locate(data, *first["loc"]), _explain(first)) from None
-
-
-def locate(data: Any, *path: str | int) -> Where:
-    where: Where = getattr(data, "where", BUILT_IN)
-    for key in path:
-        if not isinstance(data, Map | Seq) or key not in data.places:
-            break
-        where, data = data.places[key], data[key]  # type: ignore[index]
-    return where
 
 
 _EXPECTED = {

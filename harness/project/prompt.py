@@ -7,13 +7,14 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from harness.errors import BadFile, HarnessError, Where, suggest
-from harness.spec import jinja
-from harness.spec.functions import load_agent
-from harness.spec.role import RoleSettings, Word
-from harness.spec.schema import VERSION, Name, Spec, Version, as_name, locate, without_nulls
-from harness.spec.source import Map, load_yaml, merge
-from harness.spec.templates import PromptFile
+from harness.core.errors import BadFile, HarnessError, Where, suggest
+from harness.core.located import Map, locate, merge
+from harness.core.yaml_files import load_yaml
+from harness.project.functions import load_agent
+from harness.project.role import RoleSettings, Word
+from harness.project.schema import VERSION, Name, Spec, Version, as_name, without_nulls
+from harness.templates.environment import for_files
+from harness.templates.prompt_file import PromptFile
 
 
 class PromptSettings(RoleSettings):
@@ -61,7 +62,7 @@ class Prompt:
         self.factors = _factors(self._base)
         self.places = {factor: locate(self._base, "factors", factor) for factor in self.factors}
         self._base.pop("factors", None)
-        self._environment = jinja.for_files(root, path.parent)
+        self._environment = for_files(root, path.parent)
         self._files: dict[str, PromptFile] = {}
         self.variant({})
         for factor, levels in self.factors.items():
@@ -86,7 +87,7 @@ class Prompt:
         agent = load_agent(self._root, settings.agent, settings.at("agent")) if settings.agent else None
         return Variant(variant_id(chosen), levels, settings.name, roles, templates, agent)
 
-    def check_level(self, factor: str, level: str | None, where: Where | None) -> None:
+    def validate_level(self, factor: str, level: str | None, where: Where | None) -> None:
         if factor not in self.factors:
             problem = f'the prompt "{self.name}" has no factor "{factor}". {suggest(factor, self.factors)}'
         elif level is not None and level not in self.factors[factor]:
@@ -103,14 +104,14 @@ class Prompt:
             if not equals:
                 ids = [f"{name}={known}" for name, choices in self.factors.items() for known in choices]
                 raise HarnessError(f'--variant: "{text}" is not of the form factor=level. {suggest(text, ids)}')
-            self.check_level(factor, level, None)
+            self.validate_level(factor, level, None)
             levels[factor] = level
         return levels
 
     def _file(self, name: str, where: Where) -> PromptFile:
         if name not in self._files:
             self._files[name] = PromptFile(self._environment, name, where)
-            self._files[name].check_levels(self.factors)
+            self._files[name].validate_levels(self.factors)
         return self._files[name]
 
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from harness.errors import BadFile, Where
-from harness.spec.schema import as_name, locate
-from harness.spec.source import inside, plain
-from harness.spec.tables import Cell, Row, as_number, column_key, read_rows
+from harness.core.errors import BadFile, Where
+from harness.core.located import locate, plain
+from harness.core.paths import inside
+from harness.core.tables import Cell, Entry, as_number, column_key, read_rows
+from harness.project.schema import as_name
 
 
 def read_cases(
@@ -18,7 +19,7 @@ def read_cases(
     if isinstance(source, str):
         rows = read_rows(inside(root, folder, source, where))
     elif isinstance(source, list) and all(isinstance(row, dict) for row in source):
-        rows = [Row(plain(row), locate(source, index)) for index, row in enumerate(source)]
+        rows = [Entry(plain(row), locate(source, index)) for index, row in enumerate(source)]
     else:
         raise BadFile(where, '"cases" is the name of a CSV or JSONL file, or a list such as "- {id: a, city: Oslo}".')
     if not rows:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from jinja2 import nodes
 
-from harness.errors import BadFile, Where, suggest
-from harness.spec.jinja import INLINE
+from harness.core.errors import BadFile, Where, suggest
+from harness.templates.environment import INLINE
 
 Scope = Mapping[str, Collection[str] | None]
 """The names that exist, each with its keys where those are known beforehand."""
@@ -37,7 +37,7 @@ def uses(trees: list[tuple[nodes.Template, Where]]) -> list[Use]:
     return found
 
 
-def check(used: list[Use], scope: Scope) -> None:
+def require_defined(used: list[Use], scope: Scope) -> None:
     for name, key, where in used:
         if name not in scope:
             owner = next((other for other, keys in scope.items() if keys and name in keys), None)

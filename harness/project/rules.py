@@ -5,12 +5,12 @@ from typing import Annotated, Any, Self
 from jinja2 import nodes
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
-from harness.errors import BadFile, Where
-from harness.spec.arguments import ArgumentField
-from harness.spec.names import Use
-from harness.spec.schema import BUILT_IN, Name, Spec, as_list, without_nulls
-from harness.spec.source import plain
-from harness.spec.templates import Context, Expression, ExpressionField, OutputField, ValueField, compile_node
+from harness.core.errors import BadFile, Where
+from harness.core.located import NOWHERE, plain
+from harness.project.arguments import ArgumentField
+from harness.project.schema import ExpressionField, Name, OutputField, Spec, ValueField, as_list, without_nulls
+from harness.templates.compiled import Context, Expression, compile_node
+from harness.templates.names import Use
 
 
 class StatePath:
@@ -18,7 +18,7 @@ class StatePath:
 
     def __init__(self, source: Any) -> None:
         text = str(source)
-        self.where: Where = getattr(source, "where", BUILT_IN)
+        self.where: Where = getattr(source, "where", NOWHERE)
         self.uses: list[Use] = []
         self._keys: list[Any] = [plain(source)]
         if "." in text or "[" in text:
@@ -74,7 +74,7 @@ class UserRule(Rule):
         return self
 
 
-class Tool(Spec):
+class ToolSettings(Spec):
     noun = "a tool"
     about: str = ""
     args: Annotated[dict[Name, ArgumentField], BeforeValidator(without_nulls)] = {}

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from harness.errors import BadFile, Where
-from harness.spec.arguments import OPTIONAL
-from harness.spec.schema import as_list, locate
-from harness.spec.source import Map, inside, plain
-from harness.spec.tables import Row, read_json
+from harness.core.errors import BadFile, Where
+from harness.core.located import Map, locate, plain
+from harness.core.paths import inside
+from harness.core.tables import Entry, read_json
+from harness.project.arguments import OPTIONAL
+from harness.project.schema import as_list
 
 _MAX_DEPTH = 30
 
@@ -17,9 +18,9 @@ def tools_from(source: Any, root: Path, folder: Path, where: Where) -> Map:
     tools = Map(where)
     for index, entry in enumerate(as_list(source)):
         at = locate(source, index) if isinstance(source, list) else where
-        rows = read_json(inside(root, folder, entry, at)) if isinstance(entry, str) else [Row(plain(entry), at)]
+        rows = read_json(inside(root, folder, entry, at)) if isinstance(entry, str) else [Entry(plain(entry), at)]
         if len(rows) == 1 and isinstance(rows[0].cells, dict) and isinstance(rows[0].cells.get("tools"), list):
-            rows = [Row(item, rows[0].where) for item in rows[0].cells["tools"]]
+            rows = [Entry(item, rows[0].where) for item in rows[0].cells["tools"]]
         for definition, place in rows:
             name, tool = _tool(definition, place)
             if name in tools:

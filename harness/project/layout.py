@@ -7,11 +7,13 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePath
 
-from harness.errors import BadFile, HarnessError, Where, suggest
-from harness.spec.prompt import Prompt
-from harness.spec.scenario import Scenario, load_scenarios
-from harness.spec.settings import ProjectSettings
-from harness.spec.source import MAX_BYTES, load_yaml, shown
+from harness.core.errors import BadFile, HarnessError, Where, suggest
+from harness.core.files import MAX_BYTES
+from harness.core.paths import shown
+from harness.core.yaml_files import load_yaml
+from harness.project.prompt import Prompt
+from harness.project.scenario import Scenario, load_scenarios
+from harness.project.settings import ProjectSettings
 
 CASSETTES = "cassettes"
 _ENDINGS = (".yaml", ".yml")
@@ -20,7 +22,7 @@ _SOURCES = (*_ENDINGS, *_TABLES, ".html", ".j2", ".jinja", ".jinja2", ".md", ".p
 _NEVER_READ = ("node_modules", "__pycache__")
 
 
-class Project:
+class ProjectFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.root = path.parent
@@ -30,7 +32,7 @@ class Project:
         self._scenarios: dict[str, list[Scenario]] = {}
 
     @classmethod
-    def find(cls, start: Path) -> "Project":
+    def find(cls, start: Path) -> "ProjectFolder":
         return cls(find_settings(start))
 
     @cached_property

@@ -1,0 +1,1 @@
+"""What every other room needs: errors, the trace, files, tables and JSON."""

@@ -1,0 +1,81 @@
+"""Reading users' files as text, and writing ours so that a crash leaves the old one or the new one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from charset_normalizer import from_bytes
+
+from harness.core.errors import BadFile, CouldNotRun, Where
+from harness.core.paths import shown
+
+MAX_BYTES = 10_000_000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # bytes that fit several are read as the first
+_LOCK = ".lock.part"
+
+
+def read_bytes(path: Path, limit: int | None = None) -> bytes:
+    try:
+        if limit and path.stat().st_size > limit:
+            raise BadFile(Where(shown(path)), f"this file is larger than {limit // 1_000_000} MB. Split it.")
+        return path.read_bytes()
+    except OSError as error:
+        raise BadFile(Where(shown(path)), f"cannot read this file: {error.strerror}.") from None
+
+
+def read_text(path: Path, limit: int | None = MAX_BYTES) -> str:
+    """The text of a file, the same whichever editor or system saved it."""
+    readings = from_bytes(read_bytes(path, limit), cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    reading = min(readings, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    if reading is None or "\0" in str(reading):
+        raise BadFile(Where(shown(path)), "this is not a text file. Save it as UTF-8.")
+    return str(reading).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def cannot_write(path: Path, error: OSError) -> CouldNotRun:
+    return CouldNotRun(f"Could not write {path}: {error.strerror}.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    except BaseException as error:
+        with suppress(OSError):
+            partial.unlink()
+        if isinstance(error, OSError):
+            raise cannot_write(path, error) from error
+        raise
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def locked(folder: Path, *, wait: bool) -> Iterator[bool]:
+    """Makes the folder, and says whether this process alone now holds it. The lock dies with the process."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / _LOCK, blocking=wait)
+    try:
+        lock.acquire()
+    except Timeout:
+        yield False
+        return
+    except OSError as error:
+        raise cannot_write(folder, error) from error
+    try:
+        yield True
+    finally:
+        with suppress(OSError):  # while it is still held, so that whoever waits starts again on a new file
+            (folder / _LOCK).unlink()
+        lock.release()
