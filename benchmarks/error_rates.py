@@ -14,14 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.gate.rules import Sides, apply_rules, overall
 from harness.project.settings import GateSettings
-from harness.scoring import stats
-from harness.scoring.arms import Arm, Pair
-from harness.scoring.comparison import difference_of
-from harness.scoring.factors import effects_of
-from harness.scoring.gate import Sides, overall, run_checks
 from harness.scoring.metrics import BUILT_IN, SUCCESS
-from harness.scoring.sequential import Evidence
+from harness.stats import methods
+from harness.stats.arms import Arm, Pair
+from harness.stats.comparison import difference_of
+from harness.stats.factors import effects_of
+from harness.stats.sequential import Evidence
 
 SIZES = [(3, 1), (3, 10), (6, 5), (12, 1), (12, 5), (12, 10), (30, 1), (30, 5), (100, 1), (100, 5)]
 FEW = [(6, 5), (12, 5), (30, 2)]
@@ -50,7 +50,7 @@ def trials_of(count, trials, uneven):
 def strata(a, b, trials, uneven=False, cluster=None):
     a_trials, b_trials = trials_of(len(a), trials, uneven)
     counts = dice.binomial(a_trials, a), a_trials, dice.binomial(b_trials, b), b_trials
-    return stats.Strata(*(part.astype(float) for part in counts), np.arange(len(a)) if cluster is None else cluster)
+    return methods.Strata(*(part.astype(float) for part in counts), np.arange(len(a)) if cluster is None else cluster)
 
 
 def covers(interval, truth):
@@ -60,18 +60,18 @@ def covers(interval, truth):
 def one_rate(count, trials, cases=1):
     rates = np.repeat(difficulties(count), cases)
     observed = dice.binomial(trials, rates).mean() / trials
-    return covers(stats.rate_interval(observed, stats.effective_scenarios([cases] * count)), MEAN_RATE)
+    return covers(methods.rate_interval(observed, methods.effective_scenarios([cases] * count)), MEAN_RATE)
 
 
 def suite_alarm(count, trials, uneven=False):
     rates = difficulties(count)
-    return stats.suite_rates(strata(rates, rates, trials, uneven)).p <= 0.05
+    return methods.suite_rates(strata(rates, rates, trials, uneven)).p <= 0.05
 
 
 def suite_coverage(count, trials, uneven=False):
     rates = difficulties(count)
     lower = dropped(rates, dice.choice([0, 0.1, 0.3]))
-    return covers(stats.suite_rates(strata(rates, lower, trials, uneven)).interval, (lower - rates).mean())
+    return covers(methods.suite_rates(strata(rates, lower, trials, uneven)).interval, (lower - rates).mean())
 
 
 def beyond(count, trials, share=1.0, cases=1, uneven=False):
@@ -79,7 +79,7 @@ def beyond(count, trials, share=1.0, cases=1, uneven=False):
     a = difficulties(count)
     b = np.where(dice.random(count) < 0.5, a, difficulties(count)) * share
     cluster = np.repeat(np.arange(count), cases)
-    return stats.beyond_rates(strata(a[cluster], b[cluster], trials, uneven, cluster))
+    return methods.beyond_rates(strata(a[cluster], b[cluster], trials, uneven, cluster))
 
 
 def beyond_alarm(count, trials, **options):
@@ -117,7 +117,7 @@ def factorial_alarm(count, trials, levels):
 def whole_gate_alarm(count, trials, variants=3, critical=2):
     rates = difficulties(count)
     sides = [Sides(str(at), arm(rates, trials), arm(rates, trials)) for at in range(variants)]
-    return overall(run_checks(sides, GateSettings(), list(map(str, range(critical))), {})) == "regressed"
+    return overall(apply_rules(sides, GateSettings(), list(map(str, range(critical))), {})) == "regressed"
 
 
 def peeking_alarm(count, trials):

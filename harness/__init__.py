@@ -10,13 +10,15 @@ from harness.core.errors import HarnessError, ToolError
 
 if TYPE_CHECKING:
     from harness.agent.own import Tool
-    from harness.api import Project, Run, open_run
+    from harness.api.objects import Project, Run, open_run
+    from harness.cassettes.serializer import CassetteSerializer
 
-__all__ = ["HarnessError", "Project", "Run", "Tool", "ToolError", "open_run"]
+__all__ = ["CassetteSerializer", "HarnessError", "Project", "Run", "Tool", "ToolError", "open_run"]
+_HOMES = {"Tool": "harness.agent.own", "CassetteSerializer": "harness.cassettes.serializer"}
 
 
 def __getattr__(name: str) -> Any:
     """The rest of the package is imported on first use, so that the command starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'harness' has no attribute {name!r}")
-    return getattr(import_module("harness.agent.own" if name == "Tool" else "harness.api"), name)
+    return getattr(import_module(_HOMES.get(name, "harness.api.objects")), name)

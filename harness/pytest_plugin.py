@@ -8,7 +8,7 @@ import pytest
 from harness.core.errors import HarnessError
 
 if TYPE_CHECKING:
-    from harness.api import Run
+    from harness.api.objects import Run
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -51,7 +51,7 @@ class Harness:
         return gate
 
     def _call(self, method: str, *args: str, **options: Any) -> Any:
-        from harness.api import Project
+        from harness.api.objects import Project
 
         try:
             return getattr(Project(self._start), method)(*args, **self._defaults | options)

@@ -35,7 +35,7 @@ def own_environment(monkeypatch):
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("harness.models.endpoint.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("harness.models.retries.FIRST_WAIT", 0.001)
 
 
 @pytest.fixture

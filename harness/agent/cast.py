@@ -5,7 +5,7 @@ from typing import Any
 
 from harness.core.errors import BadFile, HarnessError, suggest
 from harness.core.json_data import settled, to_json
-from harness.core.trace import Message
+from harness.core.messages import Message
 from harness.project.offers import Offer, offers, role_offer
 from harness.project.prompt import Variant
 from harness.project.role import HandOver, ToolPatch

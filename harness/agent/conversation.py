@@ -5,9 +5,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from harness.agent.cast import Speaker
+from harness.agent.cast import Cast, Speaker
 from harness.core.json_data import as_text, to_json
-from harness.core.trace import Message, Reply
+from harness.core.messages import Message
+from harness.core.trace import Reply
+from harness.project.prompt import Variant
+from harness.project.scenario import Scenario
 from harness.project.tips import Tip
 from harness.replies import loose_json
 from harness.replies.faults import Unreadable
@@ -83,3 +86,17 @@ def _sendable(call: dict[str, Any]) -> dict[str, Any]:
     elif repairs or not isinstance(args, str):
         args = to_json(value)
     return {**call, "function": {"name": as_text(name or "unnamed"), "arguments": args}}
+
+
+def prepare(variant: Variant, scenario: Scenario) -> Cast:
+    """Renders the variant for the scenario, so that a mistake shows before any model call."""
+    cast = Cast(variant, scenario)
+    for speaker in cast.speakers.values():
+        # Only a real call can tell what another role's `input` holds.
+        if speaker is cast.start or not (speaker.template and "input" in speaker.template.mentions):
+            chat = Conversation(speaker, [], cast.first_input)
+            chat.hear(cast.first_message)
+            chat.request([])
+    for step in scenario.given:
+        cast.start.write(step)
+    return cast

@@ -10,7 +10,7 @@ from harness.agent.similarity import nearest_tips
 from harness.agent.stage import Stage
 from harness.core.errors import BadFile, CouldNotRun, Cutoff
 from harness.core.trace import Ending, Episode, Trace
-from harness.models.wire import Model
+from harness.models.session import Model
 from harness.project.settings import Limits
 from harness.project.tips import Pool
 from harness.world.world import World

@@ -5,7 +5,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from harness.core.errors import Cutoff
-from harness.core.trace import Call, Message, Request, Turn
+from harness.core.messages import Message
+from harness.core.trace import Call, Request, Turn
 from harness.project.settings import Limits
 
 

@@ -7,16 +7,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from harness.agent.bound_client import BadRequest, bound_client
+from harness.agent.bound_client import bound_client
 from harness.agent.stage import Stage
 from harness.core.errors import Cutoff, HarnessError
 from harness.core.json_data import as_text, settled
-from harness.core.trace import Finish, Message, Reply, Request, Turn
+from harness.core.messages import Message
+from harness.core.trace import Finish, Reply, Request, Turn
 from harness.project.functions import AGENT_PARAMETERS, raised_by
 from harness.project.offers import Offer
 from harness.replies import schemas
 from harness.replies.base import Attempt
 from harness.replies.calls import resolve
+from harness.wire.dialect import Prompted
 
 
 class Tool:
@@ -36,6 +38,10 @@ class Tool:
 
     def __call__(self, /, **args: Any) -> str:
         return self._call(self.name, args)
+
+
+class BadRequest(Exception):
+    """The agent asked the client for something that it cannot record."""
 
 
 class _Ended(BaseException):
@@ -79,7 +85,7 @@ class OwnAgent:
             "task": task,
             "history": history,
             "tools": [Tool(offer, self._use_tool) for offer in self._speaker.offers if offer.simulated],
-            "client": bound_client(self._ask, is_async=is_async),
+            "client": bound_client(self._ask, self._refuse, is_async=is_async),
             "model": self._stage.model.name,
         }
         assert tuple(offered) == AGENT_PARAMETERS
@@ -108,12 +114,16 @@ class OwnAgent:
         self._ended = self._ended or error
         raise _Ended
 
-    async def _ask(self, messages: list[Message], options: dict[str, Any], problem: BadRequest | None) -> Reply:
+    def _refuse(self, problem: str) -> NoReturn:
+        assert self._stage.cast.variant.agent
+        self._end(raised_by(self._stage.cast.variant.agent, BadRequest(problem)))
+
+    async def _ask(self, request: Prompted) -> Reply:
+        messages, options = request
         stage, speaker = self._stage, self._speaker
         async with self._one_request:  # a cassette holds one order of requests
-            assert stage.cast.variant.agent
-            if self._ended or problem:
-                self._end(self._ended or raised_by(stage.cast.variant.agent, problem or Exception()))
+            if self._ended:
+                self._end(self._ended)
             try:
                 turn, reading = await stage.ask_model(speaker, Request(speaker.name, 0, messages, options), None)
                 stage.log.amend_turn(turn, finish=None)  # only returning is finishing

@@ -5,7 +5,8 @@ from itertools import chain, islice
 from typing import Any
 
 from harness.agent.cast import Cast, Speaker
-from harness.core.trace import SCRIPTED, Execution, Message, Reply, Request
+from harness.core.messages import Message
+from harness.core.trace import SCRIPTED, Execution, Reply, Request
 from harness.project.schema import as_list
 from harness.project.steps import Step
 from harness.replies.base import said

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from harness.agent.conversation import Conversation
-from harness.models.wire import Model
+from harness.models.session import Model
 from harness.project.scenario import Scenario
 from harness.project.tips import Pool, Tip
 

@@ -10,7 +10,7 @@ from harness.agent.log import Log
 from harness.core.errors import Cutoff
 from harness.core.json_data import as_text
 from harness.core.trace import Call, Execution, Finish, Request, Turn
-from harness.models.wire import Model
+from harness.models.session import Model
 from harness.project.tips import Tip
 from harness.replies.calls import ReadCall
 from harness.replies.reader import Reading

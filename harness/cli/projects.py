@@ -29,11 +29,12 @@ def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to mak
 
 def check(experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", help="Only this one.")] = None) -> None:
     """Load everything and play scripted agents through it. This costs no model call."""
+    from harness.check.rehearsal import rehearse
     from harness.core.concurrency import wait_for
+    from harness.gate.rules import validate_gate
     from harness.project.experiment import load_experiment
     from harness.project.layout import ProjectFolder
     from harness.report.terminal import Terminal
-    from harness.runs.check import check
 
     project, terminal, failed = ProjectFolder.find(Path()), Terminal(), False
     experiments = [
@@ -42,12 +43,13 @@ def check(experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", hel
     if not experiment:
         project.load_all()
     for each in experiments:
-        findings = wait_for(check(each))
-        terminal.findings(each, findings)
-        for problem, variants in findings.problems.items():
+        validate_gate(each)
+        rehearsal = wait_for(rehearse(each))
+        terminal.rehearsal(each, rehearsal)
+        for problem, variants in rehearsal.problems.items():
             more = f" and {len(set(variants)) - 1} more" * (len(set(variants)) > 1)
             Terminal(stderr=True).line(f"{problem} (With {variants[0]}{more}.)", "red")
-        failed = failed or bool(findings.problems)
+        failed = failed or bool(rehearsal.problems)
     raise Exit(2 * failed)
 
 
@@ -65,8 +67,8 @@ def tip(
     from harness.core.errors import HarnessError
     from harness.project.layout import ProjectFolder
     from harness.report.terminal import Terminal
-    from harness.runs import folder
-    from harness.runs.saving_tips import save_tip
+    from harness.results import folder
+    from harness.tips.saving import save_tip
 
     results = folder.load(reading.run_path(run))
     rows = reading.chosen_rows(results.rows, model=model, variant=variant, scenario=scenario, trial=trial)
@@ -82,14 +84,19 @@ def prune(delete: Annotated[bool, Option("--delete", help="Delete them.")] = Fal
     from harness.core.phrases import counted
     from harness.project.layout import ProjectFolder
     from harness.report.terminal import Terminal
-    from harness.runs import unused
+
+    pass
+
+    from harness.cassettes.folder_store import FolderStore
+    from harness.run.plan import every_episode
 
     project, terminal = ProjectFolder.find(Path()), Terminal()
-    paths = unused.unused_cassettes(project)
+    store = FolderStore(project.cassettes)
+    paths = store.list_unused(every_episode(project))
     for path in paths:
         terminal.line(shown(path))
     if delete:
-        unused.delete(project, paths)
+        store.delete(paths)
     advice = (
         " They include any recorded with --model, with a higher --repeat, or for a gate's baseline."
         " To delete them:  harness prune --delete"

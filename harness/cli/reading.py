@@ -54,7 +54,7 @@ def show(
     """Print an episode of a run, turn by turn."""
     from harness.report.episode_text import episode_lines
     from harness.report.terminal import Terminal
-    from harness.runs import folder
+    from harness.results import folder
 
     results, terminal = folder.load(run_path(run)), Terminal()
     rows = chosen_rows(
@@ -87,9 +87,9 @@ def report(
     open_report: o.Open = False,
 ) -> None:
     """Rebuild the HTML report of a run or a gate, or set two runs side by side."""
-    from harness import workflow
+    from harness.api import commands
 
-    announce(workflow.report(run_path(run), run_path(other) if other else None, out), open_report=open_report)
+    announce(commands.report(run_path(run), run_path(other) if other else None, out), open_report=open_report)
 
 
 def compare(
@@ -107,7 +107,7 @@ def compare(
     """Test the difference between two variants, two models or two runs."""
     from harness.core.json_data import pretty_json
     from harness.report.terminal import Terminal
-    from harness.runs import outcomes
+    from harness.results import outcomes
 
     first = outcomes.read_outcomes(run_path(source), metric)
     second = outcomes.read_outcomes(run_path(other), metric) if other else first
@@ -130,12 +130,12 @@ def parse(
     import json
 
     from harness.agent.cast import Cast
+    from harness.importers.audit import audit
     from harness.project.layout import ProjectFolder
     from harness.replies.faults import FAULTS
     from harness.report.figures import percent
     from harness.report.tables import Table
     from harness.report.terminal import Terminal
-    from harness.runs.audit import audit
 
     project = ProjectFolder.find(Path())
     source = project.prompt(prompt, Where("--prompt"))
@@ -169,10 +169,10 @@ def import_(
     as_json: o.Json = False,
 ) -> None:
     """Turn your own logs into a run folder with a report."""
-    from harness import workflow
+    from harness.api import commands
     from harness.report.terminal import Terminal
 
-    results = workflow.import_logs(files, mapping, out, report=not no_report)
+    results = commands.import_logs(files, mapping, out, report=not no_report)
     if as_json:
         print(results.summary, end="")
     else:

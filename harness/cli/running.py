@@ -10,13 +10,13 @@ import typer
 from harness.cli import options as o
 
 if TYPE_CHECKING:
-    from harness.runs.options import Options
+    from harness.api.options import Options
 
 
 def _options(given: dict[str, Any]) -> "Options":
     from dataclasses import fields
 
-    from harness.runs.options import Options
+    from harness.api.options import Options
 
     known = {field.name for field in fields(Options)}
     chosen = {name: value for name, value in given.items() if name in known and value is not None}
@@ -26,7 +26,7 @@ def _options(given: dict[str, Any]) -> "Options":
 def announce(folder: Path, *, open_report: bool = False, quiet: bool = False) -> None:
     from harness.core.paths import shown
     from harness.report.terminal import Terminal
-    from harness.runs.folder import REPORT
+    from harness.results.folder import REPORT
 
     report = folder / REPORT if folder.is_dir() else folder
     Terminal(stderr=quiet).line(f"\nReport: {shown(report)}" if report.exists() else f"\nResults: {shown(folder)}")
@@ -65,7 +65,7 @@ def run(
     The run folder is reports/EXPERIMENT unless --out says otherwise.
     """
     options = _options(locals())
-    from harness import workflow
+    from harness.api import commands
     from harness.cli.progress import ProgressBar
     from harness.core.json_data import pretty_json
     from harness.project.layout import ProjectFolder
@@ -73,12 +73,12 @@ def run(
 
     project = ProjectFolder.find(Path())
     if estimate:
-        found = workflow.estimate(project, experiment, options)
+        found = commands.estimate(project, experiment, options)
         figures = {name: getattr(found, name) for name in ("episodes", "calls", "tokens", "dollars")}
         print(pretty_json(figures).rstrip() if as_json else found)
         return
     with ProgressBar() as progress, redirect_stdout(sys.stderr):  # the user's own Python may print
-        finished, folder = workflow.run(project, experiment, options, progress)
+        finished, folder = commands.run(project, experiment, options, progress)
     analysis = finished.results.analysis
     if as_json:
         print(finished.results.summary, end="")
@@ -118,13 +118,13 @@ def gate(
     says otherwise.
     """
     options = _options(locals())
-    from harness import workflow
+    from harness.api import commands
     from harness.cli.progress import ProgressBar
     from harness.core.json_data import pretty_json
     from harness.report.terminal import Terminal
 
     with ProgressBar() as progress, redirect_stdout(sys.stderr):
-        summary, folder = workflow.gate(Path(), experiment, against, options, progress)
+        summary, folder = commands.gate(Path(), experiment, against, options, progress)
     if as_json:
         print(pretty_json(summary), end="")
     if not as_json or summary.verdict == "error":

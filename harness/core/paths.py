@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from hashlib import sha256
 from pathlib import Path
 
@@ -40,3 +41,7 @@ def inside(root: Path, folder: Path, name: str, where: Where) -> Path:
         mend = f'Did you mean "{near[0]}"?' if near else f'Create it, or correct the name "{name}".'
         raise BadFile(where, f"there is no file {shown(path)}. {mend}")
     return path
+
+
+def normalised(name: str) -> str:
+    return unicodedata.normalize("NFC", name)  # macOS spells accents differently in file names

@@ -5,8 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-Message = dict[str, Any]
-"""A chat message in OpenAI's format."""
+from harness.core.messages import Message, ToolCall, calls_of, text_of
 
 SCRIPTED = "scripted"
 """The name that a scripted model answers with, so that no report passes it off as a real one."""
@@ -39,7 +38,11 @@ class Reply(Record, frozen=True):
 
     @property
     def text(self) -> str:
-        return self.message.get("content") or ""
+        return text_of(self.message)
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return calls_of(self.message)
 
 
 class Finish(Record, frozen=True):

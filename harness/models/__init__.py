@@ -1,1 +1,1 @@
-"""Where replies come from: endpoints and cassettes."""
+"""Where replies come from: endpoints, with their retries and costs."""

@@ -1,6 +1,11 @@
 """The spending cap. A call is charged at an estimate before it is sent, and the difference is settled after."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
+
+from harness.core.errors import HarnessError
+from harness.models.prices import list_price
+from harness.project.experiment import Experiment
 
 
 class Spend(NamedTuple):
@@ -36,3 +41,15 @@ class Ledger:
 
     def settle(self, difference: Spend) -> None:
         self.spent = self.spent.plus(difference)
+
+
+def ledger_for(experiment: Experiment, overrides: Mapping[str, float | None]) -> Ledger | None:
+    """`overrides` holds the caps that the command gives, by unit."""
+    stated = experiment.settings.cap.model_dump(exclude={"source"}, exclude_none=True)
+    cap = stated | {unit: most for unit, most in overrides.items() if most is not None}
+    for key, model in experiment.models.items():
+        if "dollars" in cap and not (model.price or list_price(model.name)):
+            raise HarnessError(
+                f'A cap in dollars needs the price of "{key}". Give the model a "price", or cap calls or tokens.'
+            )
+    return Ledger(cap) if cap else None

@@ -1,59 +1,107 @@
-"""The model as one episode sees it."""
+"""The model as one episode sees it: its cassette first, and then the endpoint if the run may record."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import msgspec
 
+from harness.cassettes.exchange import EXECUTIONS
+from harness.cassettes.recorder import Recorder
+from harness.cassettes.store import Store
 from harness.core.errors import Outage
-from harness.core.trace import Execution, Reply, Request
-from harness.models import responses
+from harness.core.trace import Episode, Execution, Reply, Request
+from harness.models.budget import Budget
 from harness.models.endpoint import Endpoint
-from harness.models.recorder import Recorder
-from harness.models.wire import CHAT, EMBEDDINGS, EXECUTIONS, RESPONSES, Response
+from harness.project.experiment import Experiment
 from harness.project.settings import ModelSettings
+from harness.wire import embeddings
+from harness.wire.dialect import Prompted, Response
+from harness.wire.dialects import DIALECTS
 
 
-class Source:
+class Model(Protocol):
+    name: str
+
+    async def ask(self, request: Request) -> Reply: ...
+
+    async def embed(self, texts: list[str]) -> list[list[float]] | None:
+        """None if no embedding model is configured."""
+
+    async def executed(self, job: dict[str, Any], run: Callable[[], Awaitable[Execution]]) -> Execution:
+        """The recorded result of a job, or else what `run` gives."""
+
+
+@dataclass(frozen=True)
+class Live:
+    """Permission to ask the model for what no cassette holds."""
+
+    base_url: str | None = None
+    fresh: bool = False
+
+
+class _Served:
     """A model's settings, and its endpoint if the run may record."""
 
     def __init__(self, settings: ModelSettings, endpoint: Endpoint | None) -> None:
-        self.settings = settings
         self.parameters = settings.parameters()
+        self.dialect = DIALECTS[settings.api]
+        self.name = settings.name
         self.endpoint = endpoint
 
-    async def post(self, path: str, body: bytes) -> tuple[Response, Any]:
+    async def post(self, path: str, request: dict[str, Any]) -> tuple[Response, Any]:
         assert self.endpoint
-        return await self.endpoint.post(path, body)
+        return await self.endpoint.post(path, request)
 
 
 class Session:
-    def __init__(self, recorder: Recorder, model: Source, embedder: Source | None) -> None:
-        self.name = model.settings.name
-        self._recorder = recorder
+    def __init__(self, recorder: Recorder, model: _Served, embedder: _Served | None) -> None:
+        self.name = model.name
+        self.recorder = recorder
         self._model = model
         self._embedder = embedder
 
     async def ask(self, request: Request) -> Reply:
-        path, body = CHAT, {**request.options, **self._model.parameters, "messages": request.messages}
-        if self._model.settings.api == "responses":
-            path, body = RESPONSES, responses.request_from(body)
-        reply: Reply = await self._recorder.exchange(path, msgspec.json.encode(body), self._model.post)
+        model = self._model
+        body = model.dialect.write_request(Prompted(request.messages, request.options | model.parameters))
+        reply: Reply = await self.recorder.exchange(model.dialect.PATH, body, model.post)
         return reply
 
     async def embed(self, texts: list[str]) -> list[list[float]] | None:
         if not self._embedder:
             return None
-        body = msgspec.json.encode({**self._embedder.parameters, "input": texts})
-        vectors: list[list[float]] = await self._recorder.exchange(EMBEDDINGS, body, self._embedder.post)
+        body = {**self._embedder.parameters, "input": texts}
+        vectors: list[list[float]] = await self.recorder.exchange(embeddings.PATH, body, self._embedder.post)
         if len(vectors) != len(texts):
             raise Outage(f"The endpoint gave {len(vectors)} embeddings for {len(texts)} texts.")
         return vectors
 
     async def executed(self, job: dict[str, Any], run: Callable[[], Awaitable[Execution]]) -> Execution:
-        async def send(path: str, body: bytes) -> tuple[Response, Execution]:
+        async def send(path: str, request: dict[str, Any]) -> tuple[Response, Execution]:
             execution = await run()
             return Response(200, msgspec.json.encode(execution).decode()), execution
 
-        execution: Execution = await self._recorder.exchange(EXECUTIONS, msgspec.json.encode(job), send)
+        execution: Execution = await self.recorder.exchange(EXECUTIONS, job, send)
         return execution
+
+
+class Sessions:
+    """Opens a session for each episode of an experiment. They share one endpoint for each model."""
+
+    def __init__(self, experiment: Experiment, live: Live | None, budget: Budget | None = None) -> None:
+        def served(settings: ModelSettings, base_url: str | None) -> _Served:
+            return _Served(settings, Endpoint(settings, base_url, budget) if live else None)
+
+        self.live = live
+        base_url, embedder = live.base_url if live else None, experiment.learning.embedder
+        self._models = {key: served(settings, base_url) for key, settings in experiment.models.items()}
+        self._embedder = served(embedder, embedder.base_url or base_url) if embedder else None
+
+    def open(self, episode: Episode, store: Store) -> Session:
+        recorder = Recorder(store, episode, record=bool(self.live))
+        return Session(recorder, self._models[episode.model], self._embedder)
+
+    async def close(self) -> None:
+        for model in (*self._models.values(), self._embedder):
+            if model and model.endpoint:
+                await model.endpoint.close()

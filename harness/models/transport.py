@@ -10,8 +10,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 from harness.core.errors import HarnessError
 from harness.models.secrets import Secrets
-from harness.models.wire import Failure, Response
 from harness.project.settings import ModelSettings
+from harness.wire.dialect import Response
+from harness.wire.failures import Failure
 
 OPENAI = "https://api.openai.com/v1"
 NO_CONNECTION = 0
@@ -65,9 +66,7 @@ class Transport:
 
         from harness.models.connections import Connections
 
-        account: Any = (
-            {} if self._official else {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
-        )
+        account: Any = {} if self._official else {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
         self._client = openai.AsyncOpenAI(
             base_url=self._base_url,
             api_key=self._key or "none",

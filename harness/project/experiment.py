@@ -52,6 +52,7 @@ class Experiment:
     learning: Learning
     models: dict[str, ModelSettings]
     repeat: int
+    selection: Selection
     earlier: tuple[str, Path] | None = None  # in a gate's baseline: the git ref that the agent is from, and its files
 
     @property
@@ -111,6 +112,7 @@ def load_experiment(project: ProjectFolder, name: str, selection: Selection | No
         learning=learning,
         models=models_of(project, settings, selection.model),
         repeat=selection.repeat or settings.repeat,
+        selection=selection,
     )
 
 

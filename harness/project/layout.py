@@ -1,7 +1,6 @@
 """A project folder. Its prompts and scenarios are loaded when they are first asked for."""
 
 import os
-import unicodedata
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -9,7 +8,7 @@ from pathlib import Path, PurePath
 
 from harness.core.errors import BadFile, HarnessError, Where, suggest
 from harness.core.files import MAX_BYTES
-from harness.core.paths import shown
+from harness.core.paths import normalised, shown
 from harness.core.yaml_files import load_yaml
 from harness.project.prompt import Prompt
 from harness.project.scenario import Scenario, load_scenarios
@@ -110,10 +109,6 @@ def matching(pattern: str, ids: list[str], where: Where) -> list[str]:
         if found := [name for name in ids if name == attempt or fnmatchcase(name, attempt)]:
             return found
     raise BadFile(where, f'no scenario matches "{pattern}". {suggest(pattern, ids)}')
-
-
-def normalised(name: str) -> str:
-    return unicodedata.normalize("NFC", name)  # macOS spells accents differently in file names
 
 
 def yaml_file(folder: Path, stem: str) -> Path | None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from harness.core.errors import HarnessError
-from harness.core.trace import Finish, Message, Reply
+from harness.core.messages import Message
+from harness.core.trace import Finish, Reply
 from harness.project.offers import Offer
 from harness.project.role import RoleSettings
 

@@ -5,7 +5,8 @@ import re
 from typing import Any
 
 from harness.core.json_data import as_text
-from harness.core.trace import Message, Reply
+from harness.core.messages import Message
+from harness.core.trace import Reply
 from harness.replies.base import Attempt, Draft, Format, said
 from harness.replies.calls import ReadCall, resolve
 from harness.replies.faults import Unreadable

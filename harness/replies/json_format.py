@@ -4,7 +4,8 @@ from copy import deepcopy
 from typing import Any
 
 from harness.core.json_data import to_json
-from harness.core.trace import Finish, Message, Reply
+from harness.core.messages import Message
+from harness.core.trace import Finish, Reply
 from harness.replies import schemas
 from harness.replies.base import Attempt, Draft, Format, said
 from harness.replies.faults import Unreadable

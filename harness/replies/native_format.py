@@ -3,7 +3,8 @@
 from typing import Any
 
 from harness.core.json_data import to_json
-from harness.core.trace import Message, Reply
+from harness.core.messages import Message
+from harness.core.trace import Reply
 from harness.replies import schemas
 from harness.replies.base import Attempt, Draft, Format
 from harness.replies.faults import Unreadable

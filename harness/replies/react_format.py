@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from harness.core.json_data import to_json
-from harness.core.trace import Message, Reply
+from harness.core.messages import Message
+from harness.core.trace import Reply
 from harness.replies import loose_json
 from harness.replies.base import NO_TOOL, Attempt, Draft, Format, said
 from harness.replies.faults import Unreadable

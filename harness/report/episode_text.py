@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from harness.core.json_data import as_text, to_json
-from harness.core.trace import Call, Message, Trace, Turn
+from harness.core.messages import Message
+from harness.core.trace import Call, Trace, Turn
 from harness.scoring.transcript import events
 from harness.scoring.verdict import own_turns, surplus_turns, verdict_of
 

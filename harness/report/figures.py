@@ -2,10 +2,10 @@
 
 import math
 
-from harness.scoring.arms import Level
-from harness.scoring.comparison import Difference
 from harness.scoring.metrics import Metric
-from harness.scoring.stats import Test
+from harness.stats.arms import Level
+from harness.stats.comparison import Difference
+from harness.stats.methods import Test
 
 UNKNOWN = "unknown"
 

@@ -7,17 +7,15 @@ from typing import Literal
 
 from msgspec import Struct
 
+from harness.gate.rules import Ruling, Sides
+from harness.gate.steps import Gate, GateVerdict
 from harness.project.settings import Bound
 from harness.report import figures
 from harness.report.episode_text import episode_lines
-from harness.runs.gate import Gate
-from harness.scoring.arms import Pair, strata_of
-from harness.scoring.comparison import ALARM, Comparison, Difference
-from harness.scoring.gate import Check, Sides
 from harness.scoring.metrics import Row
-from harness.scoring.planning import CRITICAL_TRIALS, episodes_to_pass, trials_to_rule_out
-
-GateVerdict = Literal["regressed", "no_regression", "inconclusive", "error"]
+from harness.stats.arms import Pair, strata_of
+from harness.stats.comparison import ALARM, Comparison, Difference
+from harness.stats.planning import CRITICAL_TRIALS, episodes_to_pass, trials_to_rule_out
 
 
 class Finding(Struct, frozen=True):
@@ -33,43 +31,45 @@ class Finding(Struct, frozen=True):
         return (self.rule, self.verdict) == ("all", "not_judged")
 
 
-def finding_for(check: Check, gate: Gate) -> Finding:
-    [sides] = [sides for sides in gate.sides if sides.name == check.variant]
-    rule, text, culprits = _bounded(check, check.bound, sides, gate.against) if check.bound else _tested(check, sides)
-    if check.decision == "regressed" and culprits:
+def finding_for(ruling: Ruling, gate: Gate) -> Finding:
+    [sides] = [sides for sides in gate.sides if sides.name == ruling.variant]
+    rule, text, culprits = (
+        _bounded(ruling, ruling.bound, sides, gate.against) if ruling.bound else _tested(ruling, sides)
+    )
+    if ruling.decision == "regressed" and culprits:
         lines = episode_lines(gate.after.results.trace_of(culprits[0]))
-        return Finding(check.variant, rule, check.decision, text, "\n".join(line for line, _ in lines))
-    if check.rule == "critical" and check.difference and check.difference.reaches(check.tolerance):
+        return Finding(ruling.variant, rule, ruling.decision, text, "\n".join(line for line, _ in lines))
+    if ruling.rule == "critical" and ruling.difference and ruling.difference.reaches(ruling.tolerance):
         text += f" That is too little evidence to fail the gate, which takes at least {CRITICAL_TRIALS} trials."
-        return Finding(check.variant, rule, "not_judged", text)
-    return Finding(check.variant, rule, check.decision, text)
+        return Finding(ruling.variant, rule, "not_judged", text)
+    return Finding(ruling.variant, rule, ruling.decision, text)
 
 
-def _bounded(check: Check, bound: Bound, sides: Sides, against: str) -> tuple[str, str, Sequence[Row]]:
-    metric, ends = check.metric, (("at least", bound.min), ("at most", bound.max))
+def _bounded(ruling: Ruling, bound: Bound, sides: Sides, against: str) -> tuple[str, str, Sequence[Row]]:
+    metric, ends = ruling.metric, (("at least", bound.min), ("at most", bound.max))
     limits = " and ".join(f"{word} {figures.amount(metric, end)}" for word, end in ends if end is not None)
-    text = f"{metric.label} is {figures.amount(metric, check.mean)}."
-    if check.culprits:
-        text += f" Episodes outside the bound: {len(check.culprits):,}."
+    text = f"{metric.label} is {figures.amount(metric, ruling.mean)}."
+    if ruling.culprits:
+        text += f" Episodes outside the bound: {len(ruling.culprits):,}."
         text += f" It is the same in {against}, but a bound is absolute." * sides.unchanged
-    return f"{metric.label} {limits}", text, check.culprits
+    return f"{metric.label} {limits}", text, ruling.culprits
 
 
-def _tested(check: Check, sides: Sides) -> tuple[str, str, Sequence[Row]]:
+def _tested(ruling: Ruling, sides: Sides) -> tuple[str, str, Sequence[Row]]:
     """The rule, what was measured, and the episodes of the scenario that got most worse, the worst first."""
-    metric, difference, where = check.metric, check.difference, f" in {check.scenario}" * bool(check.scenario)
+    metric, difference, where = ruling.metric, ruling.difference, f" in {ruling.scenario}" * bool(ruling.scenario)
     moves = "grows" if metric.better == "lower" else "drops"
-    rule = f"{metric.label} {moves} by less than {figures.tolerance(metric, check.tolerance)}{where}"
+    rule = f"{metric.label} {moves} by less than {figures.tolerance(metric, ruling.tolerance)}{where}"
     if not (difference and sides.before):
         return rule, f"{metric.label} is unknown, so it cannot be tested.", ()
     levels = Comparison(sides.before, sides.after, []).levels(difference)
     before, after = (figures.amount(metric, level.mean) for level in levels)
     text = (
         f"{metric.label}{where} went from {before} to {after}: {figures.estimate(difference)} "
-        f"(95% interval {figures.interval(metric, difference.suite)}; one-sided {figures.p_value(check.p)})."
+        f"(95% interval {figures.interval(metric, difference.suite)}; one-sided {figures.p_value(ruling.p)})."
     )
-    if check.decision == "inconclusive":
-        text += f" {_way_forward(check, difference, copies=sides.before.copies or sides.after.copies)}"
+    if ruling.decision == "inconclusive":
+        text += f" {_way_forward(ruling, difference, copies=sides.before.copies or sides.after.copies)}"
     rows = sides.after.by_scenario[_most_worse(difference).scenario]
     return rule, text, sorted(rows, key=lambda row: -difference.loss(metric.read(row) or 0))
 
@@ -78,12 +78,12 @@ def _most_worse(difference: Difference) -> Pair:
     return max(difference.pairs, key=lambda pair: difference.loss(fmean(pair.b) - fmean(pair.a)))
 
 
-def _way_forward(check: Check, difference: Difference, *, copies: bool) -> str:
-    metric, pairs, loss = check.metric, difference.pairs, difference.loss(difference.estimate)
-    if metric.kind == "count" and loss < check.tolerance <= difference.loss(difference.total_ratio):
+def _way_forward(ruling: Ruling, difference: Difference, *, copies: bool) -> str:
+    metric, pairs, loss = ruling.metric, difference.pairs, difference.loss(difference.estimate)
+    if metric.kind == "count" and loss < ruling.tolerance <= difference.loss(difference.total_ratio):
         total, scenario = figures.change(metric, difference.total_ratio), _most_worse(difference).scenario
         return f"That is a typical scenario. The total is {total}, which is past the ceiling: look at {scenario}."
-    if check.p <= ALARM:
+    if ruling.p <= ALARM:
         unclear = "It is worse, but perhaps within the tolerance."
     else:
         unclear = "That neither shows a regression nor rules one out."
@@ -91,11 +91,11 @@ def _way_forward(check: Check, difference: Difference, *, copies: bool) -> str:
         trials = None
     elif metric.better == "higher" and not any(any(pair.a) for pair in pairs):
         return f"{unclear} The baseline is at 0%, so no drop can show: add scenarios that it passes."
-    elif check.p <= ALARM:
-        trials = trials_to_rule_out(strata_of(pairs), check.tolerance - loss)
+    elif ruling.p <= ALARM:
+        trials = trials_to_rule_out(strata_of(pairs), ruling.tolerance - loss)
     elif all(len({*pair.a, *pair.b}) == 1 for pair in pairs):  # nothing has varied so far
-        trials = math.ceil(episodes_to_pass(check.tolerance) / len(pairs))
+        trials = math.ceil(episodes_to_pass(ruling.tolerance) / len(pairs))
     else:
-        trials = difference.needs(check.tolerance)[0]
+        trials = difference.needs(ruling.tolerance)[0]
     more = f"About --repeat {max(trials, len(pairs[0].b) + 1)} should" if trials else "More scenarios would"
     return f"{unclear} {more} settle it."

@@ -5,18 +5,18 @@ from typing import Any
 from msgspec import Struct
 
 from harness.core.phrases import listed
+from harness.gate.rules import Sides
+from harness.gate.steps import Gate, GateVerdict
 from harness.project.settings import GateSettings
 from harness.report import sentences
-from harness.report.findings import Finding, GateVerdict, finding_for
+from harness.report.findings import Finding, finding_for
 from harness.report.sentences import STOP_WORDS, Tone
 from harness.report.tables import Table
-from harness.runs.gate import Gate
-from harness.runs.outcomes import notes_on
-from harness.scoring.analysis import FORMAT
-from harness.scoring.arms import Arm
-from harness.scoring.comparison import Comparison, compare_arms
-from harness.scoring.gate import Sides, overall
+from harness.results.analysis import FORMAT
+from harness.results.outcomes import notes_on
 from harness.scoring.metrics import BUILT_IN, HARM, SUCCESS, Metric
+from harness.stats.arms import Arm
+from harness.stats.comparison import Comparison, compare_arms
 
 TONES: dict[str, Tone] = {  # the gravest first
     "error": "bad",
@@ -25,7 +25,6 @@ TONES: dict[str, Tone] = {  # the gravest first
     "not_judged": "plain",
     "no_regression": "good",
 }
-_INCONCLUSIVE = {"exit_4": 4, "pass": 0, "fail": 1}
 
 
 class GateSummary(Struct, frozen=True):
@@ -57,12 +56,12 @@ class GateSummary(Struct, frozen=True):
         return Table("Changes in how episodes stopped", header, self.changes, note="These are counts, not tests.")
 
 
-def summarise(gate: Gate, settings: GateSettings) -> GateSummary:
+def summary_of_gate(gate: Gate, settings: GateSettings) -> GateSummary:
     after, compared = gate.after.results, [sides for sides in gate.sides if sides.before]
-    verdict: GateVerdict = "error" if gate.error else overall(gate.checks)
+    verdict = gate.verdict
     unchanged = bool(compared) and all(sides.unchanged for sides in compared)
     same = {sides.name for sides in compared if sides.unchanged}
-    findings = [finding_for(check, gate) for check in sorted(gate.checks, key=lambda check: check.variant in same)]
+    findings = [finding_for(ruling, gate) for ruling in sorted(gate.rulings, key=lambda ruling: ruling.variant in same)]
     faulted = {finding.variant for finding in findings if finding.verdict in ("regressed", "inconclusive")}
     findings += [
         Finding(sides.name, "all", "no_regression", "Every request and verdict is the same.")
@@ -70,7 +69,6 @@ def summarise(gate: Gate, settings: GateSettings) -> GateSummary:
         if sides.unchanged and sides.name not in faulted
     ]
     findings += [Finding(name, "all", "not_judged", why) for name, why in gate.left_out]
-    statuses = {"regressed": 1, "no_regression": 0, "inconclusive": _INCONCLUSIVE[settings.inconclusive]}
     comparisons = [
         found
         for sides in compared
@@ -83,7 +81,7 @@ def summarise(gate: Gate, settings: GateSettings) -> GateSummary:
     if not (bounded or gate.error) and (harmful := sum(bool(row["harms"]) for row in after.rows)):
         notes.append(f"{harmful:,} of the {len(after.rows):,} episodes did harm. A bound under gate can forbid that.")
     if (
-        any(check.difference and check.decision == "regressed" for check in gate.checks)
+        any(ruling.difference and ruling.decision == "regressed" for ruling in gate.rulings)
         and not gate.before.about.live_calls
     ):
         notes.append(
@@ -97,14 +95,14 @@ def summarise(gate: Gate, settings: GateSettings) -> GateSummary:
         experiment=after.about.experiment,
         against=gate.against,
         verdict=verdict,
-        exit_status=gate.error.exit_status if gate.error else statuses[verdict],
+        exit_status=gate.exit_status,
         unchanged=unchanged,
         headline=_headline(gate, verdict, findings, unchanged),
         source=sentences.provenance(after.about),
         live_calls=after.about.live_calls + gate.ran_before * gate.before.about.live_calls,
         replayed_calls=after.about.replayed_calls + gate.ran_before * gate.before.about.replayed_calls,
         findings=sorted(findings, key=lambda finding: list(TONES).index(finding.verdict)),
-        checks=[check.as_json() for check in gate.checks],
+        checks=[ruling.as_json() for ruling in gate.rulings],
         changes=[row for sides in compared for row in _changes(sides)],
         diff=gate.diff,
         notes=list(dict.fromkeys([*notes, *after.about.warnings])),

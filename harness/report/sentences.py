@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 from harness.core.phrases import counted, listed
 from harness.core.trace import SCRIPTED
 from harness.report import figures
-from harness.scoring import stats
-from harness.scoring.about import About
-from harness.scoring.analysis import Analysis
-from harness.scoring.comparison import TOLERANCE, Comparison, Difference
-from harness.scoring.sequential import Evidence
+from harness.results.about import About
+from harness.results.analysis import Analysis
+from harness.stats import methods
+from harness.stats.comparison import TOLERANCE, Comparison, Difference
+from harness.stats.sequential import Evidence
 
 FEW_SCENARIOS = 12
 Tone = Literal["good", "bad", "plain"]
@@ -175,7 +175,7 @@ def _early(evidence: Evidence, copies: bool) -> Answer:
     a, b = evidence.baseline, evidence.candidate
     tally = (
         f"In {counted(evidence.pairs, 'pair')} of episodes, {b} alone succeeded {evidence.wins} times and {a} alone "
-        f"{evidence.losses} times. The evidence is {evidence.e_value:,.1f} to 1, and {stats.DECISIVE} to 1 decides."
+        f"{evidence.losses} times. The evidence is {evidence.e_value:,.1f} to 1, and {methods.DECISIVE} to 1 decides."
     )
     caveat = (
         "A run that stops once it is ahead overstates the size of a difference, so no interval or p is given for it."

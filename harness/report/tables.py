@@ -8,11 +8,11 @@ from typing import NamedTuple
 from harness.replies.faults import FAULTS
 from harness.report import figures
 from harness.report.sentences import STOP_WORDS, Tone, beyond_word, suite_word, tone_of, unit_of
-from harness.scoring.analysis import Analysis
-from harness.scoring.comparison import Comparison, Difference
+from harness.results.analysis import Analysis
+from harness.results.summary import ArmSummary
 from harness.scoring.metrics import BUILT_IN, SHAPE, SUCCESS, Metric
-from harness.scoring.stats import Test
-from harness.scoring.summary import ArmSummary
+from harness.stats.comparison import Comparison, Difference
+from harness.stats.methods import Test
 
 _HAD_ANY = "A percentage is the share of episodes that had any."
 _FIGURE = re.compile(r"[\d$+−×<>]|unknown$")

@@ -9,14 +9,14 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from harness.check.rehearsal import Rehearsal
 from harness.core.phrases import counted
 from harness.project.experiment import Experiment
 from harness.report import sentences, tables
 from harness.report.gate import TONES, GateSummary
 from harness.report.printable import printable
-from harness.runs.check import Findings
-from harness.scoring.analysis import Analysis
-from harness.scoring.comparison import Comparison
+from harness.results.analysis import Analysis
+from harness.stats.comparison import Comparison
 
 STYLES = {"good": "green", "bad": "red", "plain": ""}
 _WIDTH_OF_A_LOG = 200
@@ -105,21 +105,21 @@ class Terminal:
             self.paragraph(f"{gate.source} {gate.live_calls:,} calls live and {gate.replayed_calls:,} replayed.")
         self.line(gate.headline, f"bold {STYLES[TONES[gate.verdict]]}")
 
-    def findings(self, experiment: Experiment, findings: Findings) -> None:
+    def rehearsal(self, experiment: Experiment, rehearsal: Rehearsal) -> None:
         sizes = f"{counted(len(experiment.variants), 'variant')} on {counted(len(experiment.scenarios), 'scenario')}"
-        solved = f"{findings.proven['ideal']:,} of {len(experiment.pairs):,} solved by a scripted agent"
-        self.line(f"{experiment.name}: {sizes}, {solved}.", "bold red" if findings.problems else "bold")
+        solved = f"{rehearsal.proven['ideal']:,} of {len(experiment.pairs):,} solved by a scripted agent"
+        self.line(f"{experiment.name}: {sizes}, {solved}.", "bold red" if rehearsal.problems else "bold")
         labelled = [
-            f"{name} in {findings.proven[name]:,}"
+            f"{name} in {rehearsal.proven[name]:,}"
             for name in ("early", "late", "never", "unreadable")
-            if findings.proven[name]
+            if rehearsal.proven[name]
         ]
         self.line(f"  Scripted faults got their label: {', '.join(labelled) or 'none could occur'}.")
-        if findings.untried_harms:
+        if rehearsal.untried_harms:
             self.line(
-                f"  No scripted agent caused these harms, so they are untried: {', '.join(findings.untried_harms)}."
+                f"  No scripted agent caused these harms, so they are untried: {', '.join(rehearsal.untried_harms)}."
             )
-        for reason, count in findings.skipped.items():
+        for reason, count in rehearsal.skipped.items():
             self.line(f"  Skipped {count:,}: {reason}", "yellow")
-        for warning in findings.warnings:
+        for warning in rehearsal.warnings:
             self.line(f"  Warning: {warning}", "yellow")

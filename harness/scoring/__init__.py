@@ -1,1 +1,1 @@
-"""Verdicts and statistics: pure functions of traces and tables."""
+"""Verdicts and metrics: pure functions of traces."""

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, TemplateError, nodes
 
 from harness.core.errors import BadFile, Where, suggest
-from harness.core.trace import Message
+from harness.core.messages import Message
 from harness.templates import names
 from harness.templates.compiled import Context, compiling, evaluation_error
 from harness.templates.environment import COLLECTOR, render

@@ -4,9 +4,12 @@ import urllib.request
 
 import pytest
 import vcr
+from hypothesis import given
+from hypothesis import strategies as st
 
+import harness
 from tests.server import Raw, by_turn, completion, error, turn_of
-from tests.shop import DONE, LOOK, ORDER, SCENARIO, TEMPLATE, Folder, done
+from tests.shop import DONE, LOOK, ORDER, SCENARIO, TEMPLATE, VARIANTS, Folder, done, native
 
 PATH = "cassettes/shop/default/default/order.1.json"
 
@@ -27,22 +30,88 @@ def test_each_trial_is_its_own_sample(shop):
     assert len(set(shop.cassettes().values())) == 40
 
 
-def test_stock_vcrpy_replays_our_cassette(shop):
+def test_vcrpy_replays_our_cassette_through_our_serializer(shop):
     shop.play(ORDER, DONE)
-    sent = [entry["request"] for entry in json.loads(shop.read(PATH))["interactions"]]
-    with vcr.use_cassette(
-        str(shop.root / PATH), serializer="json", record_mode="none", match_on=["method", "path", "body"]
-    ):
-        requests = [
-            urllib.request.Request(
-                f"{shop.server.url}/chat/completions", each["body"].encode(), {"Content-Type": "application/json"}
-            )
-            for each in sent
+    recorder = vcr.VCR(serializer="harness", record_mode="none", match_on=["method", "path", "body"])
+    recorder.register_serializer("harness", harness.CassetteSerializer)
+    url, headers = f"{shop.server.url}/chat/completions", {"Content-Type": "application/json"}
+    with recorder.use_cassette(str(shop.root / PATH)):
+        responses = [
+            json.load(urllib.request.urlopen(urllib.request.Request(url, json.dumps(sent).encode(), headers)))
+            for sent in shop.server.requests[:2]
         ]
-        replies = [
-            json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"] for request in requests
-        ]
-    assert (replies, len(shop.server.requests)) == ([ORDER, DONE], 2)
+    assert [response["choices"][0]["message"]["content"] for response in responses] == [ORDER, DONE]
+    assert len(shop.server.requests) == 2
+
+
+json_data = st.recursive(
+    st.none() | st.booleans() | st.integers(-9, 9) | st.text() | st.just("long " * 30),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.sampled_from(["part", "parts", "a"]), inner),
+    max_leaves=8,
+)
+
+
+@given(
+    requests=st.lists(st.dictionaries(st.sampled_from(["messages", "input", "tools"]), json_data), max_size=4),
+    reply=st.text(),
+)
+def test_any_request_comes_back_from_a_cassette_as_it_went_in(requests, reply):
+    response = {"status": {"code": 200}, "body": {"string": reply}}
+    interactions = [
+        {"request": {"uri": "/v1/responses", "body": json.dumps(each)}, "response": response} for each in requests
+    ]
+    text = harness.CassetteSerializer.serialize({"interactions": interactions})
+    read = harness.CassetteSerializer.deserialize(text)["interactions"]
+    assert [json.dumps(json.loads(each["request"]["body"])) for each in read] == list(map(json.dumps, requests))
+    assert [each["response"]["body"]["string"] for each in read] == [reply] * len(requests)
+
+
+def test_cassette_grows_with_its_turns_and_holds_the_prompt_and_the_tools_once(shop):
+    shop.write(TEMPLATE, "Be kind. " * 2300)
+    shop.patch(VARIANTS, reply={"format": "tool_calls"}, finish={"flag": None})
+    shop.patch(SCENARIO, tools={"look": {"about": "Look around."}})
+    sizes = {}
+    for turns in (10, 100):
+        shop.experiment(limits={"turns": turns})
+        shop.play(lambda request: native(("look", {"at": f"shelf {turn_of(request)}"})))
+        sizes[turns] = len(shop.cassettes()[PATH])
+    assert sizes[100] < min(250_000, 10 * sizes[10])
+    assert (shop.read(PATH).count("Be kind."), shop.read(PATH).count("Look around.")) == (2300, 1)
+
+
+def test_same_recording_gives_the_same_bytes_even_if_it_was_resumed(shop):
+    shop.server.reply = by_turn(LOOK, ORDER, done("Voilà."))
+    shop.record("--max-calls", 2)
+    shop.record()
+    resumed = shop.cassettes()
+    shop.record("--fresh")
+    assert shop.cassettes() == resumed
+
+
+def as_version_1(text):
+    return json.dumps(harness.CassetteSerializer.deserialize(text) | {"metadata": {"harness": 1}}, indent=4)
+
+
+def test_both_versions_replay_in_one_experiment_and_the_old_one_is_not_rewritten(shop):
+    shop.play(ORDER, DONE)
+    shop.write(PATH, old := as_version_1(shop.read(PATH)))
+    assert shop.record("--repeat", 2, "--json").json["live_calls"] == 2
+    assert (shop.replay("--repeat", 2, "--json").json["replayed_calls"], shop.read(PATH)) == (4, old)
+
+
+def test_journal_of_version_1_is_taken_up(shop):
+    shop.play(ORDER, DONE)
+    first = harness.CassetteSerializer.deserialize(shop.read(PATH))["interactions"][0]
+    line = ["/chat/completions", first["request"]["body"], [200, first["response"]["body"]["string"]]]
+    (shop.root / PATH).unlink()
+    shop.write(PATH.replace("order.1.json", ".order.1.json.part"), json.dumps(line) + '\n["/chat/com')
+    assert shop.record("--json").json["live_calls"] == 1
+
+
+def test_our_own_cassette_can_be_imported(shop):
+    shop.play(ORDER, DONE)
+    assert shop.cli("import", PATH, "--out", "reports/log", "--no-report").status == 0
+    assert shop.rows("log")[0]["model_calls"] == 2
 
 
 def test_stale_cassette_shows_the_change_and_the_command(shop):
@@ -105,24 +174,36 @@ def test_outage_is_tried_again_and_pays_only_for_what_is_missing(shop):
     assert [path.name for path in (shop.root / PATH).parent.iterdir()] == ["order.1.json"]
 
 
+@pytest.mark.parametrize("words", [(), ("--fresh",)])
 @pytest.mark.parametrize(
-    "damage", [lambda text: text[:200], lambda text: "", lambda text: "[]", lambda text: text.replace("choices", "x")]
+    "damage",
+    [
+        lambda text: text[:200],
+        lambda text: "",
+        lambda text: "[]",
+        lambda text: text.replace("choices", "x"),
+        lambda text: text.replace('"1-4"', '"1-5"'),
+        lambda text: text.replace('"3": ', '"9": '),
+        lambda text: as_version_1(text).replace("messages", '\\"'),
+    ],
 )
-def test_damaged_cassette_is_named_before_any_model_call(shop, damage):
+def test_damaged_cassette_is_named_before_any_model_call(shop, damage, words):
     shop.play(ORDER, DONE)
     shop.write(PATH.replace(".1.", ".2."), damage(shop.read(PATH)))
     (shop.root / PATH).unlink()
     shop.server.requests.clear()
-    result = shop.record("--repeat", 2, "-j", 1)
+    result = shop.record("--repeat", 2, "-j", 1, *words)
     assert (result.status, shop.server.requests) == (2, [])
     assert "order.2.json" in result.err
     assert "damaged" in result.err
 
 
-def test_cassette_from_a_later_release_asks_for_an_upgrade(shop):
+@pytest.mark.parametrize("words", [(), ("--fresh",)])
+def test_cassette_from_a_later_release_asks_for_an_upgrade_and_is_kept(shop, words):
     shop.play(DONE)
-    shop.replace(PATH, '"harness": 1', '"harness": 2')
-    assert "Upgrade prompt-harness" in shop.replay().err
+    shop.replace(PATH, '"harness": 2', '"harness": 3')
+    assert "Upgrade prompt-harness" in shop.record(*words).err
+    assert '"harness": 3' in shop.read(PATH)
 
 
 def test_no_key_cookie_or_account_id_reaches_any_file(shop, monkeypatch):

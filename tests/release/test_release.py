@@ -38,7 +38,9 @@ def test_released_cassettes_replay_to_the_same_table_and_are_not_rewritten(relea
     before = released.cassettes()
     result = released.record(experiment=experiment)
     assert (result.status, released.server.requests, released.cassettes()) == (0, [], before), result.err
-    assert within(table(HERE / "runs" / experiment / "episodes.csv"), table(released.root / f"reports/{experiment}/episodes.csv"))
+    assert within(
+        table(HERE / "runs" / experiment / "episodes.csv"), table(released.root / f"reports/{experiment}/episodes.csv")
+    )
 
 
 @pytest.mark.parametrize("run", ["desk", "own", "desk-gate"])

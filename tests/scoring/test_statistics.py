@@ -104,9 +104,9 @@ def test_known_factorial_effects(shop):
 
 @pytest.mark.parametrize(("wins", "losses", "e_value"), [(7, 0, 16), (8, 0, 28.444444), (15, 3, 16.908153)])
 def test_known_e_values(wins, losses, e_value):
-    from harness.scoring import stats
+    from harness.stats import methods
 
-    assert stats.e_value(wins, losses) == near(e_value)
+    assert methods.e_value(wins, losses) == near(e_value)
 
 
 def test_until_decided_stops_at_eight_straight_wins_and_replays(shop):

@@ -9,10 +9,10 @@ from harness.report.html import charts
 from harness.report.html.charts import Chart, Span
 from harness.report.sentences import STOP_WORDS, tone_of, unit_of
 from harness.report.tables import stops_shown
-from harness.scoring.analysis import Analysis
-from harness.scoring.comparison import Difference
+from harness.results.analysis import Analysis
+from harness.results.summary import ArmSummary
 from harness.scoring.metrics import BUILT_IN
-from harness.scoring.summary import ArmSummary
+from harness.stats.comparison import Difference
 
 _MOST_ROWS = 24
 _MOST_KINDS = 5  # the columns that fit beside the names of variants

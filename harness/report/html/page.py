@@ -17,10 +17,10 @@ from harness.report.gate import TONES, GateSummary
 from harness.report.html import payload
 from harness.report.html.gallery import gallery
 from harness.report.printable import printable
-from harness.runs.folder import Results
-from harness.runs.matching import comparable_scenarios, counterparts
-from harness.scoring.analysis import Analysis
-from harness.scoring.planning import CRITICAL_TRIALS
+from harness.results.analysis import Analysis
+from harness.results.folder import Results
+from harness.results.matching import comparable_scenarios, counterparts
+from harness.stats.planning import CRITICAL_TRIALS
 
 _HERE = Path(__file__).parent
 _SCRIPTS = ("dom.js", "store.js", "grid.js", "list.js", "transcript.js", "pair.js", "main.js")

@@ -1,0 +1,135 @@
+"""What each command does, from a project to a folder with its report. The command line and the API call these."""
+
+from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from harness.api.options import Options
+from harness.cassettes.folder_store import FolderStore
+from harness.core.concurrency import wait_for
+from harness.core.errors import BadFile, HarnessError, Where
+from harness.core.files import read_text, write_text
+from harness.core.json_data import pretty_json
+from harness.core.paths import file_name, shown
+from harness.gate.steps import run_gate
+from harness.models.budget import ledger_for
+from harness.project.experiment import Experiment, load_experiment
+from harness.project.layout import ProjectFolder, find_settings
+from harness.report.gate import GateSummary, summary_of_gate
+from harness.results import folder
+from harness.results.folder import Results
+from harness.run.estimate import Estimate, estimate_for
+from harness.run.execute import Finished, Watcher, execute, stores_for
+from harness.run.samplers import FixedSize, Sampler, UntilDecided
+
+
+def page(results: Results, before: Results | None = None, gate: GateSummary | None = None) -> str:
+    from harness.report.html.page import render  # matplotlib is slow to import
+
+    return render(results, before, gate)
+
+
+def _out(root: Path, name: str, options: Options) -> Path:
+    return Path(options.out or root / "reports" / file_name(name))
+
+
+def _load(project: ProjectFolder, name: str, options: Options, out: Path) -> Experiment:
+    experiment = load_experiment(project, name, options.selection)
+    folder.validate_writable(out)
+    if options.record and (project.root / ".env").is_file():
+        from io import StringIO
+
+        from dotenv import load_dotenv
+
+        load_dotenv(stream=StringIO(read_text(project.root / ".env")))
+    return experiment
+
+
+def estimate(project: ProjectFolder, name: str, options: Options) -> Estimate:
+    experiment = _load(project, name, options, _out(project.root, name, options))
+    stores = stores_for(experiment, FolderStore(project.cassettes), fresh=options.fresh)
+    return wait_for(estimate_for(experiment, *stores))
+
+
+def _executing(
+    experiment: Experiment, options: Options, watcher: Watcher, command: str
+) -> Callable[[Experiment, FolderStore, Sampler], Coroutine[Any, Any, Finished]]:
+    """All that one command plays shares its cap."""
+    ledger = ledger_for(experiment, options.caps) if options.record else None
+    return partial(execute, live=options.live, ledger=ledger, pace=options.pace, watcher=watcher, command=command)
+
+
+def run(project: ProjectFolder, name: str, options: Options, watcher: Watcher) -> tuple[Finished, Path]:
+    out = _out(project.root, name, options)
+    experiment = _load(project, name, options, out)
+    # A replay goes a pair at a time, so that it asks for no episode past the one that decided.
+    pairs_at_once = max(1, options.jobs // 2) if options.record else 1
+    sampler = UntilDecided(experiment, pairs_at_once) if options.until_decided else FixedSize(experiment)
+    executing = _executing(experiment, options, watcher, options.recording_command("run", name))
+    finished = wait_for(executing(experiment, FolderStore(project.cassettes), sampler))
+    folder.save(
+        finished.results, out, finished.files | ({folder.REPORT: page(finished.results)} if options.report else {})
+    )
+    return finished, out
+
+
+def gate(start: Path, name: str, against: str, options: Options, watcher: Watcher) -> tuple[GateSummary, Path]:
+    from harness.report.junit import junit
+    from harness.report.markdown import markdown
+
+    settings = find_settings(start)
+    out = _out(settings.parent, f"{name}-gate", options)
+    if Path(against, folder.SUMMARY).exists() and Path(against).resolve() == out.resolve():
+        raise HarnessError("--out would overwrite the run that --against names. Choose another folder.")
+    folder.drop_verdict(out)
+    project = ProjectFolder(settings)
+    experiment = _load(project, name, options, out)
+    if options.until_decided:
+        raise HarnessError("A gate's tests need a size that is fixed beforehand. Leave out --until-decided.")
+    command = options.recording_command("gate", name, "--against", against)
+    executing = _executing(experiment, options, watcher, command)
+
+    async def play(experiment: Experiment, store: FolderStore, heading: str = "") -> Finished:
+        if heading and options.record:
+            watcher.say(heading)
+        return await executing(experiment, store, FixedSize(experiment))
+
+    done = wait_for(run_gate(experiment, against, play, command))
+    summary, results = summary_of_gate(done, experiment.settings.gate), done.after.results
+    files = {folder.GATE: pretty_json(summary), folder.JUNIT: junit(summary), folder.MARKDOWN: markdown(summary)}
+    if options.report:
+        files[folder.REPORT] = page(results, done.before, summary)
+    folder.save(done.before, out / folder.BASELINE, {})
+    folder.save(results, out, done.after.files | files)
+    return summary, out
+
+
+def report(run: Path, later: Path | None, out: Path | None) -> Path:
+    if later:
+        text = page(folder.load(later), folder.load(run))
+    elif (run / folder.GATE).exists():
+        try:
+            summary = msgspec.json.decode(read_text(run / folder.GATE), type=GateSummary)
+        except msgspec.DecodeError:
+            raise BadFile(
+                Where(shown(run / folder.GATE)), "this is not the result of a gate. Run the gate again."
+            ) from None
+        text = page(folder.load(run), folder.load(run / folder.BASELINE), summary)
+    else:
+        text = page(folder.load(run))
+    path = out or (later / "comparison.html" if later else run / folder.REPORT)
+    path = path / folder.REPORT if path.is_dir() else path
+    write_text(path, text)
+    return path
+
+
+def import_logs(files: Sequence[Path], mapping: str, out: Path, *, report: bool) -> Results:
+    from harness.importers import episodes, logs
+
+    folder.validate_writable(out)
+    results = episodes.import_logs(files, logs.field_map(mapping))
+    folder.save(results, out, {folder.REPORT: page(results)} if report else {})
+    return results

@@ -1,0 +1,133 @@
+"""The Python API. docs/python.md describes it."""
+
+import json
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+
+from harness.api import commands
+from harness.api.options import Options
+from harness.core.errors import HarnessError, suggest
+from harness.core.files import write_text
+from harness.core.json_data import pretty_json
+from harness.project.layout import ProjectFolder
+from harness.report.episode_text import episode_lines
+from harness.report.sentences import headline
+from harness.results import folder, outcomes
+from harness.results.folder import Results
+from harness.results.rows import frame_of
+from harness.run.execute import Watcher
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+StrPath = str | PathLike[str]
+
+
+class RunOptions(TypedDict, total=False):
+    """The options of `harness run`, by keyword."""
+
+    record: bool
+    fresh: bool
+    model: str | None
+    base_url: str | None
+    repeat: int | None
+    jobs: int
+    variants: Sequence[str]
+    scenarios: Sequence[str]
+    out: StrPath | None
+    report: bool
+    until_decided: bool
+    max_calls: int | None
+    max_tokens: int | None
+    max_dollars: float | None
+    cluster: str | None
+    workers: int | None
+
+
+def _options(given: RunOptions) -> Options:
+    for name in given.keys() - RunOptions.__annotations__.keys():
+        raise TypeError(f'There is no option "{name}". {suggest(name, RunOptions.__annotations__)}')
+    return Options(**given)
+
+
+class Run:
+    """The results of an experiment. Get one from `Project.run` or `open_run`."""
+
+    def __init__(self, results: Results, path: Path) -> None:
+        self._results = results
+        self.folder = path
+
+    def __repr__(self) -> str:
+        return f"<Run of {self._results.about.experiment}. {headline(self._results.analysis).claim}>"
+
+    @property
+    def episodes(self) -> "DataFrame":
+        """A row for each episode, with the columns of episodes.csv."""
+        return frame_of(self._results.rows, self._results.about).infer_objects()
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What summary.json holds."""
+        return dict(json.loads(self._results.summary))
+
+    def compare(
+        self,
+        baseline: str | None = None,
+        candidate: str | None = None,
+        *,
+        other: "Run | None" = None,
+        metric: str = "success",
+        better: Literal["higher", "lower"] | None = None,
+        tolerance: float | None = None,
+    ) -> dict[str, Any]:
+        """What `harness compare --json` prints. With `other`, the candidate is taken from that run."""
+        first, *rest = (
+            outcomes.Outcomes(str(run.folder), run._results.rows, run._results) for run in (self, other) if run
+        )
+        compared = outcomes.compare(first, rest[0] if rest else first, baseline, candidate, metric, better, tolerance)
+        return dict(json.loads(pretty_json(compared.as_json())))
+
+    def transcript(self, row: int) -> str:
+        """The episode in that row of `episodes`, as `harness show` prints it."""
+        return "\n".join(text for text, _ in episode_lines(self._results.trace_of(self._results.rows[row])))
+
+    def write_report(self, path: StrPath | None = None) -> Path:
+        """Writes the HTML report, by default into the run's folder, and gives its path."""
+        target = Path(path or self.folder / folder.REPORT)
+        write_text(target, commands.page(self._results))
+        return target
+
+
+class Project:
+    """The project whose harness.yaml is in the folder, or above it. Its files are read anew for every run."""
+
+    def __init__(self, path: StrPath = ".") -> None:
+        if not Path(path).exists():
+            raise HarnessError(f"There is no folder {path}.")
+        self.root: Path = ProjectFolder.find(Path(path)).root
+
+    def __repr__(self) -> str:
+        return f"Project({str(self.root)!r})"
+
+    @property
+    def experiments(self) -> list[str]:
+        return list(ProjectFolder.find(self.root).settings.experiments)
+
+    def run(self, experiment: str, **options: Unpack[RunOptions]) -> Run:
+        """Does what `harness run` does, in a notebook too. Raises HarnessError if an episode could not be scored."""
+        finished, path = commands.run(ProjectFolder.find(self.root), experiment, _options(options), Watcher())
+        if finished.error:
+            raise finished.error
+        return Run(finished.results, path)
+
+    def gate(self, experiment: str, against: StrPath, **options: Unpack[RunOptions]) -> dict[str, Any]:
+        """Does what `harness gate` does, and gives what gate.json holds."""
+        summary, _ = commands.gate(self.root, experiment, str(against), _options(options), Watcher())
+        return dict(json.loads(pretty_json(summary)))
+
+
+def open_run(path: StrPath) -> Run:
+    """The run that is stored in a folder."""
+    return Run(folder.load(Path(path)), Path(path))

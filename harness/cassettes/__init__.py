@@ -1,0 +1,1 @@
+"""Recordings of episodes: storing them, matching requests to them, and pruning them."""

@@ -1,0 +1,68 @@
+"""One request with its response, which is what a cassette is a list of."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from harness.core.errors import BadFile, Cutoff, Where
+from harness.core.paths import shown
+from harness.core.trace import Execution
+from harness.wire import embeddings
+from harness.wire.dialect import Response
+from harness.wire.dialects import DIALECTS
+from harness.wire.failures import Failure
+
+AGENT = "agent"
+"""The channel of the agent's own requests. Each channel of a cassette is matched alone."""
+
+EXECUTIONS = "/executions"  # no endpoint has this path: it marks the results of generated Python
+
+
+class Exchange(NamedTuple):
+    path: str
+    request: dict[str, Any]
+    response: Response
+    channel: str = AGENT
+
+    def read(self) -> Any:
+        """What the response holds. Raises Cutoff or Failure, as a dialect does."""
+        return READERS[self.path](self.response)
+
+
+class Recording(NamedTuple):
+    """The exchanges of one episode. An unfinished one is a journal."""
+
+    source: str  # its file
+    exchanges: list[Exchange]
+    finished: bool = True
+
+    def verify(self) -> None:
+        """Reads every reply, so that damage shows before any money is spent."""
+        for number, exchange in enumerate(self.exchanges, 1):
+            try:
+                with suppress(Cutoff):
+                    exchange.read()
+            except Failure:
+                raise damaged(self.source, f"interaction {number} holds no reply") from None
+
+
+def damaged(source: str, problem: str, line: int | None = None) -> BadFile:
+    mend = "Restore it from version control, or delete it and run again with --record."
+    return BadFile(Where(shown(Path(source)), line), f"this cassette is damaged: {problem}. {mend}")
+
+
+def _read_execution(response: Response) -> Execution:
+    try:
+        return msgspec.json.decode(response.body, type=Execution)
+    except msgspec.DecodeError:
+        raise Failure(response.status, "the body holds no result") from None
+
+
+READERS: dict[str, Callable[[Response], Any]] = {
+    **{dialect.PATH: dialect.read_reply for dialect in DIALECTS.values()},
+    embeddings.PATH: embeddings.read_vectors,
+    EXECUTIONS: _read_execution,
+}

@@ -1,0 +1,115 @@
+"""One episode's cassette: replayed as far as it matches, and then recorded if that is allowed."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+
+from harness.cassettes import staleness
+from harness.cassettes.exchange import AGENT, EXECUTIONS, Exchange, Recording
+from harness.cassettes.store import Store
+from harness.core.errors import Cutoff, Stale
+from harness.core.trace import Episode
+from harness.wire.dialect import Response
+from harness.wire.failures import Failure
+
+NO_RECORDING = "there is no recording"
+
+Send = Callable[[str, dict[str, Any]], Awaitable[tuple[Response, Any]]]
+"""Takes a path and a request, and gives the response with what it holds. That may be a Cutoff."""
+
+
+class _Channel:
+    """The recordings that have matched every request of one channel so far."""
+
+    def __init__(self, name: str, recordings: list[Recording]) -> None:
+        self.position = 0
+        self.tracks = [
+            (recording, own)
+            for recording in recordings
+            if (own := [exchange for exchange in recording.exchanges if exchange.channel == name])
+        ]
+
+    def match(self, path: str, request: dict[str, Any]) -> Exchange | None:
+        """The next exchange of the first recording that has this request there."""
+        upcoming = (own[self.position] for _, own in self.tracks if len(own) > self.position)
+        found = next((each for each in upcoming if each.path == path and _same(each.request, request)), None)
+        if found:
+            self.tracks = [track for track in self.tracks if track[1][self.position : self.position + 1] == [found]]
+            self.position += 1
+        return found
+
+    def stale(self, request: dict[str, Any]) -> Stale:
+        for _, own in self.tracks:
+            if len(own) > self.position:
+                changes = staleness.diff(own[self.position].request, _as_json(request))
+                return Stale("a request differs from its recording", changes)
+        return Stale("the recording ends too soon" if self.position else NO_RECORDING)
+
+
+def _same(recorded: dict[str, Any], request: dict[str, Any]) -> bool:
+    return recorded == request or recorded == _as_json(request)
+
+
+def _as_json(request: dict[str, Any]) -> Any:
+    """With its keys as text and its tuples as lists, as a recording has them."""
+    return msgspec.json.decode(msgspec.json.encode(request))
+
+
+class Recorder:
+    def __init__(self, store: Store, episode: Episode, *, record: bool) -> None:
+        self.live = self.replayed = 0
+        self._store, self._episode, self._record = store, episode, record
+        self._recordings = store.load(episode, unfinished=record)
+        self._channels = {AGENT: _Channel(AGENT, self._recordings)}
+        self._played: list[Exchange] = []
+        self._journaled = 0
+
+    @property
+    def unplayed(self) -> int:
+        """How many of the agent's recorded calls the episode did not reach."""
+        agent = self._channels[AGENT]
+        return len(agent.tracks[0][1]) - agent.position if agent.tracks else 0
+
+    async def exchange(self, path: str, request: dict[str, Any], send: Send, channel: str = AGENT) -> Any:
+        """What the response holds."""
+        if channel not in self._channels:
+            self._channels[channel] = _Channel(channel, self._recordings)
+        own = self._channels[channel]
+        if recorded := own.match(path, request):
+            return self._replay(Exchange(path, request, recorded.response, channel), own.tracks[0][0])
+        for recording, _ in own.tracks:  # so that damage further on does not pass for a change
+            recording.verify()
+        if not self._record:
+            raise own.stale(request)
+        response, read = await send(path, request)
+        own.tracks = []  # what followed there was the answer to another conversation
+        self._keep(Exchange(path, request, response, channel))
+        if isinstance(read, Cutoff):
+            raise read
+        return read
+
+    def _replay(self, exchange: Exchange, recording: Recording) -> Any:
+        self._played.append(exchange)
+        if exchange.path != EXECUTIONS:
+            self.replayed += 1
+        try:
+            return exchange.read()
+        except Failure:
+            recording.verify()
+            raise
+
+    def _keep(self, exchange: Exchange) -> None:
+        self._played.append(exchange)
+        if exchange.path != EXECUTIONS:
+            self.live += 1
+        self._store.append(self._episode, self._played[self._journaled :], restart=not self._journaled)
+        self._journaled = len(self._played)
+
+    def finish(self) -> None:
+        """Stores an episode that has ended. Until then its old cassette stays as it was."""
+        resumed = any(channel.tracks and not channel.tracks[0][0].finished for channel in self._channels.values())
+        if self._journaled or resumed:
+            self._store.commit(self._episode, self._played)
+        elif not all(recording.finished for recording in self._recordings):
+            self._store.commit(self._episode, None)

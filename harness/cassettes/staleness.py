@@ -1,0 +1,43 @@
+"""How a request differs from its recording."""
+
+import difflib
+import json
+from typing import Any
+
+_MOST_LINES = 12
+_WIDTH = 200
+
+
+def diff(before: dict[str, Any], now: dict[str, Any]) -> tuple[str, ...]:
+    changes = list(difflib.unified_diff(request_lines(before), request_lines(now), n=0, lineterm=""))[2:]
+    marked = [(line[0], line[1:]) for line in changes if not line.startswith("@@")]
+    removed, added = (next((text for sign, text in marked if sign == side), "") for side in "-+")
+    # A long line is shown from just before the place where it changed.
+    same = next(
+        (at for at, pair in enumerate(zip(removed, added, strict=False)) if pair[0] != pair[1]),
+        min(len(removed), len(added)),
+    )
+    lines = [f"{sign} {_excerpt(text, same if text in (removed, added) else 0)}" for sign, text in marked]
+    if len(lines) > _MOST_LINES:
+        return (*lines[:_MOST_LINES], f"  ... and {len(lines) - _MOST_LINES} more lines")
+    return tuple(lines)
+
+
+def _excerpt(text: str, at: int) -> str:
+    start = max(0, at - 60) if len(text) > _WIDTH else 0
+    before = "..." if start else ""
+    after = "..." if len(text) > start + _WIDTH else ""
+    return before + text[start : start + _WIDTH] + after
+
+
+def request_lines(request: dict[str, Any]) -> list[str]:
+    lines = []
+    for key, value in sorted(request.items(), key=lambda item: (item[0] in ("messages", "input"), item[0])):
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, dict) and "role" in item:
+                rest = {name: part for name, part in item.items() if name not in ("role", "content", "type")}
+                lines += [f"[{item['role']}]", *str(item.get("content") or "").split("\n")]
+                lines += [json.dumps(rest, ensure_ascii=False)] if rest else []
+            else:
+                lines.append(f"{key}: {json.dumps(item, ensure_ascii=False)}")
+    return lines

@@ -1,0 +1,1 @@
+"""`harness check`: a project tried with scripted agents, and its likely mistakes."""

@@ -1,0 +1,163 @@
+"""Things that are allowed, and are likely mistakes."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any
+
+from harness.agent.cast import Cast, Speaker
+from harness.agent.conversation import Conversation
+from harness.core.errors import BadFile
+from harness.core.messages import Message
+from harness.core.trace import Reply, Trace
+from harness.project.experiment import Experiment
+from harness.project.schema import Spec
+from harness.replies.base import said
+from harness.stats.comparison import TOLERANCE
+from harness.stats.planning import CRITICAL_TRIALS, episodes_to_pass
+from harness.templates.compiled import Expression, Template, Value
+
+_REACT_EXAMPLE = re.compile(r"^\**Action(?: \d+)?\**:.*(?:\n\**Action Input.*(?:\n(?!\n|[\w ]+:).+)*)?", re.MULTILINE)
+_QUOTED_OR_BRACE = re.compile(r'"(?:[^"\\\n]|\\.)*"|[{}]')
+
+
+def warnings(experiment: Experiment, casts: Sequence[Cast], played: Sequence[list[Trace]]) -> list[str]:
+    return [
+        *_idle_levels(experiment, casts, played),
+        *_bad_examples(casts),
+        *_open_tools(experiment),
+        *_too_small(experiment),
+    ]
+
+
+def _meaning(value: Any) -> Any:
+    """Settings without their places, so that two that say the same are equal."""
+    if isinstance(value, Spec):
+        return {key: _meaning(part) for key, part in value if key != "source"}
+    if isinstance(value, Template | Expression | Value):
+        return value.source
+    if isinstance(value, dict):
+        return [(key, _meaning(part)) for key, part in value.items()]
+    return list(map(_meaning, value)) if isinstance(value, list) else value
+
+
+def _idle_levels(experiment: Experiment, casts: Sequence[Cast], played: Sequence[list[Trace]]) -> Iterator[str]:
+    seen: dict[str, dict[str, Any]] = {}
+    for cast, traces in zip(casts, played, strict=True):
+        first = [_first_request(cast, speaker) for speaker in cast.speakers.values()]
+        # The templates' own names are left out of the settings: what counts is what they render.
+        roles = {name: _meaning(role) | {"prompt": None} for name, role in cast.variant.roles.items()}
+        seen.setdefault(cast.variant.id, {})[cast.scenario.id] = roles, first, [trace.messages for trace in traces]
+    for factor, levels in experiment.vary.items():
+        differs: dict[frozenset[str], bool] = {}
+        for one, other in combinations(experiment.variants, 2):
+            if [name for name, level in one.levels.items() if other.levels[name] != level] == [factor]:
+                a, b, pair = seen[one.id], seen[other.id], frozenset((one.levels[factor], other.levels[factor]))
+                differs[pair] = differs.get(pair, False) or any(a[name] != b[name] for name in a.keys() & b.keys())
+        for pair in (pair for pair, different in differs.items() if not different):
+            names = " and ".join(level for level in levels if level in pair)
+            yield (
+                f'{experiment.prompt.places[factor]}: the levels {names} of the factor "{factor}" change nothing: '
+                f"they give the same requests and settings. Use factors.{factor} in a template, or patch a setting."
+            )
+
+
+def _first_request(cast: Cast, speaker: Speaker) -> list[Message]:
+    try:
+        return Conversation(speaker, [], cast.first_input).request([])
+    except BadFile:  # it needs the `input` of a real call
+        return []
+
+
+def _bad_examples(casts: Sequence[Cast]) -> Iterator[str]:
+    """An example is bad if no scenario accepts it, since it may name a tool that only some have."""
+    verdicts: dict[tuple[str, str, str], str | None] = {}
+    for cast in casts:
+        for speaker in cast.speakers.values():
+            for example in _examples(speaker, _first_request(cast, speaker)) if speaker.template else ():
+                key = speaker.template.where.file if speaker.template else "", cast.variant.id, example
+                if verdicts.get(key, "") is not None:
+                    verdicts[key] = _objection(speaker, example)
+    grouped: dict[tuple[str, str], dict[str, str]] = {}
+    for (file, variant, example), objection in verdicts.items():
+        if objection:
+            grouped.setdefault((file, objection), {})[variant] = " ".join(example.split())
+    for (file, objection), examples in grouped.items():
+        (variant, example), more = next(iter(examples.items())), f" and {len(examples) - 1} more" * (len(examples) > 1)
+        yield (
+            f"{file}: the parser of {variant}{more} does not accept this example as it stands ({objection}): "
+            f"{example[:70]}..."
+        )
+
+
+def _examples(speaker: Speaker, messages: list[Message]) -> Iterator[str]:
+    reply, finish = speaker.settings.reply, speaker.settings.finish
+    paths = (
+        (*reply.require, finish.value)
+        if reply.format == "object"
+        else (reply.tool, reply.thought, finish.flag, "tool", "command")
+    )
+    keys = "|".join(re.escape(path.partition(".")[0]) for path in paths if path)
+    for message in messages:
+        text = message.get("content") or ""
+        if message["role"] == "assistant":
+            yield text
+        elif reply.format == "react":
+            yield from (found[0] for found in _REACT_EXAMPLE.finditer(text))
+        if message["role"] != "assistant" and keys and reply.format in ("json", "object", "react", "tool_calls"):
+            yield from (found for found in _objects(text) if re.search(rf"""["']({keys})["']\s*:""", found))
+
+
+def _objects(text: str) -> Iterator[str]:
+    position = 0
+    while (start := text.find("{", position)) >= 0:
+        depth, position = 0, len(text)
+        for mark in _QUOTED_OR_BRACE.finditer(text, start):
+            if not (depth := depth + (mark[0] == "{") - (mark[0] == "}")):
+                position = mark.end()
+                break
+        yield text[start:position]
+
+
+def _objection(speaker: Speaker, example: str) -> str | None:
+    reading = speaker.reader.read(Reply(said(example)))
+    is_form = "placeholder" in reading.faults or re.search(r"(?m)^Action.*: (the |<|\[|\$|\.\.\.)", example)
+    if reading.status == "clean" and (is_form or not (reading.faults and any(call.problem for call in reading.calls))):
+        return "missing_field" if "missing_field" in reading.faults else None
+    return None if is_form and speaker.settings.reply.format == "react" else ", ".join(reading.faults)
+
+
+def _open_tools(experiment: Experiment) -> Iterator[str]:
+    for scenario in experiment.scenarios:
+        for name, tool in scenario.file.tools.items():
+            if not tool.python and all(rule.when or rule.times or rule.chance is not None for rule in tool.rules):
+                yield (
+                    f"{tool.at('rules')}: a call to {name} that matches no rule is an error. "
+                    'Add a last rule without "when".'
+                )
+
+
+def _too_small(experiment: Experiment) -> Iterator[str]:
+    tolerance = experiment.settings.gate.drop.get("success", TOLERANCE)
+    needed, where = episodes_to_pass(tolerance), experiment.settings.at("repeat")
+    scenarios = min(sum(variant is other for other, _ in experiment.pairs) for variant in experiment.variants)
+    if any(model.trials_are_copies for model in experiment.models.values()):
+        if experiment.repeat > 1:
+            yield (
+                f"{where}: at temperature 0, or with a fixed seed, trials are copies and only one counts. "
+                "Set repeat: 1."
+            )
+        episodes, mend = scenarios, "Add scenarios, or sample at a temperature above 0."
+    else:
+        episodes, mend = scenarios * experiment.repeat, f"With repeat: {math.ceil(needed / scenarios)} they could."
+    if experiment.settings.gate.critical and episodes < scenarios * CRITICAL_TRIALS:
+        yield (
+            f"{experiment.settings.gate.at('critical')}: a critical scenario cannot fail a gate with fewer than "
+            f"{CRITICAL_TRIALS} trials, at a temperature above 0. Raise repeat, or use a bound."
+        )
+    if episodes < needed:
+        yield (
+            f"{where}: even perfect results could not pass a gate: a variant has {episodes} episodes, "
+            f"and needs {needed}. {mend}"
+        )

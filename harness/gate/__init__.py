@@ -1,0 +1,1 @@
+"""Whether a change may pass: its baseline, its rules and its exit status."""

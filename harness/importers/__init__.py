@@ -1,0 +1,1 @@
+"""Other people's logs and replies, read as ours are."""

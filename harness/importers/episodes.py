@@ -1,0 +1,169 @@
+"""Turns logged conversations into a run. What a log cannot tell stays unknown."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from harness.agent.log import Log
+from harness.core.errors import BadFile, HarnessError, Where
+from harness.core.json_data import as_text, settled
+from harness.core.tables import as_number
+from harness.core.trace import Ending, Episode, Reply, Request, Status, Trace, Turn
+from harness.importers.logs import Logged, read_log
+from harness.project.definitions import tools_from
+from harness.project.offers import Offer
+from harness.project.rules import ToolSettings
+from harness.project.settings import Limits
+from harness.replies.base import Attempt
+from harness.replies.calls import resolve
+from harness.replies.faults import Unreadable
+from harness.replies.prose import ARGUMENT_KEYS
+from harness.replies.reader import MAX_REPLY
+from harness.replies.surroundings import find_objects, one_value, without_thoughts
+from harness.results.about import About, ModelFacts
+from harness.results.folder import Results, Spool
+from harness.results.notices import Notices
+from harness.results.rows import row_of
+
+_MEANT_AS_JSON = re.compile(r"""\s*(?:```\w*\s*)?\{\s*["']|.*?["'](?:command|tool|action)["']\s*:""", re.DOTALL)
+_ROLE = "assistant"
+
+
+def import_logs(paths: Sequence[Path], mapping: Mapping[str, str]) -> Results:
+    logs = [logged for path in paths for logged in read_log(path, mapping)]
+    if not logs:
+        raise HarnessError("There is no transcript in that. Give a JSON or JSONL file of them, or a vcrpy cassette.")
+    spool, notices, traces, warnings = Spool(), Notices(), [], []
+    counts, places = Counter[tuple[str, ...]](), dict[Episode, Where]()
+    for number, logged in enumerate(logs):
+        given = {name: as_text(value) for name, value in logged.fields.items() if value not in (None, "")}
+        served = next((reply.model for _, reply in logged.exchanges if reply.model), "unknown")
+        key = (
+            given.get("model", served),
+            given.get("variant", "default"),
+            given.get("scenario", f"episode {number + 1}"),
+        )
+        counts[key] += 1
+        trial = as_number(logged.fields.get("trial"), "trial", logged.where)
+        episode = Episode(paths[0].stem, *key, counts[key] if trial is None else int(trial))
+        if episode in places:
+            raise BadFile(
+                logged.where, f'this is a duplicate of {places[episode]} ({episode}). Remove one, or map "variant".'
+            )
+        places[episode] = logged.where
+        traces.append(_trace(episode, logged))
+        spool.add(number, traces[-1])
+        notices.add(traces[-1])
+    if skipped := sum(logged.skipped for logged in logs):
+        warnings.append(
+            f"{skipped:,} interactions held no chat reply (embeddings, errors or other requests), and were left out."
+        )
+    if partial := sum("reward" in trace.measures for trace in traces):
+        warnings.append(
+            f"{partial:,} episodes had a score other than 0 or 1. Only 1 counts as a success; "
+            'the score is the measure "reward".'
+        )
+        for number, (trace, logged) in enumerate(zip(traces, logs, strict=True)):
+            traces[number] = replace(trace, measures={"reward": _score(logged)})
+            spool.add(number, traces[number])
+    models = {model: ModelFacts(answered_as=tuple(sorted(names))) for model, names in notices.answered_as.items()}
+    measures: dict[str, Any] = {"reward": "higher"} if partial else {}
+    about = About(
+        paths[0].stem, "imported", models, measures=measures, replied=notices.replied, warnings=tuple(warnings)
+    )
+    return Results(about, [row_of(trace, about) for trace in traces], spool.lines)
+
+
+def _score(logged: Logged) -> float | None:
+    return as_number(logged.fields.get("success"), "success", logged.where)
+
+
+def _trace(episode: Episode, logged: Logged) -> Trace:
+    log, offers = Log(Limits()), _offers(logged)
+    requests = [*(request for request, _ in logged.exchanges), logged.tail]
+    for number, (request, reply) in enumerate(logged.exchanges):
+        following = requests[number + 1]
+        following = following[
+            max((at + 1 for at, message in enumerate(following) if message["role"] == _ROLE), default=0) :
+        ]
+        status, faults, attempts = _read(reply)
+        reads = [resolve(attempt, offers, repair=True) if offers and attempt.id else None for attempt in attempts]
+        faults += [kind for read in reads if read for kind in read.faults]
+        asks = [message["content"] for message in following if message["role"] == "user" and message["content"]]
+        user = "\n".join(asks) if asks and not attempts else None
+        positions = log.keep(Request(_ROLE, 0, request, {"tools": logged.fields["tools"]} if offers else {}))
+        log.turns.append(
+            turn := Turn(number, None, _ROLE, positions, reply, status, False, tuple(dict.fromkeys(faults)), user=user)
+        )
+        results = [message for message in following if message["role"] in ("tool", "function")]
+        by_id = {message.get("tool_call_id"): message["content"] for message in results}
+        for attempt, read in zip(attempts, reads, strict=True):
+            valid, result = not (read and read.problem), by_id.get(attempt.id) or by_id.get(None) or ""
+            log.add_call(
+                turn,
+                name=as_text(attempt.name),
+                args=settled(attempt.args),
+                outcome="ok" if valid else "invalid",
+                result=result,
+                simulated=valid,
+            )
+    task = next((message["content"] or "" for message in requests[0] if message["role"] == "user"), "")
+    score, events = _score(logged), (tuple(log.turns), tuple(log.calls), tuple(log.messages), log.options)
+    measures = {} if score in (None, 0, 1) else {"reward": score}
+    return Trace(
+        episode,
+        task,
+        Ending("unknown"),
+        *events,
+        measures=measures,
+        logged_success=None if score is None else score == 1,
+    )
+
+
+def _offers(logged: Logged) -> dict[str, Offer]:
+    """Only a log that holds its tool definitions can show an invalid call."""
+    given = logged.fields.get("tools")
+    definitions = (
+        [tool for tool in given if isinstance(tool, dict) and tool.get("type", "function") == "function"]
+        if isinstance(given, list)
+        else []
+    )
+    tools = tools_from(definitions, Path(), Path(), logged.where)
+    return {name: Offer(name, "", ToolSettings.parse(tool).args, name) for name, tool in tools.items()}
+
+
+def _read(reply: Reply) -> tuple[Status, list[str], list[Attempt]]:
+    """The format that was asked for is unknown, so text is read as JSON only where it looks meant as that."""
+    repairs: list[str] = []
+    attempts = []
+    try:
+        if len(as_text(reply.message)) > MAX_REPLY:
+            raise Unreadable("too_large")
+        for call in reply.message.get("tool_calls", ()):
+            args = call["function"].get("arguments") or {}
+            args = one_value(args, repairs) if isinstance(args, str) else args
+            if not isinstance(args, dict):
+                raise Unreadable("bad_json")
+            attempts.append(Attempt(call["function"].get("name"), args, call["id"] or "unnamed"))
+        if not attempts and _MEANT_AS_JSON.match(reply.text):
+            objects = find_objects(without_thoughts(reply.text, repairs), lambda data: bool(_call_in(data)), repairs)
+            if len(objects) > 1:
+                raise Unreadable("two_calls")
+            attempts = [attempt for data in objects if (attempt := _call_in(data))]
+        elif not attempts and not reply.text.strip() and not reply.refusal:
+            raise Unreadable("empty_reply")
+    except Unreadable as error:
+        return "unreadable", [*repairs, error.kind], []
+    return "repaired" if repairs else "clean", repairs, attempts
+
+
+def _call_in(data: dict[str, Any]) -> Attempt | None:
+    for key in ("command", "tool", "action", "function"):
+        holder, name = (data[key], data[key].get("name")) if isinstance(data.get(key), dict) else (data, data.get(key))
+        if name and isinstance(name, str):
+            return Attempt(name, next((holder[field] for field in ARGUMENT_KEYS if field in holder), {}))
+    return None

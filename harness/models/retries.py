@@ -1,0 +1,68 @@
+"""Which failures of an endpoint are worth another attempt, and what the user can do about the rest."""
+
+import random
+import re
+from typing import NamedTuple
+
+from tenacity import RetryCallState
+
+from harness.models.transport import NO_CONNECTION, TIMED_OUT
+from harness.project.settings import ModelSettings
+from harness.wire.failures import Failure
+
+FIRST_WAIT = 0.2
+_LONGEST_RETRY_AFTER = 300.0
+_UNKNOWN_MODEL = re.compile(
+    r"model_not_found|model\b.{0,80}(not found|does not exist)|(invalid|unknown|not a valid) model", re.IGNORECASE
+)
+_BAD_KEY = re.compile(
+    r"api[ _]key.{0,20}(invalid|not valid|expired)|(invalid|incorrect).{0,10}api[ _]key", re.IGNORECASE
+)
+
+
+class Patience(NamedTuple):
+    attempts: int
+    longest_wait: float
+
+
+class RetryPolicy:
+    """tenacity's `stop` and `wait` for one endpoint."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._settings = settings
+        self.has_answered = False
+
+    def gives_up(self, state: RetryCallState) -> bool:
+        failure = _failure_in(state)
+        return bool(self.mend_for_hopeless(failure)) or state.attempt_number >= self._patience(failure).attempts
+
+    def wait(self, state: RetryCallState) -> float:
+        failure = _failure_in(state)
+        backoff = min(self._patience(failure).longest_wait, FIRST_WAIT * 2.0 ** (state.attempt_number - 1))
+        return max(failure.retry_after, backoff * random.uniform(0.75, 1.25))
+
+    def _patience(self, failure: Failure) -> Patience:
+        if failure.status == 429:
+            return Patience(12, 15.0)
+        if failure.status in (NO_CONNECTION, 200, 409) or failure.status >= 500:
+            return Patience(8 if self.has_answered else 5, 3.0)
+        return Patience(4 if failure.status == TIMED_OUT else 1, 1.0)
+
+    def mend_for_hopeless(self, failure: Failure) -> str:
+        """Empty unless the failure shows that no call can work."""
+        status, said = failure.status, f"{failure.code} {failure.message}"
+        if failure.retry_after > _LONGEST_RETRY_AFTER:
+            return f"It asks for a wait of {failure.retry_after:,.0f} s. Run again after that."
+        if status in (401, 403) or (status == 400 and _BAD_KEY.search(said)):
+            return f"Check the key in {self._settings.api_key_env}."
+        if status == 402 or "insufficient_quota" in failure.code:
+            return "Add credit, or use another key."
+        if status == 404 or (status in (200, 400) and _UNKNOWN_MODEL.search(said)):
+            return f'Check the model\'s name ("{self._settings.name}") and the base URL.'
+        return ""
+
+
+def _failure_in(state: RetryCallState) -> Failure:
+    failure = state.outcome.exception() if state.outcome else None
+    assert isinstance(failure, Failure)
+    return failure

@@ -1,0 +1,42 @@
+"""What a run knows beside its traces. It is stored in summary.json, under "run"."""
+
+from typing import Any, Literal
+
+from harness.core.trace import Record
+from harness.scoring.metrics import Better
+from harness.stats.sequential import Evidence
+
+
+class ModelFacts(Record, frozen=True):
+    parameters: dict[str, Any] = {}
+    price: tuple[float, float] | None = None  # from harness.yaml: dollars for a million tokens in, and out
+    trials_are_copies: bool = False
+    answered_as: tuple[str, ...] = ()
+
+
+class WarmUpCost(Record, frozen=True):
+    model: str
+    variant: str
+    tips: int
+    model_calls: int
+    tokens: int | None
+    cost: float | None
+
+
+class About(Record, frozen=True):
+    experiment: str
+    origin: Literal["recorded", "imported"]
+    models: dict[str, ModelFacts]
+    question: str = ""
+    baseline: str = ""
+    families: dict[str, str] = {}  # for each case, its scenario file
+    fingerprints: dict[str, str] = {}  # for each scenario, a hash that changes when it does
+    measures: dict[str, Better | None] = {}
+    cannot_stop: tuple[str, ...] = ()
+    crosstab: tuple[str, ...] = ()
+    replied: tuple[int, ...] = ()  # the times of the first and the last reply
+    live_calls: int = 0
+    replayed_calls: int = 0
+    warm_ups: tuple[WarmUpCost, ...] = ()
+    evidence: Evidence | None = None
+    warnings: tuple[str, ...] = ()

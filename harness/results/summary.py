@@ -1,0 +1,87 @@
+"""One arm in figures. A figure that the episodes cannot tell is None."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+
+from msgspec import Struct
+
+from harness.scoring.metrics import BUILT_IN, SUCCESS, Metric, Row
+from harness.stats import methods
+from harness.stats.arms import Arm, Level
+
+_MOST_K = 100
+
+
+class Replies(Struct, frozen=True):
+    """Shares of replies, in which every scenario weighs the same."""
+
+    count: int
+    strict: Level  # read with no repair
+    after_repair: Level
+    correction_calls: int
+    faults: dict[str, int]
+
+
+class ArmSummary(Struct, frozen=True):
+    variant: str
+    model: str
+    name: str
+    episodes: int
+    errors: int
+    success: float | None
+    success_interval: methods.Interval | None
+    pass_hat_k: dict[str, float]
+    stops: dict[str, int]  # "never" is split into "overran" and "lost" as well
+    replies: Replies | None
+    metrics: dict[str, Level]
+    among_successes: dict[str, float]
+
+
+def summarise(model: str, variant: str, arm: Arm, metrics: Sequence[Metric]) -> ArmSummary:
+    success = arm.level(SUCCESS)
+    stops = Counter(row.get("stop") or "unknown" for row in arm.rows)
+    stops.update("overran" if row.get("goal_met") else "lost" for row in arm.rows if row.get("stop") == "never")
+    succeeded = [row for row in arm.scored if row.get("success") == 1]
+    costs = [BUILT_IN[name] for name in ("model_calls", "tool_calls", "tokens", "cost")]
+    return ArmSummary(
+        variant=variant,
+        model=model,
+        name=arm.name,
+        episodes=len(arm.rows),
+        errors=arm.errors,
+        success=success.mean if success else None,
+        success_interval=success.interval if success else None,
+        pass_hat_k=pass_hat_k(arm),
+        stops=dict(stops),
+        replies=_replies(arm),
+        metrics={metric.name: level for metric in metrics if (level := arm.level(metric))},
+        among_successes={metric.name: fmean(values) for metric in costs if (values := metric.values(succeeded))},
+    )
+
+
+def pass_hat_k(arm: Arm) -> dict[str, float]:
+    """For every k that all scenarios have enough trials for."""
+    values = list(arm.values(SUCCESS).values())
+    if not values or any(value not in (0, 1) for trials in values for value in trials):
+        return {}
+    successes, trials = [round(sum(each)) for each in values], [len(each) for each in values]
+    return {str(k): methods.pass_hat_k(successes, trials, k) for k in range(1, min(*trials, _MOST_K) + 1)}
+
+
+def _replies(arm: Arm) -> Replies | None:
+    def total(rows: Sequence[Row], *columns: str) -> int:
+        return sum(row.get(column) or 0 for row in rows for column in columns)
+
+    talking = {name: rows for name, rows in arm.by_scenario.items() if total(rows, "model_calls")}
+    if not talking or any(row.get("parse_failures") is None for row in arm.scored):
+        return None
+    count = total(arm.scored, "model_calls")
+
+    def share_without(*columns: str) -> Level:
+        share = fmean(1 - total(rows, *columns) / total(rows, "model_calls") for rows in talking.values())
+        return Level(share, arm.interval(share, talking), count - total(arm.scored, *columns), len(arm.scored))
+
+    faults = Counter(kind for row in arm.scored for kind in (row.get("fault_kinds") or "").split(";") if kind)
+    strict, lenient = share_without("parse_failures", "repaired_replies"), share_without("parse_failures")
+    return Replies(count, strict, lenient, total(arm.scored, "correction_calls"), dict(faults.most_common()))

@@ -1,0 +1,1 @@
+"""Playing many episodes, on one machine or a cluster."""

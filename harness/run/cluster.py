@@ -1,0 +1,128 @@
+"""Plays episodes on Dask workers. A task carries the files that it needs, and brings its recordings home."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from harness.cassettes.store import Store
+from harness.core.concurrency import each
+from harness.core.errors import CouldNotRun, HarnessError
+from harness.models.budget import Ledger
+from harness.project.layout import project_files
+from harness.run import worker
+from harness.run.plan import Planned
+from harness.run.player import Collect, Player
+from harness.tips.warm_up import pool_key
+
+_CONNECT_SECONDS = 10
+_WORKER_SECONDS = 60
+_ROUNDS = 2  # a task holds this many times -j episodes: a killed worker's are paid for again
+
+
+@asynccontextmanager
+async def on_cluster(
+    player: Player, address: str | None, workers: int | None, ledger: Ledger | None
+) -> AsyncIterator["Cluster"]:
+    """Joins the cluster at the address, or starts one with so many workers."""
+    async with AsyncExitStack() as stack:
+        client = await _connect(address, workers, stack)
+        experiment, name = player.experiment, uuid.uuid4().hex
+        earlier = (experiment.earlier[0], _files(experiment.earlier[1])) if experiment.earlier else None
+        order = worker.Order(
+            name,
+            _files(experiment.root),
+            experiment.name,
+            experiment.selection,
+            earlier,
+            player.sessions.live,
+            capped=bool(ledger),
+        )
+        # As a task, and not scattered, so that Dask can make it again if its worker dies.
+        shared = client.submit(worker.keep, msgspec.msgpack.encode(order), key=f"harness-project-{name}")
+        if ledger:
+            await client.run_on_scheduler(worker.open_ledger, name, ledger)
+        yield Cluster(client, shared, player)
+        if ledger:
+            ledger.spent = await client.run_on_scheduler(worker.close_ledger, name)
+
+
+class Cluster:
+    def __init__(self, client: Any, order: Any, player: Player) -> None:
+        self._client, self._order, self._player = client, order, player
+
+    async def play(self, plan: Iterable[Planned], store: Store, at_once: int, collect: Collect) -> None:
+        async def send(episodes: list[Planned]) -> None:
+            batch = msgspec.msgpack.encode(self._batch(episodes, store, at_once))
+            task = self._client.submit(worker.play_batch, self._order, batch, pure=False)
+            done = msgspec.msgpack.decode(await _result(self._client, task), type=worker.Done)
+            own = {planned.episode for planned in episodes}  # whatever else a worker names is not written
+            for written in done.written:
+                if written.episode in own:
+                    written.repeat_on(store)
+            for played in done.played:
+                collect(played)
+
+        waiting, threads = iter(plan), sum((await self._client.nthreads()).values())
+        await each(iter(lambda: list(islice(waiting, at_once * _ROUNDS)), []), 2 * max(1, threads), send)
+
+    def _batch(self, episodes: list[Planned], store: Store, at_once: int) -> worker.Batch:
+        live = bool(self._player.sessions.live)
+        recordings = [store.load(planned.episode, unfinished=live) for planned in episodes]
+        pools = [
+            (key, [(tip.model_dump(exclude={"source"}), vector) for tip, vector in warmed.pool(0).tips], warmed.failure)
+            for key in dict.fromkeys(pool_key(planned.episode) for planned in episodes)
+            if (warmed := self._player.pools.get(key))
+        ]
+        return worker.Batch(episodes, recordings, at_once, pools)
+
+
+def _files(root: Path) -> dict[str, bytes]:
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in project_files(root)}
+
+
+async def _connect(address: str | None, workers: int | None, stack: AsyncExitStack) -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise HarnessError(
+            '--cluster and --workers need Dask. Install it:  pip install "prompt-harness[cluster]"'
+        ) from None
+    try:
+        if workers:
+            local = distributed.LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                dashboard_address=None,
+                asynchronous=True,
+                silence_logs=50,
+            )
+            address = await stack.enter_async_context(local)
+        client = await stack.enter_async_context(
+            distributed.Client(address, asynchronous=True, timeout=_CONNECT_SECONDS)
+        )
+        await client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+    except ValueError as error:
+        raise HarnessError(f"--cluster: {error}. An address looks like tcp://host:8786.") from None
+    except OSError as error:
+        raise CouldNotRun(f"The cluster cannot be used: {error}. Start `dask scheduler` and a `dask worker`.") from None
+    return client
+
+
+async def _result(client: Any, task: Any) -> bytes:
+    result = asyncio.ensure_future(task)
+    try:
+        while not (await asyncio.wait([result], timeout=_WORKER_SECONDS))[0]:
+            await client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        return bytes(result.result())
+    except HarnessError:
+        raise
+    except Exception as error:  # Dask has many ways to say that workers or the scheduler are gone
+        raise CouldNotRun(f"The cluster failed: {type(error).__name__}: {error} What had come back is kept.") from None
+    finally:
+        result.cancel()

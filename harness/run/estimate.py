@@ -1,0 +1,83 @@
+"""Roughly what recording will take, from the recordings that exist and else from each scenario's solution."""
+
+from collections.abc import Iterator
+
+from harness.agent.cast import Cast
+from harness.agent.conversation import Conversation
+from harness.cassettes.store import Store
+from harness.core.errors import HarnessError
+from harness.models.prices import cost, list_price
+from harness.project.experiment import Experiment
+from harness.run.plan import Planned, plan_of
+from harness.run.player import Played, Player
+from harness.templates.filters import tokens
+from harness.tips.warm_up import warm_up
+
+_REPLY_TOKENS = 80
+_TURN_TOKENS = 120  # what a reply and its result add to the next request
+
+
+class Estimate:
+    def __init__(self, experiment: Experiment) -> None:
+        self.episodes = self.calls = self.tokens = 0
+        self._experiment = experiment
+        self._first_request: dict[int, int] = {}
+        self._by_model: dict[str, list[int]] = {}
+
+    def add(self, model: str, cast: Cast, replayed: int = 0, unplayed: int = 0) -> None:
+        """Counts an episode that its cassette could take only so far."""
+        most = cast.scenario.within(self._experiment.settings.limits).turns
+        likely = len(cast.scenario.solution or (None,) * 3) + 1
+        calls = max(1, min(most - replayed, unplayed or likely - replayed))
+        if id(cast) not in self._first_request:
+            chat = Conversation(cast.start, [], cast.first_input)
+            chat.hear(cast.first_message)
+            self._first_request[id(cast)] = tokens(chat.request([])) + tokens(cast.start.options)
+        sent = calls * self._first_request[id(cast)] + _TURN_TOKENS * sum(range(replayed, replayed + calls))
+        totals = self._by_model.setdefault(model, [0, 0])
+        totals[0] += sent
+        totals[1] += calls * _REPLY_TOKENS
+        self.episodes += 1
+        self.calls += calls
+        self.tokens += sent + calls * _REPLY_TOKENS
+
+    @property
+    def dollars(self) -> float | None:
+        models = self._experiment.models
+        costs = [
+            cost(models[key].price or list_price(models[key].name), *totals) for key, totals in self._by_model.items()
+        ]
+        return None if None in costs else sum(part or 0 for part in costs)
+
+    def __str__(self) -> str:
+        if not self.episodes:
+            return "Nothing needs recording."
+        if self.dollars is None:
+            money = "cost unknown"
+        else:
+            money = f"${self.dollars:,.2f}" if self.dollars >= 0.01 else "under $0.01"
+        size = f"about {self.calls:,} model calls and {self.tokens:,} tokens"
+        return f"To record: {self.episodes:,} episodes, {size} ({money})."
+
+
+async def estimate_for(experiment: Experiment, store: Store, warm_up_store: Store) -> Estimate:
+    """Replays what exists, which also finds a damaged cassette before any money is spent."""
+    player, estimate = Player(experiment), Estimate(experiment)
+
+    def recorded() -> Iterator[Planned]:
+        for planned in plan_of(experiment):
+            if store.load(planned.episode, unfinished=False):
+                yield planned
+            else:
+                estimate.add(planned.episode.model, player.cast_of(planned.episode))
+
+    def count(played: Played) -> None:
+        episode, ending = played.trace.episode, played.trace.ending
+        if ending.reason == "file":
+            raise HarnessError(ending.detail)
+        if ending.reason == "stale":
+            estimate.add(episode.model, player.cast_of(episode), played.replayed, played.unplayed)
+
+    player.pools = await warm_up(experiment, player.sessions, warm_up_store, 1)
+    await player.play(recorded(), store, 1, count)
+    return estimate

@@ -1,0 +1,57 @@
+"""Plays the episodes of an experiment against their cassettes, many at once."""
+
+from collections.abc import Callable, Iterable
+
+from harness.agent.cast import Cast
+from harness.agent.conversation import prepare
+from harness.agent.episode import play
+from harness.cassettes.store import Store
+from harness.core.concurrency import each
+from harness.core.trace import Episode, Record, Trace
+from harness.models.budget import Budget
+from harness.models.session import Live, Sessions
+from harness.project.experiment import Experiment
+from harness.run.plan import Planned, size_of
+from harness.tips.warm_up import PoolKey, Warmed, pool_key
+
+
+class Played(Record, frozen=True):
+    number: int
+    trace: Trace
+    live: int = 0
+    replayed: int = 0
+    unplayed: int = 0
+
+
+Collect = Callable[[Played], None]
+
+
+class Player:
+    def __init__(self, experiment: Experiment, live: Live | None = None, budget: Budget | None = None) -> None:
+        self.experiment = experiment
+        self.size = size_of(experiment)
+        self._casts = {(variant.id, scenario.id): prepare(variant, scenario) for variant, scenario in experiment.pairs}
+        self.sessions = Sessions(experiment, live, budget)
+        self.pools: dict[PoolKey, Warmed] = {}
+
+    def cast_of(self, episode: Episode) -> Cast:
+        return self._casts[episode.variant, episode.scenario]
+
+    async def play(self, plan: Iterable[Planned], store: Store, at_once: int, collect: Collect) -> None:
+        async def play_and_collect(planned: Planned) -> None:
+            collect(await self._play_one(planned, store))
+
+        await each(plan, min(at_once, self.size), play_and_collect)
+
+    async def _play_one(self, planned: Planned, store: Store) -> Played:
+        number, episode = planned
+        cast, warmed, tips = self.cast_of(episode), self.pools.get(pool_key(episode)), self.experiment.learning.settings
+        if warmed and warmed.failure:
+            return Played(number, Trace(episode, cast.first_message, warmed.failure))
+        pool = warmed.pool(tips.threshold) if warmed and tips else None
+        session = self.sessions.open(episode, store)
+        trace = await play(episode, cast, session, self.experiment.settings.limits, pool)
+        recorder = session.recorder
+        if trace.ending.kind != "error":
+            recorder.finish()
+        return Played(number, trace, recorder.live, recorder.replayed, recorder.unplayed)

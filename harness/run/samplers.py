@@ -1,0 +1,64 @@
+"""Which episodes a run plays, and when it has played enough."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Protocol
+
+from harness.core.errors import HarnessError
+from harness.project.experiment import Experiment
+from harness.run.plan import Planned, plan_of
+from harness.scoring.metrics import Row
+from harness.stats.sequential import Evidence
+
+
+class Sampler(Protocol):
+    def next(self, rows: Mapping[int, Row]) -> Iterable[Planned] | None:
+        """The episodes to play next, or None to stop. `rows` holds those that have been played, by number."""
+
+
+class FixedSize:
+    def __init__(self, experiment: Experiment) -> None:
+        self._batches = iter([plan_of(experiment)])
+
+    def next(self, rows: Mapping[int, Row]) -> Iterable[Planned] | None:
+        return next(self._batches, None)
+
+
+class UntilDecided:
+    """Weighs pairs in a shuffled order that is fixed beforehand, since quick episodes differ from slow ones."""
+
+    def __init__(self, experiment: Experiment, pairs_at_once: int) -> None:
+        ids = sorted((variant.id for variant in experiment.variants), key=lambda name: name != experiment.baseline)
+        if len(ids) != 2 or len(experiment.models) != 1:
+            raise HarnessError(
+                "--until-decided weighs two variants on one model. Choose them with --variant and --model."
+            )
+        self.evidence = Evidence(ids[0], ids[1])
+        self._pairs_at_once = pairs_at_once
+        self._waiting = self._pairs(experiment)
+        self._batch: list[tuple[Planned, Planned]] = []
+
+    def _pairs(self, experiment: Experiment) -> Iterator[tuple[Planned, Planned]]:
+        [model] = experiment.models.values()
+        rounds: dict[int, dict[str, dict[str, Planned]]] = defaultdict(lambda: defaultdict(dict))
+        for planned in plan_of(experiment):
+            episode = planned.episode
+            if episode.trial == 1 or not model.trials_are_copies:
+                rounds[episode.trial][episode.scenario][episode.variant] = planned
+        for trial, pairs in rounds.items():
+            for pair in random.Random(trial).sample(list(pairs.values()), len(pairs)):
+                if len(pair) == 2:
+                    yield pair[self.evidence.baseline], pair[self.evidence.candidate]
+
+    def next(self, rows: Mapping[int, Row]) -> Iterable[Planned] | None:
+        for first, second in self._batch:
+            a, b = rows[first.number], rows[second.number]
+            if "error" in (a["stop"], b["stop"]):
+                return None
+            self.evidence = self.evidence.after(bool(a["success"]), bool(b["success"]))
+            if self.evidence.decided:
+                return None
+        self._batch = list(islice(self._waiting, self._pairs_at_once))
+        return [planned for pair in self._batch for planned in pair] or None

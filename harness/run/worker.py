@@ -1,0 +1,120 @@
+"""What runs on a Dask worker and scheduler. Keys come from the worker's own environment."""
+
+import asyncio
+import tempfile
+import threading
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from harness.cassettes.exchange import Recording
+from harness.cassettes.store import MemoryStore, Written
+from harness.core.trace import Ending, Record
+from harness.models.budget import Ledger, Spend
+from harness.models.session import Live
+from harness.project.earlier import experiment_at
+from harness.project.experiment import Selection, load_experiment
+from harness.project.layout import ProjectFolder
+from harness.project.tips import Embedded, Tip
+from harness.run.plan import Planned
+from harness.run.player import Played, Player
+from harness.tips.warm_up import PoolKey, Warmed
+
+_LEDGERS: dict[str, Ledger] = {}  # on the scheduler, whose single thread makes each change atomic
+
+
+class Order(Record, frozen=True):
+    """What all the tasks of one run share."""
+
+    name: str
+    files: dict[str, bytes]
+    experiment: str
+    selection: Selection
+    earlier: tuple[str, dict[str, bytes]] | None  # for a gate's baseline: the git ref, and its files
+    live: Live | None
+    capped: bool
+
+
+class Batch(Record, frozen=True):
+    episodes: list[Planned]
+    recordings: list[list[Recording]]  # of each episode
+    at_once: int
+    pools: list[tuple[PoolKey, list[tuple[dict[str, Any], list[float]]], Ending | None]]
+
+
+class Done(Record, frozen=True):
+    played: list[Played]
+    written: list[Written]
+
+
+def keep(order: bytes) -> bytes:
+    return order
+
+
+def open_ledger(name: str, ledger: Ledger) -> None:
+    _LEDGERS[name] = ledger
+
+
+def close_ledger(name: str) -> Spend:
+    return _LEDGERS.pop(name).spent
+
+
+def _on_ledger(name: str, method: str, amount: Spend) -> Any:
+    return getattr(_LEDGERS[name], method)(amount)
+
+
+class _SharedBudget:
+    def __init__(self, name: str) -> None:
+        from distributed import get_client
+
+        self._name, self._client = name, get_client()
+
+    def reserve(self, amount: Spend) -> str | None:
+        return self._client.run_on_scheduler(_on_ledger, self._name, "reserve", amount)  # type: ignore[no-any-return]
+
+    def settle(self, difference: Spend) -> None:
+        self._client.run_on_scheduler(_on_ledger, self._name, "settle", difference)
+
+
+def _unpack(files: dict[str, bytes], folder: Path) -> None:
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+
+
+class _Site:
+    """One run on one thread of a worker. It keeps its connections, and what it knows of outages, across tasks."""
+
+    def __init__(self, order: Order) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="harness-project-")
+        self.loop = asyncio.new_event_loop()
+        now, then = (Path(self._scratch.name, name) for name in ("now", "then"))
+        _unpack(order.files, now)
+        experiment = load_experiment(ProjectFolder.find(now), order.experiment, order.selection)
+        if order.earlier:
+            ref, files = order.earlier
+            _unpack(files, then)
+            experiment, _ = experiment_at(then, ref, experiment)
+        budget = _SharedBudget(order.name) if order.capped else None
+        self.player = Player(experiment, order.live, budget)
+
+
+@lru_cache(maxsize=64)
+def _site(order: bytes, _thread: int) -> _Site:
+    return _Site(msgspec.msgpack.decode(order, type=Order))
+
+
+def play_batch(order: bytes, packed: bytes) -> bytes:
+    site, batch = _site(order, threading.get_ident()), msgspec.msgpack.decode(packed, type=Batch)
+    store = MemoryStore(dict(zip((planned.episode for planned in batch.episodes), batch.recordings, strict=True)))
+    site.player.pools = {
+        key: Warmed(
+            {at: Embedded(Tip.model_validate(tip), vector) for at, (tip, vector) in enumerate(tips)}, failure=failure
+        )
+        for key, tips, failure in batch.pools
+    }
+    played: list[Played] = []
+    site.loop.run_until_complete(site.player.play(batch.episodes, store, batch.at_once, played.append))
+    return msgspec.msgpack.encode(Done(played, list(store.written.values())))

@@ -1,1 +1,0 @@
-"""Episodes of an experiment: playing them, checking them, and the run folder."""

@@ -1,0 +1,1 @@
+"""Rates, differences and sequential tests: pure functions of rows and numbers."""

@@ -1,0 +1,1 @@
+"""Tips: what earlier episodes taught, for later prompts."""

@@ -1,0 +1,105 @@
+"""Makes the pools of tips. Each model, variant and trial has its own, so that nothing leaks between them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from harness.agent.cast import Cast
+from harness.agent.conversation import Conversation, prepare
+from harness.agent.episode import ending_of, play
+from harness.cassettes.store import Store
+from harness.core.concurrency import each
+from harness.core.errors import BadFile, CouldNotRun, Cutoff
+from harness.core.paths import file_name
+from harness.core.trace import Ending, Episode, Reply, Request, Trace
+from harness.models.session import Model, Sessions
+from harness.project.experiment import Experiment
+from harness.project.prompt import Variant
+from harness.project.scenario import Scenario
+from harness.project.tips import Embedded, Pool, Tip, pool_text
+from harness.scoring.transcript import plain_transcript
+
+PoolKey = tuple[str, str, int]
+_FOLDER = "_warm_up"  # no scenario's id starts with "_"
+
+
+@dataclass
+class Warmed:
+    """One pool, and what it cost."""
+
+    tips: dict[int, Embedded] = field(default_factory=dict)
+    replies: list[Reply] = field(default_factory=list)
+    live: int = 0
+    replayed: int = 0
+    failure: Ending | None = None
+
+    def pool(self, threshold: float) -> Pool:
+        return Pool([self.tips[place] for place in sorted(self.tips)], threshold)
+
+
+def pool_key(episode: Episode) -> PoolKey:
+    return episode.model, episode.variant, episode.trial
+
+
+def warm_up_episodes(experiment: Experiment) -> Iterator[tuple[Episode, Variant, Scenario | None]]:
+    """With no scenario, the episode only embeds the tips of the user's own pool."""
+    for model in experiment.models:
+        for variant in (variant for variant in experiment.variants if variant.uses_tips):
+            for trial in range(1, experiment.repeat + 1):
+                for scenario in (None, *experiment.learning.warm_ups):
+                    name = f"{_FOLDER}/{scenario.id if scenario else '_pool'}"
+                    yield Episode(experiment.name, model, variant.id, name, trial), variant, scenario
+
+
+async def write_tip(cast: Cast, writer: str, trace: Trace, model: Model) -> tuple[Tip, Reply]:
+    """Has a role sum an episode up."""
+    speaker = cast.speakers[writer]
+    chat = Conversation(speaker, [], {"message": plain_transcript(trace)})
+    chat.hear(plain_transcript(trace))
+    reply = await model.ask(Request(writer, 0, chat.request([]), speaker.options))
+    return Tip(id=cast.scenario.id, text=reply.text.strip(), scenario=cast.scenario.id), reply
+
+
+async def warm_up(experiment: Experiment, sessions: Sessions, store: Store, at_once: int) -> dict[PoolKey, Warmed]:
+    pools: dict[PoolKey, Warmed] = {}
+    if not ((settings := experiment.learning.settings) and experiment.learning.embedder):
+        return pools
+
+    async def learn(job: tuple[int, tuple[Episode, Variant, Scenario | None]]) -> None:
+        place, (episode, variant, scenario) = job
+        warmed, session = pools.setdefault(pool_key(episode), Warmed()), sessions.open(episode, store)
+        recorder = session.recorder
+        tips = [] if scenario else experiment.learning.own_tips
+        try:
+            if scenario and settings.writer:
+                cast = prepare(variant, scenario)
+                trace = await play(episode, cast, session, experiment.settings.limits)
+                warmed.replies += [turn.reply for turn in trace.turns if not turn.given]
+                if trace.ending.kind == "error":
+                    warmed.failure = trace.ending
+                    return
+                tip, reply = await write_tip(cast, settings.writer, trace, session)
+                tips = [tip] if tip.text else []
+                warmed.replies.append(reply)
+            vectors = await session.embed([tip.text for tip in tips]) if tips else None
+            for index, embedded in enumerate(map(Embedded, tips, vectors or [])):
+                warmed.tips[place if scenario else index - len(tips)] = embedded
+            recorder.finish()
+        except Cutoff:  # the writer would not, or could not, read the episode: there is no tip
+            recorder.finish()
+        except (CouldNotRun, BadFile) as error:
+            warmed.failure = ending_of(error)
+        finally:
+            warmed.live += recorder.live
+            warmed.replayed += recorder.replayed
+
+    await each(enumerate(warm_up_episodes(experiment)), at_once, learn)
+    return pools
+
+
+def pool_files(pools: dict[PoolKey, Warmed]) -> dict[str, str]:
+    """For the run folder."""
+    return {
+        f"tips/{file_name(model)}/{file_name(variant)}.{trial}.yaml": pool_text([tip for tip, _ in warmed.pool(0).tips])
+        for (model, variant, trial), warmed in pools.items()
+        if warmed.tips
+    }

@@ -1,0 +1,1 @@
+"""A module for each API: its requests, replies, streams and errors."""

@@ -1,0 +1,57 @@
+"""The JSON in a body or a stream, and fields that a server may leave out or send in another type."""
+
+import re
+from typing import Any, NamedTuple
+
+from harness.core.json_data import load_json
+from harness.wire.dialect import Response
+from harness.wire.failures import Failure
+
+
+def object_in(response: Response) -> dict[str, Any]:
+    try:
+        data = load_json(response.body)
+    except (ValueError, RecursionError):
+        raise Failure(response.status, f"the body is not JSON: {response.body[:120]!r}") from None
+    if isinstance(data, list) and data:
+        data = data[0]
+    if not isinstance(data, dict):
+        raise Failure(response.status, f"the body is not an object: {response.body[:120]!r}")
+    return data
+
+
+def is_stream(response: Response) -> bool:
+    return response.body.lstrip().startswith(("data:", "event:", ":"))
+
+
+class Stream(NamedTuple):
+    events: list[dict[str, Any]]
+    closed: bool  # by [DONE]
+
+
+def stream_in(response: Response) -> Stream:
+    """Server-sent events. Their names are left out, since every API repeats them in the data."""
+    events, closed = [], False
+    for block in re.split(r"\r?\n\r?\n", response.body):
+        lines = [line[5:].strip() for line in block.split("\n") if line.startswith("data:")]
+        # Some servers leave out the empty line between two events.
+        payloads = lines if all(line.startswith(("{", "[DONE]")) for line in lines) else ["\n".join(lines)]
+        closed = closed or "[DONE]" in payloads
+        events += [object_in(Response(response.status, data)) for data in payloads if data not in ("", "[DONE]")]
+    return Stream(events, closed)
+
+
+def text_or_none(value: Any) -> str | None:
+    return value if value and isinstance(value, str) else None
+
+
+def count_or_none(value: Any) -> int | None:
+    return value if type(value) is int and 0 <= value < 2**35 else None
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def mappings(items: Any) -> list[dict[str, Any]]:
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

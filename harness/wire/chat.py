@@ -1,0 +1,142 @@
+"""Chat Completions, as servers really speak it."""
+
+import json
+from typing import Any
+
+from harness.core.json_data import as_text
+from harness.core.messages import Message, with_calls
+from harness.core.trace import Reply
+from harness.wire.bodies import count_or_none, is_stream, mapping, mappings, object_in, stream_in, text_or_none
+from harness.wire.dialect import Prompted, Response
+from harness.wire.failures import Failure, refusal_or_failure
+
+PATH = "/chat/completions"
+_ONLY_IN_REPLIES = {"role", "content", "tool_calls", "refusal", "annotations", "audio", "function_call", "index"}
+_MESSAGE_KEYS = {"role", "content", "tool_calls"}
+
+
+def write_request(request: Prompted) -> dict[str, Any]:
+    return {**request.options, "messages": request.messages}
+
+
+def read_request(body: dict[str, Any]) -> Prompted:
+    return Prompted(body.get("messages", []), {key: value for key, value in body.items() if key != "messages"})
+
+
+def read_reply(response: Response) -> Reply:
+    data = _joined(response) if is_stream(response) else object_in(response)
+    choice = next(iter(mappings(data.get("choices"))), {})
+    error = data.get("error") or choice.get("error")
+    if error or response.status != 200:
+        raise refusal_or_failure(response.status, error or data)
+    finish_reason = text_or_none(choice.get("finish_reason"))
+    filtered = finish_reason == "content_filter"
+    message = choice.get("message", {} if filtered else None)
+    if not isinstance(message, dict) or finish_reason == "error":
+        raise Failure(response.status, "the body holds no reply")
+    usage = mapping(data.get("usage"))
+    return Reply(
+        message=read_message(message),
+        finish_reason=finish_reason,
+        refusal=text_or_none(message.get("refusal")) or ("content filter" if filtered else None),
+        model=text_or_none(data.get("model")),
+        created=count_or_none(data.get("created")),
+        prompt_tokens=count_or_none(usage.get("prompt_tokens")),
+        completion_tokens=count_or_none(usage.get("completion_tokens")),
+    )
+
+
+def is_message(data: Any) -> bool:
+    return isinstance(data, dict) and not _MESSAGE_KEYS.isdisjoint(data)
+
+
+def read_message(message: dict[str, Any]) -> Message:
+    """An assistant message in one shape. Unknown fields stay, since some servers need them sent back."""
+    read: Message = {"role": "assistant", "content": _content(message.get("content"))}
+    read |= {key: value for key, value in message.items() if value and key not in _ONLY_IN_REPLIES}
+    if calls := message.get("tool_calls"):
+        read["tool_calls"] = [_tool_call(mapping(call)) for call in (calls if isinstance(calls, list) else [calls])]
+    return read
+
+
+def read_any_message(message: dict[str, Any]) -> Message:
+    """Of any role, with its content as text."""
+    names = {key: str(message[key]) for key in ("tool_call_id", "name") if message.get(key)}
+    return {**read_message(message), "role": message["role"], **names}
+
+
+def _content(content: Any) -> str | None:
+    if isinstance(content, list):
+        parts = [part.get("text") if isinstance(part, dict) else part for part in content]
+        return "".join(part for part in parts if isinstance(part, str))
+    return content if content is None or isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+
+
+def _tool_call(call: dict[str, Any]) -> dict[str, Any]:
+    extras = {key: value for key, value in call.items() if value and key != "index"}
+    return {**extras, "id": text_or_none(call.get("id")), "type": "function", "function": mapping(call.get("function"))}
+
+
+def _joined(response: Response) -> dict[str, Any]:
+    """The one body that a stream's chunks add up to."""
+    stream = stream_in(response)
+    whole: dict[str, Any] = {}
+    message: dict[str, Any] = {}
+    calls: list[dict[str, Any]] = []
+    finish_reason = None
+    for chunk in stream.events:
+        whole |= {key: value for key, value in chunk.items() if value}
+        for choice in mappings(chunk.get("choices")):
+            if choice.get("index"):  # one of several samples
+                continue
+            finish_reason = choice.get("finish_reason") or finish_reason
+            whole["error"] = choice.get("error") or whole.get("error")
+            _add_delta(message, calls, mapping(choice.get("delta")))
+    if not (stream.closed or finish_reason or whole.get("error")):
+        raise Failure(response.status, "the stream broke off before its end")
+    return whole | {"choices": [{"message": message | {"tool_calls": calls}, "finish_reason": finish_reason}]}
+
+
+def _add_delta(message: dict[str, Any], calls: list[dict[str, Any]], delta: dict[str, Any]) -> None:
+    for key, value in delta.items():
+        if key == "tool_calls":
+            for fragment in mappings(value):
+                _add_fragment(calls, fragment)
+        elif key != "role" and value is not None:
+            value = _content(value) if key == "content" else value
+            grows = isinstance(value, str | list) and type(message.get(key)) is type(value)
+            message[key] = message[key] + value if grows else value
+
+
+def _add_fragment(calls: list[dict[str, Any]], fragment: dict[str, Any]) -> None:
+    """Fragments of one call share an index. Gemini gives all calls the same one, or none, so a new id starts a call."""
+    index, call_id = fragment.get("index"), fragment.get("id")
+    same = [call for call in calls if call.get("index") == index and (not call_id or call.get("id") == call_id)]
+    if not same:
+        calls.append({**fragment, "function": {"name": "", "arguments": ""}})
+    function = (same or calls)[-1]["function"]
+    for key, part in mapping(fragment.get("function")).items():
+        if part and not (key == "name" and part == function[key]):  # some servers repeat the name
+            function[key] = function.get(key, "") + as_text(part)
+
+
+def write_reply(reply: Reply, *, streamed: bool) -> Response:
+    """As a well-behaved server would have sent it."""
+    calls = [
+        call._replace(name=as_text(call.name or ""), arguments=as_text(call.arguments or "")) for call in reply.calls
+    ]
+    message, usage = with_calls(reply.message, calls), None
+    if reply.prompt_tokens is not None and reply.completion_tokens is not None:
+        usage = {"prompt_tokens": reply.prompt_tokens, "completion_tokens": reply.completion_tokens}
+        usage["total_tokens"] = sum(usage.values())
+    ending = "tool_calls" if calls else "stop"
+    choice = {"index": 0, "finish_reason": "length" if reply.finish_reason == "length" else ending}
+    head = {"id": "chatcmpl-harness", "created": reply.created or 0, "model": reply.model or "", "usage": usage}
+    if not streamed:
+        return Response(
+            200, json.dumps({**head, "object": "chat.completion", "choices": [{**choice, "message": message}]})
+        )
+    for index, call in enumerate(message.get("tool_calls", ())):
+        call["index"] = index
+    chunk = {**head, "object": "chat.completion.chunk", "choices": [{**choice, "delta": message}]}
+    return Response(200, f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n")

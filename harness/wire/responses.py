@@ -1,0 +1,114 @@
+"""OpenAI's Responses API, used without state."""
+
+from typing import Any
+
+from harness.core.messages import (
+    Message,
+    ToolCall,
+    calls_of,
+    from_assistant,
+    from_system,
+    from_tool,
+    from_user,
+    text_of,
+    with_calls,
+)
+from harness.core.trace import Reply
+from harness.wire.bodies import count_or_none, is_stream, mapping, mappings, object_in, stream_in, text_or_none
+from harness.wire.dialect import Prompted, Response
+from harness.wire.failures import Failure, refusal_or_failure
+
+PATH = "/responses"
+_REASONING = "reasoning_items"
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+
+
+def write_request(request: Prompted) -> dict[str, Any]:
+    body = {"store": False, **request.options}
+    for old in ("max_tokens", "max_completion_tokens"):
+        if old in body:
+            body["max_output_tokens"] = body.pop(old)
+    if effort := body.pop("reasoning_effort", None):
+        # Without state, reasoning reaches the next turn only in encrypted form.
+        body = {"reasoning": {"effort": effort}, "include": ["reasoning.encrypted_content"], **body}
+    if wanted := body.pop("response_format", None):
+        body["text"] = {**body.get("text", {}), "format": {"type": wanted["type"], **wanted.get("json_schema", {})}}
+    if "tools" in body:  # here a tool is strict unless it says otherwise
+        body["tools"] = [{"type": "function", "strict": False, **tool["function"]} for tool in body["tools"]]
+    if isinstance(choice := body.get("tool_choice"), dict) and "function" in choice:
+        body["tool_choice"] = {"type": "function", **choice["function"]}
+    body["input"] = [item for message in request.messages for item in _items(message)]
+    return body
+
+
+def _items(message: Message) -> list[dict[str, Any]]:
+    if message["role"] == "tool":
+        return [{"type": "function_call_output", "call_id": message["tool_call_id"], "output": message["content"]}]
+    calls = [
+        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+        for call in calls_of(message)
+    ]
+    items = list(message.get(_REASONING, ()))
+    if text_of(message) or not calls:
+        items.append({"type": "message", "role": message["role"], "content": text_of(message)})
+    return items + calls
+
+
+def read_request(body: dict[str, Any]) -> Prompted:
+    given = body.get("input")
+    messages = [from_system(body["instructions"])] if body.get("instructions") else []
+    for item in [from_user(given)] if isinstance(given, str) else mappings(given):
+        if item.get("type") == "function_call":
+            spoken = messages.pop() if messages and messages[-1]["role"] == "assistant" else from_assistant(None)
+            messages.append(with_calls(spoken, [*calls_of(spoken), _call(item)]))
+        elif item.get("type") == "function_call_output":
+            messages.append(from_tool(item.get("call_id"), item.get("output", "")))
+        elif "role" in item:
+            messages.append({"role": item["role"], "content": item.get("content")})
+    return Prompted(messages, {key: value for key, value in body.items() if key not in ("input", "instructions")})
+
+
+def read_reply(response: Response) -> Reply:
+    data = _last_event(response) if is_stream(response) else object_in(response)
+    if data.get("error") or response.status != 200:
+        raise refusal_or_failure(response.status, data.get("error") or data)
+    if not isinstance(data.get("output"), list) or data.get("status") in ("failed", "cancelled"):
+        raise Failure(response.status, "the body holds no reply")
+    items, usage = mappings(data["output"]), mapping(data.get("usage"))
+    parts = [part for item in items if item.get("type") == "message" for part in mappings(item.get("content"))]
+    texts = [text_or_none(part.get("text")) or "" for part in parts if part.get("type") == "output_text"]
+    calls = [_call(item) for item in items if item.get("type") == "function_call"]
+    message = from_assistant("".join(texts) if texts else None, calls)
+    if reasoning := [item for item in items if item.get("type") == "reasoning" and item.get("encrypted_content")]:
+        message[_REASONING] = reasoning
+    finish_reason = _finish_reason(data)
+    refusal = next((text_or_none(part.get("refusal")) for part in parts if part.get("type") == "refusal"), None)
+    return Reply(
+        message=message,
+        finish_reason=finish_reason,
+        refusal=refusal or ("content filter" if finish_reason == "content_filter" else None),
+        model=text_or_none(data.get("model")),
+        created=count_or_none(data.get("created_at")),
+        prompt_tokens=count_or_none(usage.get("input_tokens")),
+        completion_tokens=count_or_none(usage.get("output_tokens")),
+    )
+
+
+def _call(item: dict[str, Any]) -> ToolCall:
+    return ToolCall(text_or_none(item.get("call_id")), item.get("name"), item.get("arguments"))
+
+
+def _finish_reason(data: dict[str, Any]) -> str:
+    if data.get("status") != "incomplete":
+        return "stop"
+    return "content_filter" if mapping(data.get("incomplete_details")).get("reason") == "content_filter" else "length"
+
+
+def _last_event(response: Response) -> dict[str, Any]:
+    """A stream ends with the whole response, or with an error."""
+    for event in reversed(stream_in(response).events):
+        if event.get("type") in _LAST_EVENTS:
+            return mapping(event.get("response"))
+        if event.get("type") == "error" or event.get("error"):
+            return {"error": event.get("error") or event}
+    raise Failure(response.status, "the stream broke off before its end")
