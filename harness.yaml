@@ -9,6 +9,10 @@ models:
     name: smollm2-1.7b
     temperature: 0.7
     max_tokens: 200
+  smollm3:
+    name: smollm3-3b     # HuggingFaceTB/SmolLM3-3B at 4 bits with thinking off, served by llama.cpp
+    temperature: 0.7
+    max_tokens: 250
   minilm:                # sentence-transformers/all-MiniLM-L6-v2, served by Ollama
     name: all-minilm
     base_url: http://127.0.0.1:11434/v1
@@ -20,6 +24,15 @@ experiments:
     vary: {complete: [flag, flag_acts_first, tool, as_published]}
     baseline: {complete: flag}
     scenarios: [browser/*]
+    repeat: 5
+    limits: {turns: 8}
+
+  stopping_3b:   # its main metric is success
+    question: Does a stronger model also stop better with a CLOSE tool than with a completion flag?
+    prompt: browser
+    vary: {complete: [flag, tool]}
+    scenarios: [browser/*]
+    models: [smollm3]
     repeat: 5
     limits: {turns: 8}
 
