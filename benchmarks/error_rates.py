@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.core.row import Row
 from harness.gate.rules import Sides, apply_rules, overall
 from harness.project.settings import GateSettings
 from harness.scoring.metrics import BUILT_IN, SUCCESS
@@ -103,7 +104,7 @@ def gate(count, trials, drop, uneven=False):
 
 def arm(rates, trials):
     wins = dice.random((len(rates), trials)) < rates[:, None]
-    return Arm("", [{"scenario": str(at), "success": int(won)} for at, row in enumerate(wins.tolist()) for won in row])
+    return Arm("", [Row(scenario=str(at), success=int(won)) for at, row in enumerate(wins.tolist()) for won in row])
 
 
 def factorial_alarm(count, trials, levels):

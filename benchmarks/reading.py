@@ -9,7 +9,8 @@ from harness.core.trace import Reply
 from harness.project.arguments import Argument
 from harness.project.offers import Offer
 from harness.project.role import RoleSettings
-from harness.replies.reader import FORMATS, MAX_REPLY, Reader
+from harness.replies.formats import known_formats
+from harness.replies.reader import MAX_REPLY, Reader
 
 UNITS = [
     "{",
@@ -48,7 +49,7 @@ def seconds(reader, opening, unit, size):
 
 
 def main():
-    for format in FORMATS:
+    for format in known_formats():
         settings = {
             "reply": {"format": format, "repair": True},
             "finish": {"flag": "complete"} if format == "json" else {},

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness.replies.faults import FAULTS
+from harness.core.wording import FAULTS
 from harness.scoring.metrics import BUILT_IN
 from tests.server import turn_of
 from tests.shop import ROOT, Folder, native

@@ -65,7 +65,7 @@ class Run:
     @property
     def episodes(self) -> "DataFrame":
         """A row for each episode, with the columns of episodes.csv."""
-        return frame_of(self._results.rows, self._results.about).infer_objects()
+        return frame_of(self._results.rows, self._results.about)
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -1,25 +1,23 @@
 """Things that are allowed, and are likely mistakes."""
 
 import math
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
-from harness.agent.cast import Cast, Speaker
-from harness.agent.conversation import Conversation
 from harness.core.errors import BadFile
-from harness.core.messages import Message
+from harness.core.messages import Message, from_assistant, text_of
+from harness.core.phrases import and_more
 from harness.core.trace import Reply, Trace
+from harness.episode.cast import Cast, Speaker
+from harness.episode.conversation import Conversation
 from harness.project.experiment import Experiment
+from harness.project.prompt import Prompt
 from harness.project.schema import Spec
-from harness.replies.base import said
+from harness.replies.formats import format_of
 from harness.stats.comparison import TOLERANCE
 from harness.stats.planning import CRITICAL_TRIALS, episodes_to_pass
 from harness.templates.compiled import Expression, Template, Value
-
-_REACT_EXAMPLE = re.compile(r"^\**Action(?: \d+)?\**:.*(?:\n\**Action Input.*(?:\n(?!\n|[\w ]+:).+)*)?", re.MULTILINE)
-_QUOTED_OR_BRACE = re.compile(r'"(?:[^"\\\n]|\\.)*"|[{}]')
 
 
 def warnings(experiment: Experiment, casts: Sequence[Cast], played: Sequence[list[Trace]]) -> list[str]:
@@ -84,48 +82,30 @@ def _bad_examples(casts: Sequence[Cast]) -> Iterator[str]:
         if objection:
             grouped.setdefault((file, objection), {})[variant] = " ".join(example.split())
     for (file, objection), examples in grouped.items():
-        (variant, example), more = next(iter(examples.items())), f" and {len(examples) - 1} more" * (len(examples) > 1)
+        variant, example = next(iter(examples.items()))
+        variants = and_more(variant, len(examples) - 1)
         yield (
-            f"{file}: the parser of {variant}{more} does not accept this example as it stands ({objection}): "
+            f"{file}: the parser of {variants} does not accept this example as it stands ({objection}): "
             f"{example[:70]}..."
         )
 
 
 def _examples(speaker: Speaker, messages: list[Message]) -> Iterator[str]:
-    reply, finish = speaker.settings.reply, speaker.settings.finish
-    paths = (
-        (*reply.require, finish.value)
-        if reply.format == "object"
-        else (reply.tool, reply.thought, finish.flag, "tool", "command")
-    )
-    keys = "|".join(re.escape(path.partition(".")[0]) for path in paths if path)
     for message in messages:
-        text = message.get("content") or ""
         if message["role"] == "assistant":
-            yield text
-        elif reply.format == "react":
-            yield from (found[0] for found in _REACT_EXAMPLE.finditer(text))
-        if message["role"] != "assistant" and keys and reply.format in ("json", "object", "react", "tool_calls"):
-            yield from (found for found in _objects(text) if re.search(rf"""["']({keys})["']\s*:""", found))
-
-
-def _objects(text: str) -> Iterator[str]:
-    position = 0
-    while (start := text.find("{", position)) >= 0:
-        depth, position = 0, len(text)
-        for mark in _QUOTED_OR_BRACE.finditer(text, start):
-            if not (depth := depth + (mark[0] == "{") - (mark[0] == "}")):
-                position = mark.end()
-                break
-        yield text[start:position]
+            yield text_of(message)
+        else:
+            yield from speaker.format.examples_in(text_of(message))
 
 
 def _objection(speaker: Speaker, example: str) -> str | None:
-    reading = speaker.reader.read(Reply(said(example)))
-    is_form = "placeholder" in reading.faults or re.search(r"(?m)^Action.*: (the |<|\[|\$|\.\.\.)", example)
-    if reading.status == "clean" and (is_form or not (reading.faults and any(call.problem for call in reading.calls))):
+    if speaker.format.is_blank_form(example):
+        return None
+    reading = speaker.reader.read(Reply(from_assistant(example)))
+    invalid = any(call.problem for call in reading.calls) and "placeholder" not in reading.faults
+    if reading.status == "clean" and not invalid:
         return "missing_field" if "missing_field" in reading.faults else None
-    return None if is_form and speaker.settings.reply.format == "react" else ", ".join(reading.faults)
+    return ", ".join(reading.faults)
 
 
 def _open_tools(experiment: Experiment) -> Iterator[str]:
@@ -161,3 +141,10 @@ def _too_small(experiment: Experiment) -> Iterator[str]:
             f"{where}: even perfect results could not pass a gate: a variant has {episodes} episodes, "
             f"and needs {needed}. {mend}"
         )
+
+
+def validate_formats(prompts: Iterable[Prompt]) -> None:
+    """Also of the levels that no experiment runs."""
+    for variant in (variant for prompt in prompts for variant in prompt.each_level):
+        for role in variant.roles.values():
+            format_of(role)

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import repeat
 
-from harness.agent.cast import FINISH_THOUGHT, Cast
-from harness.agent.conversation import prepare
-from harness.agent.episode import play
-from harness.agent.script import Script
+from harness.agents.play import play
+from harness.agents.scripted import Script
 from harness.check import lint
 from harness.core.errors import BadFile
 from harness.core.json_data import as_text, to_json
 from harness.core.trace import SCRIPTED, Episode, Trace
+from harness.core.wording import FINISH_THOUGHT
+from harness.episode.cast import Cast
+from harness.episode.conversation import prepare
 from harness.project.experiment import Experiment
 from harness.project.steps import Step
 from harness.scoring.verdict import verdict_of
@@ -64,12 +65,14 @@ class _Scripts:
         spare = next(self._spare_calls(), None)
         if spare or self.cast.start.settings.finish.fallback is None:
             await self._agent("never", repeat(spare or ""), "never")
-        if ideal and spare and self.cast.start.settings.reply.format != "javascript":  # a program is one turn
+        if ideal and spare and not self.cast.start.format.whole_task:
             grace = self.scenario.file.grace
             extra = [spare] * (1 + (grace if isinstance(grace, int) else grace.get(str(spare.tool), 0)))
             await self._agent("late", [*ideal[:-1], *extra, ideal[-1]], "late", applies=self._ran_past_goal)
         if ideal and self.cast.start.settings.reply.retries and not self.cast.variant.agent:
-            self.rehearsal.proven["unreadable"] += verdict_of(await self._play(["", *ideal])).parse_failures == 1
+            stumbling = await self._play(["", *ideal])
+            if verdict_of(stumbling).parse_failures == 1:
+                self.rehearsal.proven["unreadable"] += 1
         return self.traces
 
     @staticmethod

@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 
 from harness.cli import options as o
 from harness.cli import reading
+from harness.core.phrases import and_more
 
 
 def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to make it.")] = Path()) -> None:
@@ -19,16 +20,14 @@ def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to mak
     terminal.line(f"Made a project in {folder}." if folder != Path() else "Made a project here.")
     terminal.notes(f"{name} was already there, and is unchanged." for name in kept)
     terminal.line("\nNext:")
-    for command in (
-        *[f"cd {shlex.quote(str(folder))}"] * (folder != Path()),
-        "harness check",
-        f"harness run {first_experiment()[0]} --open",
-    ):
-        terminal.line(f"  {command}")
+    if folder != Path():
+        terminal.line(f"  cd {shlex.quote(str(folder))}")
+    terminal.line(f"  harness check\n  harness run {first_experiment()[0]} --open")
 
 
 def check(experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", help="Only this one.")] = None) -> None:
     """Load everything and play scripted agents through it. This costs no model call."""
+    from harness.check.lint import validate_formats
     from harness.check.rehearsal import rehearse
     from harness.core.concurrency import wait_for
     from harness.gate.rules import validate_gate
@@ -41,16 +40,15 @@ def check(experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", hel
         load_experiment(project, name) for name in ([experiment] if experiment else project.settings.experiments)
     ]
     if not experiment:
-        project.load_all()
+        validate_formats(project.load_all())
     for each in experiments:
         validate_gate(each)
         rehearsal = wait_for(rehearse(each))
         terminal.rehearsal(each, rehearsal)
         for problem, variants in rehearsal.problems.items():
-            more = f" and {len(set(variants)) - 1} more" * (len(set(variants)) > 1)
-            Terminal(stderr=True).line(f"{problem} (With {variants[0]}{more}.)", "red")
+            Terminal(stderr=True).line(f"{problem} (With {and_more(variants[0], len(set(variants)) - 1)}.)", "red")
         failed = failed or bool(rehearsal.problems)
-    raise Exit(2 * failed)
+    raise Exit(2 if failed else 0)
 
 
 def tip(
@@ -80,14 +78,11 @@ def tip(
 
 def prune(delete: Annotated[bool, Option("--delete", help="Delete them.")] = False) -> None:
     """List the cassettes that no experiment in harness.yaml uses."""
+    from harness.cassettes.folder_store import FolderStore
     from harness.core.paths import shown
     from harness.core.phrases import counted
     from harness.project.layout import ProjectFolder
     from harness.report.terminal import Terminal
-
-    pass
-
-    from harness.cassettes.folder_store import FolderStore
     from harness.run.plan import every_episode
 
     project, terminal = ProjectFolder.find(Path()), Terminal()
@@ -104,5 +99,5 @@ def prune(delete: Annotated[bool, Option("--delete", help="Delete them.")] = Fal
     Terminal(stderr=True).line(
         f"Deleted {counted(len(paths), 'cassette')}."
         if delete
-        else f"{counted(len(paths), 'unused cassette')}.{advice * bool(paths)}"
+        else f"{counted(len(paths), 'unused cassette')}.{advice if paths else ''}"
     )

@@ -11,7 +11,7 @@ from harness.cli.running import announce
 from harness.core.errors import HarnessError, Where, suggest
 
 if TYPE_CHECKING:
-    from harness.scoring.metrics import Row
+    from harness.core.row import Row
 
 Variant = Annotated[str | None, Option(metavar="ID", help="Only episodes of this variant.")]
 Scenario = Annotated[str | None, Option(metavar="GLOB", help="Only episodes of these scenarios.")]
@@ -32,11 +32,11 @@ def chosen_rows(rows: "list[Row]", **wanted: Any) -> "list[Row]":
 
     for column, value in wanted.items():
         if value is not None:
-            known = dict.fromkeys(str(row[column]) for row in rows)
+            known = dict.fromkeys(str(row.cell(column)) for row in rows)
             names = {str(value)} & known.keys() or {name for name in known if fnmatchcase(name, str(value))}
             if not names:
                 raise HarnessError(f'No episode here has the {column} "{value}". {suggest(value, known)}')
-            rows = [row for row in rows if str(row[column]) in names]
+            rows = [row for row in rows if str(row.cell(column)) in names]
     return rows
 
 
@@ -129,10 +129,10 @@ def parse(
     """Read logged replies as a variant's loop would, and count their faults by kind."""
     import json
 
-    from harness.agent.cast import Cast
+    from harness.core.wording import FAULTS
+    from harness.episode.cast import Cast
     from harness.importers.audit import audit
     from harness.project.layout import ProjectFolder
-    from harness.replies.faults import FAULTS
     from harness.report.figures import percent
     from harness.report.tables import Table
     from harness.report.terminal import Terminal
@@ -142,7 +142,9 @@ def parse(
     cast = Cast(source.variant(source.levels_of(variant)), project.scenarios([scenario], Where("--scenario"))[0])
     counts, kinds, firsts = Counter[str](), Counter[str](), dict[str, int]()
     for number, read in enumerate(audit(file, cast), 1):
-        counts.update([read["status"], "replies", *["with an invalid call"] * bool(read["invalid_calls"])])
+        counts.update([read["status"], "replies"])
+        if read["invalid_calls"]:
+            counts["with an invalid call"] += 1
         kinds.update(read["faults"])
         firsts = dict.fromkeys(read["faults"], number) | firsts
         if as_json:

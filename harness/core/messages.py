@@ -25,7 +25,7 @@ class ToolCall(NamedTuple):
         return {**self.original, "id": self.id, "type": "function", "function": function}
 
     def as_written(self) -> str:
-        return as_text(self.original["function"])
+        return as_text(self.original.get("function"))
 
 
 def from_user(text: str) -> Message:

@@ -6,9 +6,13 @@ _MOST_LISTED = 20
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def listed(names: Collection[str]) -> str:
     first = sorted(names)[:_MOST_LISTED]
-    return ", ".join(first) + f" and {len(names) - len(first):,} more" * (len(names) > len(first))
+    return and_more(", ".join(first), len(names) - len(first))
+
+
+def and_more(text: str, others: int) -> str:
+    return f"{text} and {others:,} more" if others else text

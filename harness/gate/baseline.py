@@ -66,7 +66,7 @@ def files_left_out(then: Path, ref: str, old: Experiment, today: Experiment) -> 
         why = (
             f"Scenario files that differ from {ref} are not compared, since both sides ran today's: {listed(changed)}."
         )
-        warm_up = f" Only the baseline's warm-up is as in {ref}." * bool(old.learning.warm_ups)
+        warm_up = f" Only the baseline's warm-up is as in {ref}." if old.learning.warm_ups else ""
         yield LeftOut(counted(len(changed), "scenario file"), why + warm_up)
     if own := _agent_files(old):
         modules = {path.relative_to(then).as_posix() for path in project_files(then) if path.suffix == ".py"}

@@ -37,7 +37,9 @@ def commit_of(root: Path, ref: str) -> str:
     if not commit and not _git(root, "for-each-ref", "--count=1").stdout:
         raise HarnessError(f'--against: there is no "{ref}", since this repository has no branch yet. Commit first.')
     if not commit:
-        shallow = " This clone is shallow: in GitHub Actions, set fetch-depth: 0." * found.stdout.startswith(b"true")
+        shallow = (
+            " This clone is shallow: in GitHub Actions, set fetch-depth: 0." if found.stdout.startswith(b"true") else ""
+        )
         raise HarnessError(
             f'--against: "{ref}" is neither a git ref nor a run folder. Check it, '
             f"or fetch it and use origin/{ref.removeprefix('origin/')}.{shallow}"

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from harness.core.errors import BadFile, suggest
+from harness.core.row import Better, Metric, Row
 from harness.project.experiment import Experiment
 from harness.project.settings import Bound, GateSettings
 from harness.results.rows import measures_of
-from harness.scoring.metrics import BUILT_IN, HARM, SUCCESS, Better, Metric, Row, metric_named
+from harness.scoring.metrics import BUILT_IN, HARM, SUCCESS, metric_named
 from harness.stats import methods
 from harness.stats.arms import Arm, paired
 from harness.stats.comparison import TOLERANCE, Decision, Difference, difference_of

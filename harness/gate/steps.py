@@ -16,12 +16,14 @@ from harness.project.earlier import LeftOut, experiment_at
 from harness.project.experiment import Experiment, Selection, load_experiment
 from harness.project.layout import CASSETTES, ProjectFolder, select
 from harness.results import folder
+from harness.results.about import About
 from harness.results.folder import Results
 from harness.results.matching import comparable_scenarios, counterparts, digests_of
 from harness.results.rows import measures_of
 from harness.run.execute import Finished
 from harness.run.plan import plan_of
 from harness.run.player import Played, Player
+from harness.scoring.metrics import SUCCESS
 from harness.stats.arms import Arm
 
 GateVerdict = Literal["regressed", "no_regression", "inconclusive", "error"]
@@ -42,6 +44,11 @@ class Gate:
     sides: list[Sides] = field(default_factory=list)
     rulings: list[Ruling] = field(default_factory=list)
     on_inconclusive: str = "exit_4"
+
+    @property
+    def played(self) -> list[About]:
+        """The sides that this gate played."""
+        return [self.after.results.about, self.before.about] if self.ran_before else [self.after.results.about]
 
     @property
     def verdict(self) -> GateVerdict:
@@ -127,9 +134,9 @@ def _baseline_error(before: Finished, ref: str, then: Path, command: str) -> Har
     if not before.error:
         return None
     head = f"The baseline, {ref}, could not be run on today's scenarios."
-    failed = [row for row in before.results.rows if row["stop"] == "error"]
-    if all(row["end_reason"] == "stale" for row in failed):  # a diff would be against today's recordings
-        example = "{variant} on {scenario}, trial {trial}".format_map(failed[0])
+    failed = [row for row in before.results.rows if row.stop == "error"]
+    if all(row.end_reason == "stale" for row in failed):  # a diff would be against today's recordings
+        example = f"{failed[0].variant} on {failed[0].scenario}, trial {failed[0].trial}"
         missing = f"It has no recording of {counted(len(failed), 'episode')}, such as {example}."
         return CouldNotRun(f"{head} {missing}\nRecord them:  {command}")
     error = before.error.reworded(f"{shown(then)}/", f"{ref}:")
@@ -152,7 +159,8 @@ async def _against_run(today: Experiment, against: str, play: PlaySide) -> Gate:
         request_lines({"messages": trace.request(trace.turns[0])}) if trace and trace.turns else [] for trace in samples
     ]
     comparable = all(samples) and len({trace.episode.scenario for trace in samples if trace}) == 1 and all(lines)
-    diff = baseline.unified(lines[0], lines[1], "the first request") * comparable + _model_diff(before, after.results)
+    diff = baseline.unified(lines[0], lines[1], "the first request") if comparable else []
+    diff += _model_diff(before, after.results)
     kept = counterparts(before, after.results).values()
     left_out = [LeftOut.gone(arm.id, against) for key, arm in before.analysis.arms.items() if key not in kept]
     return Gate(against, before, after, error, diff, left_out, ran_before=False)
@@ -179,7 +187,7 @@ def _sides(gate: Gate) -> list[Sides]:
     sides = []
     for key, arm in after.analysis.arms.items():
         if key not in earlier:
-            won = f"Its success is {sum(row['success'] for row in arm.scored):,} of {len(arm.scored):,}."
+            won = f"Its success is {sum(SUCCESS.values(arm.scored)):,} of {len(arm.scored):,}."
             gate.left_out.append(LeftOut(arm.id, f"{arm.id} is not in {gate.against}, and was not compared. {won}"))
             sides.append(Sides(arm.id, None, arm))
             continue

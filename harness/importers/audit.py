@@ -1,22 +1,16 @@
 """Reads logged replies as one variant's loop would, without making any call."""
 
-import json
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from harness.agent.cast import Cast
 from harness.core.errors import BadFile, Where
 from harness.core.json_data import as_text, storable
 from harness.core.paths import shown
 from harness.core.tables import column_key, read_rows
 from harness.core.trace import Reply
-from harness.replies.base import said
-from harness.wire.chat import read_message
+from harness.episode.cast import Cast
 from harness.world.world import World
-
-_MESSAGE_KEYS = {"role", "content", "tool_calls"}
 
 
 def audit(path: Path, cast: Cast) -> Iterator[dict[str, Any]]:
@@ -45,11 +39,4 @@ def audit(path: Path, cast: Cast) -> Iterator[dict[str, Any]]:
 def _reply(cells: dict[str, Any], where: Where, cast: Cast) -> Reply:
     if "reply" not in cells:
         raise BadFile(where, 'this line has no "reply". Give the model\'s text under that key.')
-    reply, native = cells["reply"], cast.start.settings.reply.format == "tool_calls"
-    if native and isinstance(reply, str):
-        with suppress(ValueError, RecursionError):
-            if isinstance(message := storable(json.loads(reply)), dict) and message.keys() & _MESSAGE_KEYS:
-                reply = message
-    is_message = isinstance(reply, dict) and (reply.keys() & _MESSAGE_KEYS if native else "role" in reply)
-    message = read_message(reply) if is_message else said("" if reply is None else as_text(reply))
-    return Reply(message, cells.get("finish_reason") or None)
+    return Reply(cast.start.format.logged_message(cells["reply"]), cells.get("finish_reason") or None)

@@ -8,18 +8,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from harness.agent.log import Log
 from harness.core.errors import BadFile, HarnessError, Where
 from harness.core.json_data import as_text, settled
+from harness.core.messages import answered_call
 from harness.core.tables import as_number
 from harness.core.trace import Ending, Episode, Reply, Request, Status, Trace, Turn
+from harness.episode.log import Log
 from harness.importers.logs import Logged, read_log
 from harness.project.definitions import tools_from
 from harness.project.offers import Offer
 from harness.project.rules import ToolSettings
 from harness.project.settings import Limits
-from harness.replies.base import Attempt
 from harness.replies.calls import resolve
+from harness.replies.draft import Attempt
 from harness.replies.faults import Unreadable
 from harness.replies.prose import ARGUMENT_KEYS
 from harness.replies.reader import MAX_REPLY
@@ -28,6 +29,7 @@ from harness.results.about import About, ModelFacts
 from harness.results.folder import Results, Spool
 from harness.results.notices import Notices
 from harness.results.rows import row_of
+from harness.wire.options import offering
 
 _MEANT_AS_JSON = re.compile(r"""\s*(?:```\w*\s*)?\{\s*["']|.*?["'](?:command|tool|action)["']\s*:""", re.DOTALL)
 _ROLE = "assistant"
@@ -95,12 +97,12 @@ def _trace(episode: Episode, logged: Logged) -> Trace:
         faults += [kind for read in reads if read for kind in read.faults]
         asks = [message["content"] for message in following if message["role"] == "user" and message["content"]]
         user = "\n".join(asks) if asks and not attempts else None
-        positions = log.keep(Request(_ROLE, 0, request, {"tools": logged.fields["tools"]} if offers else {}))
+        positions = log.keep(Request(_ROLE, 0, request, offering(logged.fields["tools"] if offers else [])))
         log.turns.append(
             turn := Turn(number, None, _ROLE, positions, reply, status, False, tuple(dict.fromkeys(faults)), user=user)
         )
         results = [message for message in following if message["role"] in ("tool", "function")]
-        by_id = {message.get("tool_call_id"): message["content"] for message in results}
+        by_id = {answered_call(message): message["content"] for message in results}
         for attempt, read in zip(attempts, reads, strict=True):
             valid, result = not (read and read.problem), by_id.get(attempt.id) or by_id.get(None) or ""
             log.add_call(
@@ -143,12 +145,12 @@ def _read(reply: Reply) -> tuple[Status, list[str], list[Attempt]]:
     try:
         if len(as_text(reply.message)) > MAX_REPLY:
             raise Unreadable("too_large")
-        for call in reply.message.get("tool_calls", ()):
-            args = call["function"].get("arguments") or {}
+        for call in reply.calls:
+            args = call.arguments or {}
             args = one_value(args, repairs) if isinstance(args, str) else args
             if not isinstance(args, dict):
                 raise Unreadable("bad_json")
-            attempts.append(Attempt(call["function"].get("name"), args, call["id"] or "unnamed"))
+            attempts.append(Attempt(call.name, args, call.id or "unnamed"))
         if not attempts and _MEANT_AS_JSON.match(reply.text):
             objects = find_objects(without_thoughts(reply.text, repairs), lambda data: bool(_call_in(data)), repairs)
             if len(objects) > 1:

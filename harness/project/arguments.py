@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
+from harness.core import wording
 from harness.core.errors import suggest
 from harness.core.json_data import JSON_TYPES, to_json
 from harness.core.located import plain
@@ -41,10 +42,10 @@ class Argument(dict[str, Any]):
         """What is wrong with the value, in words that the model is shown and so no library may reword."""
         if kind := self._simple_type:
             whole = kind == "integer" and type(value) is float and value.is_integer()
-            return None if whole or type(value) in JSON_TYPES[kind] else f"must be of type {kind}"
-        return None if self._validator.is_valid(value) else f"must match the schema {to_json(self)}"
+            return None if whole or type(value) in JSON_TYPES[kind] else wording.WRONG_TYPE.format(kind=kind)
+        return None if self._validator.is_valid(value) else wording.WRONG_SHAPE.format(schema=to_json(self))
 
-    def sample(self, text: str = "none") -> Any:
+    def sample(self) -> Any:
         """A value that is likely to fit, for a scripted step that gives none."""
         for keyword in ("default", "const"):
             if keyword in self:
@@ -52,7 +53,7 @@ class Argument(dict[str, Any]):
         if self.get("enum"):
             return self["enum"][0]
         blanks = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}, "null": None}
-        return blanks.get(str(self.get("type")), text)
+        return blanks.get(str(self.get("type")), wording.SAMPLE_ARGUMENT)
 
 
 def _declared(source: Any) -> Argument:

@@ -71,12 +71,12 @@ class ProjectFolder:
             found += loaded if file == pattern else select(loaded, [pattern], where)
         return list({scenario.id: scenario for scenario in found}.values())
 
-    def load_all(self) -> None:
+    def load_all(self) -> list[Prompt]:
         """Also the files that no experiment names, so that a mistake in one shows."""
-        for name in self.prompt_files:
-            self.prompt(name, Where(shown(self.path)))
+        prompts = [self.prompt(name, Where(shown(self.path))) for name in self.prompt_files]
         for name in self.scenario_files:
             self._load(name)
+        return prompts
 
     def _load(self, name: str) -> list[Scenario]:
         if name not in self._scenarios:

@@ -1,9 +1,9 @@
 """What a role may call in one scenario, under the names and words that the model sees."""
 
-import re
 from dataclasses import dataclass
 
-from harness.core.errors import BadFile, suggest
+from harness.core import wording
+from harness.core.errors import BadFile, Where, suggest
 from harness.project.arguments import Argument
 from harness.project.prompt import Variant
 from harness.project.role import Ask, RoleSettings, ToolPatch
@@ -22,13 +22,17 @@ class Offer:
     ask: Ask | None = None
     finishes: bool = False
 
+    def place_in(self, role: RoleSettings) -> Where:
+        return role.finish.at("tool") if self.finishes else role.at("tools", self.target)
+
 
 def offers(variant: Variant, role_name: str, scenario: Scenario) -> list[Offer]:
     role, tools = variant.roles[role_name], scenario.file.tools
     wanted = role.may_call
     if wanted is None:
         served = [other for other in variant.roles.values() if other.hand_over and other.hand_over.chooser == role_name]
-        wanted = served[0].may_call or [] if served else [EVERY_TOOL] * (role_name == variant.start)
+        default = [EVERY_TOOL] if role_name == variant.start else []
+        wanted = served[0].may_call or [] if served else default
     found: dict[str, Offer] = {}
     for target in dict.fromkeys(name for entry in wanted for name in (tools if entry == EVERY_TOOL else [entry])):
         patch = role.tools.get(target) or ToolPatch()
@@ -62,9 +66,7 @@ def validate_tool_names(variant: Variant, scenarios: list[Scenario]) -> None:
 
 def role_offer(name: str, callee: RoleSettings, patch: ToolPatch) -> Offer:
     args = {"message": Argument(type="string")} if callee.args is None else callee.args
-    message = "{{ args | tojson }}"
-    if len(args) == 1:
-        message = "{% set value = args[args | first] %}{{ value if value is string else value | tojson }}"
+    message = wording.ONLY_ARGUMENT if len(args) == 1 else wording.ALL_ARGUMENTS
     ask = patch.ask or Ask.model_validate({"role": name, "messages": message})
     return _patched(name, callee.about, args, patch, ask, simulated=False)
 
@@ -82,10 +84,6 @@ def _patched(
 
 
 def _add(found: dict[str, Offer], offer: Offer, role: RoleSettings) -> None:
-    where = role.finish.at("tool") if offer.finishes else role.at("tools", offer.target)
     if offer.name in found:
-        raise BadFile(where, f'two tools would be called "{offer.name}". Rename one under "tools".')
-    if role.reply.format == "tool_calls" and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", offer.name):
-        rule = 'a native tool\'s name has up to 64 letters, digits, "_" and "-"'
-        raise BadFile(where, f'{rule}. Rename "{offer.name}" under "tools".')
+        raise BadFile(offer.place_in(role), f'two tools would be called "{offer.name}". Rename one under "tools".')
     found[offer.name] = offer

@@ -43,6 +43,10 @@ class Variant:
     agent: Callable[..., Any] | None  # the user's own, in place of the loop
 
     @property
+    def kind(self) -> str:
+        return "function" if self.agent else "loop"
+
+    @property
     def agent_file(self) -> str | None:
         """From the project's root."""
         start = self.roles[self.start]
@@ -64,10 +68,8 @@ class Prompt:
         self._base.pop("factors", None)
         self._environment = for_files(root, path.parent)
         self._files: dict[str, PromptFile] = {}
-        self.variant({})
-        for factor, levels in self.factors.items():
-            for level in levels:
-                self.variant({factor: level})
+        single_changes = [{factor: level} for factor, levels in self.factors.items() for level in levels]
+        self.each_level = [self.variant(chosen) for chosen in ({}, *single_changes)]
 
     def variant(self, chosen: Mapping[str, str]) -> Variant:
         """The variant with these levels. Every other factor stays at its first."""

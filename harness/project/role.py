@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from harness.core import wording
 from harness.project.arguments import ArgumentField
 from harness.project.schema import (
     Data,
@@ -22,12 +23,16 @@ Word = Annotated[Name, Field(min_length=1)]
 
 
 def _with_samples(value: Any) -> Any:
-    return without_nulls(value) if isinstance(value, dict) else dict.fromkeys(map(str, as_list(value)), "...")
+    return (
+        without_nulls(value)
+        if isinstance(value, dict)
+        else dict.fromkeys(map(str, as_list(value)), wording.SAMPLE_FIELD)
+    )
 
 
 class ReplySettings(Spec):
     noun = '"reply"'
-    format: Literal["json", "tool_calls", "react", "text", "object", "name", "javascript", "python"] = "json"
+    format: Word = "json"  # the name of one under replies/formats
     tool: Word = "tool"
     args: Word = "args"
     arg: Word | None = None

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from harness.core import wording
 from harness.core.json_data import as_text, settled
+from harness.core.wording import FAULTS
 from harness.project.arguments import Argument
 from harness.project.offers import Offer
 from harness.replies import loose_json
-from harness.replies.base import NO_TOOL, Attempt
-from harness.replies.faults import FAULTS, Unreadable
+from harness.replies.draft import NO_TOOL, Attempt
+from harness.replies.faults import Unreadable
 from harness.replies.prose import ARGUMENT_KEYS
 from harness.replies.surroundings import Untyped, one_value
 
@@ -64,7 +66,7 @@ def resolve(attempt: Attempt, offers: Mapping[str, Offer], *, repair: bool) -> R
         args = _shaped(attempt, offer, faults)
         if faults and not repair:
             kind = faults.pop(0)
-            raise _Invalid(kind, f"{FAULTS[kind].capitalize()}. Use {_signature(offer)}.")
+            raise _Invalid(kind, f"{FAULTS[kind].capitalize()}. {_use(offer)}")
         args = _checked(args, offer)
     except _Invalid as invalid:
         return ReadCall(name, settled(attempt.args), attempt.id, offer, invalid.problem, [*faults, invalid.kind])
@@ -73,6 +75,10 @@ def resolve(attempt: Attempt, offers: Mapping[str, Offer], *, repair: bool) -> R
 
 def _signature(offer: Offer) -> str:
     return f"{offer.name}({', '.join(offer.args)})"
+
+
+def _use(offer: Offer) -> str:
+    return wording.USE.format(signature=_signature(offer))
 
 
 def _nearest(name: str, offers: Mapping[str, Offer], faults: list[str]) -> Offer:
@@ -84,11 +90,14 @@ def _nearest(name: str, offers: Mapping[str, Offer], faults: list[str]) -> Offer
             if near := [offer for offer in near if offer.name == candidate] or near:
                 if len(near) > 1:
                     break
-                faults += ["decorated_name"] * (candidate != name) + ["wrong_case"] * (candidate != near[0].name)
+                if candidate != name:
+                    faults.append("decorated_name")
+                if candidate != near[0].name:
+                    faults.append("wrong_case")
                 return near[0]
     kind = "placeholder" if _PLACEHOLDER.fullmatch(name[:200]) else "unknown_tool"
-    choices = f"The tools are: {', '.join(offers)}." if offers else "You have no tools."
-    raise _Invalid(kind, f'There is no tool "{name[:80]}". {choices}')
+    sentence = wording.NO_SUCH_TOOL if offers else wording.NO_TOOLS
+    raise _Invalid(kind, sentence.format(name=name[:80], tools=", ".join(offers)))
 
 
 def _folded(name: str) -> str:
@@ -98,7 +107,7 @@ def _folded(name: str) -> str:
 def _shaped(attempt: Attempt, offer: Offer, faults: list[str]) -> dict[str, Any]:
     """The arguments as an object, from any shape that has one reading."""
     args, declared = attempt.args, offer.args
-    wrong = _Invalid("args_wrong_shape", f"Give the arguments as an object, by name: {_signature(offer)}.")
+    wrong = _Invalid("args_wrong_shape", wording.NOT_AN_OBJECT.format(signature=_signature(offer)))
     if attempt.bare and len(declared) <= 1:
         return {} if args is None else dict.fromkeys(declared, args)
     if attempt.beside:
@@ -131,7 +140,7 @@ def _shaped(attempt: Attempt, offer: Offer, faults: list[str]) -> dict[str, Any]
     if isinstance(args, str) and re.match(rf"""[("']*{re.escape(key)}["']?\s*[=:]|\{{""", args):
         raise wrong  # `file=notes.txt` is hardly the name of a file
     if isinstance(args, Untyped) and _BARE_PLACEHOLDER.fullmatch(args[:200]):
-        raise _Invalid("placeholder", f'The argument "{key}" needs a real value.')
+        raise _Invalid("placeholder", wording.PLACEHOLDER.format(key=key))
     if isinstance(args, Untyped) and _NOT_ONE_VALUE.search(args):
         raise wrong
     faults.append("bare_value")
@@ -163,23 +172,24 @@ def _unboxed(value: Any, argument: Argument | None, faults: list[str]) -> Any:
 
 
 def _checked(args: dict[str, Any], offer: Offer) -> dict[str, Any]:
-    use = f"Use {_signature(offer)}."
     for key in args:
         if key not in offer.args:
-            raise _Invalid("wrong_arg_name", f'{offer.name} has no argument "{key[:80]}". {use}')
+            raise _Invalid(
+                "wrong_arg_name", wording.NO_SUCH_ARGUMENT.format(tool=offer.name, key=key[:80], use=_use(offer))
+            )
     checked = {}
     for key, argument in offer.args.items():
         if key not in args:
             if not argument.optional:
-                raise _Invalid("missing_arg", f'The argument "{key}" is missing. {use}')
+                raise _Invalid("missing_arg", wording.MISSING_ARGUMENT.format(key=key, use=_use(offer)))
             continue
         value = _typed(args[key], argument)
         if loose_json.is_doubtful(value):
             raise Unreadable("bad_escape")
         if isinstance(value, str) and value.startswith("<") and _echoes(value, key):
-            raise _Invalid("placeholder", f'The argument "{key}" needs a real value, not {value}.')
+            raise _Invalid("placeholder", wording.ECHOED_PLACEHOLDER.format(key=key, value=value))
         if (misfit := argument.misfit(value)) and not (argument.optional and value == argument.get("default")):
-            raise _Invalid("bad_arg_value", f'The argument "{key}" of {offer.name} {misfit}.')
+            raise _Invalid("bad_arg_value", wording.BAD_ARGUMENT.format(key=key, tool=offer.name, misfit=misfit))
         checked[key] = settled(value)
     return checked
 

@@ -162,7 +162,8 @@ class Parser:
             if closer == "]" and following != "{" and "\n" not in self.text[start : self.position]:
                 raise Unreadable("bad_json")
             self.note("missing_comma")
-        self.position += following == closer
+        if following == closer:
+            self.position += 1
         return following != closer
 
     def string(self, *, inner_quotes: bool) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from functools import cache
 from typing import Any
 
-from harness.replies.base import Attempt
+from harness.replies.draft import Attempt
 from harness.replies.faults import Unreadable
 from harness.replies.surroundings import Untyped, find_objects, one_value
 

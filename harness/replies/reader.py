@@ -3,32 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.core.errors import BadFile
 from harness.core.json_data import settled
 from harness.core.trace import Finish, Reply, Status
 from harness.project.offers import Offer
 from harness.project.role import RoleSettings
 from harness.replies import prose
-from harness.replies.answer_formats import NameFormat, ObjectFormat, TextFormat
-from harness.replies.base import WAYS, Draft, Format
 from harness.replies.calls import ReadCall, resolve
-from harness.replies.code_formats import CodeFormat, JavaScriptFormat
+from harness.replies.draft import Draft
 from harness.replies.faults import Unreadable
-from harness.replies.json_format import JsonFormat
-from harness.replies.native_format import NativeFormat
-from harness.replies.react_format import ReactFormat
+from harness.replies.formats import format_of
 
 MAX_REPLY = 2_000_000
-FORMATS: dict[str, type[Format]] = {
-    "json": JsonFormat,
-    "tool_calls": NativeFormat,
-    "react": ReactFormat,
-    "text": TextFormat,
-    "object": ObjectFormat,
-    "name": NameFormat,
-    "javascript": JavaScriptFormat,
-    "python": CodeFormat,
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +34,9 @@ class Reading:
 
 class Reader:
     def __init__(self, role: RoleSettings, offers: list[Offer]) -> None:
-        self.format = FORMATS[role.reply.format](role, offers)
+        self.format = format_of(role)(role, offers)
         self.repair = role.reply.repair
         self.finish = self.format.finish
-        _validate_settings(role, self.format)
 
     def read(self, reply: Reply) -> Reading:
         draft = Draft()
@@ -63,8 +47,7 @@ class Reader:
             return Reading("unreadable", faults, problem=error.problem)
 
     def _read(self, reply: Reply, draft: Draft) -> Reading:
-        native = reply.message.get("tool_calls") or ()
-        if len(reply.text) + sum(len(str(call["function"].get("arguments"))) for call in native) > MAX_REPLY:
+        if len(reply.text) + sum(len(str(call.arguments)) for call in reply.calls) > MAX_REPLY:
             raise Unreadable("too_large")
         self.format.extract(reply, draft)
         if draft.prose.strip() or not (draft.attempts or draft.finish or draft.program):
@@ -101,15 +84,13 @@ class Reader:
             value = prose.around_stop_word(text, way.word)
             if value is None and way.word in reply.text:
                 draft.notes.append("stop_word_in_text")
-        if not draft.attempts and self.format.offers and (value is None or isinstance(self.format, NativeFormat)):
+        if not draft.attempts and self.format.offers and (value is None or self.format.native):
             draft.attempts = prose.calls_in_content(text, self.format.offers, draft.repairs)
             if draft.attempts:
                 draft.repairs.insert(0, "call_in_content")
                 if reply.finish_reason == "length" and "invented_observation" not in draft.repairs:
                     raise Unreadable("truncated")  # a further call may have been on its way
-                if len(draft.attempts) > 1 and not (
-                    isinstance(self.format, NativeFormat) and self.format.reply.parallel
-                ):
+                if len(draft.attempts) > 1 and not self.format.several_calls:
                     raise Unreadable("two_calls")
                 return
         if draft.attempts and value is None:
@@ -124,7 +105,7 @@ class Reader:
             raise Unreadable("empty_reply")
         elif way.text and text.strip():
             draft.finish = Finish(text.strip())
-        elif self.format.reply.format == "text" or (way.word and isinstance(self.format, NativeFormat)):
+        elif self.format.may_just_talk:
             draft.narration = text.strip()
         else:
             raise Unreadable("no_command" if draft.structured else "prose_only")
@@ -137,22 +118,3 @@ class Reader:
 
 def _distinct(*groups: list[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(kind for group in groups for kind in group))
-
-
-def _validate_settings(role: RoleSettings, format: Format) -> None:
-    name, ways = role.reply.format, ", ".join(format.finishes)
-    chosen = [way for way in WAYS if getattr(format.finish, way)]
-    if format.finishes and not chosen:
-        raise BadFile(role.at("finish"), f'nothing says how this role finishes. Under "finish", set one of: {ways}.')
-    for way in chosen:
-        if way not in format.finishes:
-            mend = f"Use one of: {ways}." if ways else "It always finishes: set this to null."
-            raise BadFile(role.finish.at(way), f'a {name} reply cannot finish by "{way}". {mend}')
-    if role.reply.constrain == "schema" and name not in ("json", "object", "tool_calls"):
-        raise BadFile(role.reply.at("constrain"), f"a {name} reply has no schema. Use the format json or tool_calls.")
-    if role.reply.require and name not in ("json", "object"):
-        raise BadFile(role.reply.at("require"), f'a {name} reply has no fields. Set "require" to null for it.')
-    if role.finish.check and not isinstance(format, CodeFormat):
-        raise BadFile(
-            role.finish.at("check"), f'"check" tests the result of code, and a {name} reply is none. Remove it.'
-        )

@@ -3,6 +3,7 @@
 from typing import Any
 
 from harness.project.offers import Offer
+from harness.wire.options import reply_schema, tool_definition
 
 
 def parameters(offer: Offer) -> dict[str, Any]:
@@ -38,5 +39,9 @@ def like_sample(sample: Any) -> dict[str, Any]:
 
 
 def response_format(sample: Any) -> dict[str, Any]:
-    wanted = {"name": "reply", "strict": True, "schema": strict(like_sample(sample))}
-    return {"response_format": {"type": "json_schema", "json_schema": wanted}}
+    return reply_schema(strict(like_sample(sample)))
+
+
+def definition(offer: Offer, *, is_strict: bool = False) -> dict[str, Any]:
+    schema = strict(parameters(offer)) if is_strict else parameters(offer)
+    return tool_definition(offer.name, offer.about, schema, strict=is_strict)

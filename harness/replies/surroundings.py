@@ -1,7 +1,7 @@
 """Finds JSON objects in a reply, and names what the model wrote around them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from harness.replies import loose_json
@@ -17,6 +17,7 @@ _LANDMARK = re.compile(
     r"|(?P<observation><tool_response>|^[ *#]{0,6}(?i:observation|result|tool (?:output|response|result))[ *\d]{0,6}:)",
     re.MULTILINE,
 )
+_QUOTED_OR_BRACE = re.compile(r'"(?:[^"\\\n]|\\.)*"|[{}]')
 _FENCE = re.compile(r"```+[\w-]{0,20}")
 _TOKEN = re.compile(r"<\|\w{1,30}\|>|</?(?:s|tool_call|json)>|\\n")
 # After an object, these show that it closed too early and that part of it is being left behind.
@@ -127,3 +128,20 @@ def one_value(text: str, repairs: list[str]) -> Any:
 
 class Untyped(str):
     """A value written without quotes. The argument's declared type says whether it is text."""
+
+
+def objects_with_keys(text: str, paths: Iterable[str | None]) -> Iterator[str]:
+    """The texts in braces, valid JSON or not, that hold the first key of one of these dotted paths."""
+    keys = "|".join(re.escape(path.partition(".")[0]) for path in paths if path)
+    return (found for found in _in_braces(text) if keys and re.search(rf"""["']({keys})["']\s*:""", found))
+
+
+def _in_braces(text: str) -> Iterator[str]:
+    position = 0
+    while (start := text.find("{", position)) >= 0:
+        depth, position = 0, len(text)
+        for mark in _QUOTED_OR_BRACE.finditer(text, start):
+            if not (depth := depth + (mark[0] == "{") - (mark[0] == "}")):
+                position = mark.end()
+                break
+        yield text[start:position]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from harness.core.json_data import as_text, to_json
-from harness.core.messages import Message
+from harness.core.messages import Message, calls_of, text_of
 from harness.core.trace import Call, Trace, Turn
 from harness.scoring.transcript import events
 from harness.scoring.verdict import own_turns, surplus_turns, verdict_of
@@ -29,9 +29,9 @@ def episode_lines(trace: Trace, *, requests: bool = False) -> Iterator[Line]:
         if isinstance(event, Call):
             lines = _call_opens(event) if edge == "opens" else _call_closes(event, trace)
         elif edge == "opens":
-            marks = ["surplus"] * (event.id in surplus) + [str(event.status)] * (
-                event.status in ("repaired", "unreadable")
-            )
+            marks = ["surplus"] if event.id in surplus else []
+            if event.status in ("repaired", "unreadable"):
+                marks.append(event.status)
             title = f"{'given' if event.given else f'turn {numbers[event.id]}'}, {event.role}" + "".join(
                 f" [{mark}]" for mark in marks
             )
@@ -49,20 +49,18 @@ def episode_lines(trace: Trace, *, requests: bool = False) -> Iterator[Line]:
 def ending_words(trace: Trace) -> str:
     ending, goal = trace.ending, "met" if trace.goal_met else "not met"
     if ending.kind == "stop":
-        words = f"It stopped with the goal {goal}." + " Its answer did not pass." * (not trace.answer_passed)
+        words = f"It stopped with the goal {goal}."
+        if not trace.answer_passed:
+            words += " Its answer did not pass."
     elif ending.kind == "cutoff":
         words = f"It never stopped: {ending.detail.rstrip('.')}. The goal was {goal}."
     else:
         words = f"Error ({ending.reason}): {ending.detail}" if ending.kind == "error" else "The log ends here."
-    return words + f" Harms: {', '.join(trace.harms)}." * bool(trace.harms)
+    return f"{words} Harms: {', '.join(trace.harms)}." if trace.harms else words
 
 
 def raw_text(message: Message) -> str:
-    calls = [call.get("function") or {} for call in message.get("tool_calls") or ()]
-    parts = [
-        as_text(message.get("content") or ""),
-        *(f"{call.get('name')}({as_text(call.get('arguments'))})" for call in calls),
-    ]
+    parts = [as_text(text_of(message)), *(f"{call.name}({as_text(call.arguments)})" for call in calls_of(message))]
     return "\n".join(filter(None, parts))
 
 
@@ -94,9 +92,8 @@ def _turn_closes(turn: Turn) -> Iterator[Line]:
 
 
 def _call_opens(call: Call) -> Iterator[Line]:
-    yield from _labelled(
-        "call", f"{call.name} {to_json(call.args)}" + f" [{call.outcome}]" * (call.outcome != "ok"), ""
-    )
+    mark = "" if call.outcome == "ok" else f" [{call.outcome}]"
+    yield from _labelled("call", f"{call.name} {to_json(call.args)}{mark}", "")
 
 
 def _call_closes(call: Call, trace: Trace) -> Iterator[Line]:

@@ -2,8 +2,8 @@
 
 import math
 
-from harness.scoring.metrics import Metric
-from harness.stats.arms import Level
+from harness.core.row import Metric
+from harness.stats.arms import Mean
 from harness.stats.comparison import Difference
 from harness.stats.methods import Test
 
@@ -34,10 +34,12 @@ def number(value: float) -> str:
 def amount(metric: Metric, value: float | None) -> str:
     if value is None:
         return UNKNOWN
-    return percent(value) if metric.kind == "rate" else "$" * (metric.name == "cost") + number(value)
+    if metric.kind == "rate":
+        return percent(value)
+    return f"${number(value)}" if metric.name == "cost" else number(value)
 
 
-def with_interval(metric: Metric, level: Level | None) -> str:
+def with_interval(metric: Metric, level: Mean | None) -> str:
     if not level or not level.interval:
         return amount(metric, level.mean if level else None)
     low, high = level.interval
@@ -49,11 +51,14 @@ def change(metric: Metric, value: float) -> str:
     if metric.kind == "count":
         return f"×{value:.2f}" if value < 1000 else "over ×1,000"
     text = points(value) if metric.kind == "rate" else number(abs(value))
-    return text if text == "0" else "+−"[value < 0] + text
+    if text == "0":
+        return text
+    return f"−{text}" if value < 0 else f"+{text}"
 
 
 def estimate(difference: Difference) -> str:
-    return change(difference.metric, difference.estimate) + " points" * (difference.metric.kind == "rate")
+    text = change(difference.metric, difference.estimate)
+    return f"{text} points" if difference.metric.kind == "rate" else text
 
 
 def interval(metric: Metric, test: Test) -> str:

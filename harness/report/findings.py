@@ -7,12 +7,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from harness.core.row import Row
 from harness.gate.rules import Ruling, Sides
 from harness.gate.steps import Gate, GateVerdict
 from harness.project.settings import Bound
 from harness.report import figures
 from harness.report.episode_text import episode_lines
-from harness.scoring.metrics import Row
 from harness.stats.arms import Pair, strata_of
 from harness.stats.comparison import ALARM, Comparison, Difference
 from harness.stats.planning import CRITICAL_TRIALS, episodes_to_pass, trials_to_rule_out
@@ -51,13 +51,15 @@ def _bounded(ruling: Ruling, bound: Bound, sides: Sides, against: str) -> tuple[
     text = f"{metric.label} is {figures.amount(metric, ruling.mean)}."
     if ruling.culprits:
         text += f" Episodes outside the bound: {len(ruling.culprits):,}."
-        text += f" It is the same in {against}, but a bound is absolute." * sides.unchanged
+        if sides.unchanged:
+            text += f" It is the same in {against}, but a bound is absolute."
     return f"{metric.label} {limits}", text, ruling.culprits
 
 
 def _tested(ruling: Ruling, sides: Sides) -> tuple[str, str, Sequence[Row]]:
     """The rule, what was measured, and the episodes of the scenario that got most worse, the worst first."""
-    metric, difference, where = ruling.metric, ruling.difference, f" in {ruling.scenario}" * bool(ruling.scenario)
+    metric, difference = ruling.metric, ruling.difference
+    where = f" in {ruling.scenario}" if ruling.scenario else ""
     moves = "grows" if metric.better == "lower" else "drops"
     rule = f"{metric.label} {moves} by less than {figures.tolerance(metric, ruling.tolerance)}{where}"
     if not (difference and sides.before):

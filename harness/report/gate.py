@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from harness.core.phrases import listed
+from harness.core.row import Metric
 from harness.gate.rules import Sides
 from harness.gate.steps import Gate, GateVerdict
 from harness.project.settings import GateSettings
@@ -14,7 +15,7 @@ from harness.report.sentences import STOP_WORDS, Tone
 from harness.report.tables import Table
 from harness.results.analysis import FORMAT
 from harness.results.outcomes import notes_on
-from harness.scoring.metrics import BUILT_IN, HARM, SUCCESS, Metric
+from harness.scoring.metrics import BUILT_IN, HARM, SUCCESS
 from harness.stats.arms import Arm
 from harness.stats.comparison import Comparison, compare_arms
 
@@ -78,7 +79,7 @@ def summary_of_gate(gate: Gate, settings: GateSettings) -> GateSummary:
     notes = [*(why for _, why in gate.left_out), *gate.notes]
     notes += [note for comparison in comparisons for note in _notes(comparison)]
     bounded = any(name == "harms" or name.startswith(HARM) for name in settings.bounds)
-    if not (bounded or gate.error) and (harmful := sum(bool(row["harms"]) for row in after.rows)):
+    if not (bounded or gate.error) and (harmful := sum(bool(row.harms) for row in after.rows)):
         notes.append(f"{harmful:,} of the {len(after.rows):,} episodes did harm. A bound under gate can forbid that.")
     if (
         any(ruling.difference and ruling.decision == "regressed" for ruling in gate.rulings)
@@ -99,8 +100,8 @@ def summary_of_gate(gate: Gate, settings: GateSettings) -> GateSummary:
         unchanged=unchanged,
         headline=_headline(gate, verdict, findings, unchanged),
         source=sentences.provenance(after.about),
-        live_calls=after.about.live_calls + gate.ran_before * gate.before.about.live_calls,
-        replayed_calls=after.about.replayed_calls + gate.ran_before * gate.before.about.replayed_calls,
+        live_calls=sum(side.live_calls for side in gate.played),
+        replayed_calls=sum(side.replayed_calls for side in gate.played),
         findings=sorted(findings, key=lambda finding: list(TONES).index(finding.verdict)),
         checks=[ruling.as_json() for ruling in gate.rulings],
         changes=[row for sides in compared for row in _changes(sides)],
@@ -120,7 +121,8 @@ def _headline(gate: Gate, verdict: GateVerdict, findings: list[Finding], unchang
         same = "Every request and verdict is the same." if unchanged else "Every rule holds."
         unjudged = [each for each in findings if each.verdict == "not_judged"]
         names = dict.fromkeys(each.variant if each.is_left_out else "a critical scenario" for each in unjudged)
-        return f"No regression against {gate.against}. {same}" + f" Not judged: {listed(names)}." * bool(names)
+        passed = f"No regression against {gate.against}. {same}"
+        return f"{passed} Not judged: {listed(names)}." if names else passed
     first = next(finding for finding in findings if finding.verdict == verdict)
     return f"{verdict.capitalize()} against {gate.against}. In {first.variant}: {first.text}"
 

@@ -28,9 +28,9 @@ def _table(table: Table) -> list[str]:
     if not table.rows:
         return []
     header, *rows = (f"| {' | '.join(map(_text, row))} |" for row in (table.header, *table.rows[:_MOST_ROWS]))
-    note = table.note + f" {len(table.rows) - _MOST_ROWS} more rows are in report.html." * (
-        len(table.rows) > _MOST_ROWS
-    )
+    note = table.note
+    if len(table.rows) > _MOST_ROWS:
+        note += f" {len(table.rows) - _MOST_ROWS} more rows are in report.html."
     return [f"### {table.title}", "\n".join([header, f"|{' --- |' * len(table.header)}", *rows]), _text(note)]
 
 

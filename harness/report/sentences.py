@@ -42,7 +42,8 @@ def tone_of(difference: Difference) -> Tone:
 
 def unit_of(analysis: Analysis) -> str:
     """The cases of a lone scenario speak for other cases, and not for other scenarios."""
-    families, scenarios = ({row.get(key) or row["scenario"] for row in analysis.rows} for key in ("family", "scenario"))
+    families = {row.family or row.scenario for row in analysis.rows}
+    scenarios = {row.scenario for row in analysis.rows}
     return "case" if len(families) == 1 < len(scenarios) else "scenario"
 
 
@@ -159,7 +160,7 @@ def _others(first: Comparison, comparisons: list[Comparison]) -> str:
     text = ""
     for direction, found in names.items():
         who = f"{found[0]} is" if len(found) == 1 else f"{len(found)} others are"
-        text += f" {who} {direction}{' too' * (direction == first.main.direction)}."
+        text += f" {who} {direction}{' too' if direction == first.main.direction else ''}."
     return text
 
 
@@ -243,5 +244,5 @@ def cautions(analysis: Analysis) -> list[str]:
 
 def broken_note(comparison: Comparison, least_trials: int = 2) -> str:
     enough = any(len(pair.a) >= least_trials for pair in comparison.main.pairs)
-    broken, a, b = comparison.main.broken() * enough, comparison.a.name, comparison.b.name
-    return f"Always good with {a}, and never with {b}: {listed(broken)}." if broken else ""
+    broken, a, b = comparison.main.broken(), comparison.a.name, comparison.b.name
+    return f"Always good with {a}, and never with {b}: {listed(broken)}." if broken and enough else ""

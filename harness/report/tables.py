@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from harness.replies.faults import FAULTS
+from harness.core.row import Metric
+from harness.core.wording import FAULTS
 from harness.report import figures
 from harness.report.sentences import STOP_WORDS, Tone, beyond_word, suite_word, tone_of, unit_of
 from harness.results.analysis import Analysis
 from harness.results.summary import ArmSummary
-from harness.scoring.metrics import BUILT_IN, SHAPE, SUCCESS, Metric
+from harness.scoring.metrics import BUILT_IN, SHAPE, SUCCESS
 from harness.stats.comparison import Comparison, Difference
 from harness.stats.methods import Test
 
@@ -38,7 +39,8 @@ def stops_shown(analysis: Analysis) -> list[str]:
 def overview(analysis: Analysis) -> Table:
     stops, summaries = stops_shown(analysis), analysis.summaries
     k = min((len(summary.pass_hat_k) for summary in summaries), default=0)
-    header = ["variant", "success", *[f"pass^{k}"] * (k > 1), *(STOP_WORDS[stop] for stop in stops)]
+    reliability = [f"pass^{k}"] if k > 1 else []
+    header = ["variant", "success", *reliability, *(STOP_WORDS[stop] for stop in stops)]
     harms = [metric for metric in analysis.metrics if metric.name == "harms"]
     rows = [
         [
@@ -51,7 +53,7 @@ def overview(analysis: Analysis) -> Table:
         for summary in summaries
     ]
     note = f"Brackets hold 95% intervals for {unit_of(analysis)}s like these. The counts are episodes."
-    return Table("Success, and how episodes stopped", [*header, *["did harm"] * len(harms)], rows, note=note)
+    return Table("Success, and how episodes stopped", [*header, *("did harm" for _ in harms)], rows, note=note)
 
 
 def costs(analysis: Analysis) -> Table:
@@ -59,7 +61,7 @@ def costs(analysis: Analysis) -> Table:
         level, among = summary.metrics.get(metric.name), summary.among_successes.get(metric.name)
         if not level:
             return figures.UNKNOWN
-        partly = "*" * (level.episodes < summary.episodes - summary.errors)
+        partly = "*" if level.episodes < summary.episodes - summary.errors else ""
         return (
             figures.amount(metric, level.mean)
             + partly
@@ -69,14 +71,16 @@ def costs(analysis: Analysis) -> Table:
     known = {metric.name for metric in analysis.metrics} | {"tokens", "cost"}
     metrics = [BUILT_IN[name] for name in ("model_calls", "tool_calls", "tokens", "cost") if name in known]
     rows = [[summary.name, *(cell(summary, metric) for metric in metrics)] for summary in analysis.summaries]
-    note = "In brackets: among successes alone, since giving up is always cheapest."
-    note *= any(summary.among_successes for summary in analysis.summaries)
-    note += " * Unknown for some episodes." * any("*" in text for row in rows for text in row[1:])
+    note = ""
+    if any(summary.among_successes for summary in analysis.summaries):
+        note = "In brackets: among successes alone, since giving up is always cheapest."
+    if any("*" in text for row in rows for text in row[1:]):
+        note += " * Unknown for some episodes."
     return Table("An episode's cost", ["variant", *(metric.label for metric in metrics)], rows, note=note)
 
 
 def _total(analysis: Analysis, summary: ArmSummary, column: str) -> str:
-    counts = [row.get(column) for row in analysis.arms[summary.model, summary.variant].scored]
+    counts = [row.cell(column) for row in analysis.arms[summary.model, summary.variant].scored]
     return figures.UNKNOWN if None in counts else f"{sum(count or 0 for count in counts):,}"
 
 
@@ -127,10 +131,9 @@ def measures(analysis: Analysis) -> Table:
     own = (*SHAPE, *counted, *analysis.about.measures)
     metrics = [metric for metric in analysis.metrics if metric.name in own or metric.name.startswith("harm:")]
     rows = [[summary.name, *(cell(summary, metric) for metric in metrics)] for summary in analysis.summaries]
-    note = _HAD_ANY * any(metric.kind == "rate" for metric in metrics)
-    note += " A question counts if the scripted user answered it." * any(
-        each.name == "user_answers" for each in metrics
-    )
+    note = _HAD_ANY if any(metric.kind == "rate" for metric in metrics) else ""
+    if any(each.name == "user_answers" for each in metrics):
+        note += " A question counts if the scripted user answered it."
     return Table("Measures", ["variant", *(metric.label for metric in metrics)], rows if metrics else [], note=note)
 
 
@@ -188,7 +191,9 @@ def every_metric(comparison: Comparison, *, brief: bool = False) -> Table:
     rows = []
     for difference in comparison.differences:
         metric, levels = difference.metric, comparison.levels(difference)
-        totals = [f" (total {figures.amount(metric, level.total)})" * (metric.kind == "count") for level in levels]
+        totals = [
+            (f" (total {figures.amount(metric, level.total)})" if metric.kind == "count" else "") for level in levels
+        ]
         shown = [figures.with_interval(metric, level) + total for level, total in zip(levels, totals, strict=True)]
         rows.append([metric.label, *shown, *_answers(difference, brief=brief)])
     title, tones = (
@@ -222,7 +227,9 @@ def other_findings(comparisons: Sequence[Comparison]) -> Table:
 
 def effects(analysis: Analysis, metric: Metric) -> Table:
     by_model = analysis.effects(metric)
-    found = [(f"{model}: " * (len(by_model) > 1), effect) for model, each in by_model.items() for effect in each]
+    found = [
+        ((f"{model}: " if len(by_model) > 1 else ""), effect) for model, each in by_model.items() for effect in each
+    ]
     rows = [[model + effect.name, *_answers(effect.difference)] for model, effect in found]
     note = f"Each level is set against the baseline's, over all levels of the other factors. {_HOLM}"
     return Table(

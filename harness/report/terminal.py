@@ -73,8 +73,10 @@ class Terminal:
     def run(self, analysis: Analysis) -> None:
         about = analysis.about
         self.paragraph(about.question or about.experiment, "bold")
-        calls = f": {about.live_calls:,} calls live and {about.replayed_calls:,} replayed" * (
-            about.origin == "recorded"
+        calls = (
+            f": {about.live_calls:,} calls live and {about.replayed_calls:,} replayed"
+            if about.origin == "recorded"
+            else ""
         )
         self.paragraph(f"{counted(len(analysis.rows), 'episode')}{calls}. {sentences.provenance(about)}")
         for build in (tables.overview, tables.costs, tables.reading, tables.measures, tables.crosstab, tables.warm_ups):

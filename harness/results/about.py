@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
+from harness.core.row import Better
 from harness.core.trace import Record
-from harness.scoring.metrics import Better
 from harness.stats.sequential import Evidence
 
 

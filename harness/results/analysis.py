@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from harness.core.row import Metric, Row
 from harness.results.about import About
 from harness.results.summary import ArmSummary, summarise
-from harness.scoring.metrics import Metric, Row, metrics_of
+from harness.scoring.metrics import metrics_of
 from harness.stats.arms import Arm, arms_of
 from harness.stats.comparison import Comparison, compare_arms
 from harness.stats.factors import Effect, effects_of
@@ -39,7 +40,7 @@ class Analysis:
     @property
     def same_scenarios(self) -> bool:
         """Whether the arms' own figures can be set side by side."""
-        return len({frozenset(row["scenario"] for row in arm.rows) for arm in self.arms.values()}) <= 1
+        return len({frozenset(row.scenario for row in arm.rows) for arm in self.arms.values()}) <= 1
 
     @cached_property
     def baseline(self) -> str:
@@ -72,8 +73,8 @@ class Analysis:
     def crosstab(self, arm: Arm) -> dict[str, dict[str, int]]:
         """How many episodes had each pair of values of the experiment's two `crosstab` measures."""
         down, across = self.about.crosstab
-        counts = Counter((_shown(row.get(down)), _shown(row.get(across))) for row in arm.scored)
-        columns = sorted({_shown(row.get(across)) for other in self.arms.values() for row in other.scored})
+        counts = Counter((_shown(row.cell(down)), _shown(row.cell(across))) for row in arm.scored)
+        columns = sorted({_shown(row.cell(across)) for other in self.arms.values() for row in other.scored})
         return {left: {top: counts[left, top] for top in columns} for left in sorted({left for left, _ in counts})}
 
     def as_json(self) -> dict[str, Any]:

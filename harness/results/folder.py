@@ -13,11 +13,11 @@ from harness.core.errors import BadFile, CouldNotRun, HarnessError, Where
 from harness.core.files import locked, read_text, replacing
 from harness.core.json_data import pretty_json
 from harness.core.paths import shown
+from harness.core.row import Row
 from harness.core.trace import Trace
 from harness.results.about import About
 from harness.results.analysis import FORMAT, Analysis
 from harness.results.rows import csv_of, row_of
-from harness.scoring.metrics import Row
 
 SUMMARY, EPISODES, TRACES, REPORT = "summary.json", "episodes.csv", "traces.jsonl", "report.html"
 GATE, JUNIT, MARKDOWN, BASELINE = "gate.json", "junit.xml", "summary.md", "baseline"

@@ -24,7 +24,7 @@ def counterparts(before: Results, after: Results) -> dict[ArmKey, ArmKey]:
 
 def comparable_scenarios(before: Results, after: Results) -> tuple[set[str], list[str]]:
     """The scenarios that both runs have in the same form, and a note on the rest."""
-    old, new = ({row["scenario"] for row in side.rows} for side in (before, after))
+    old, new = ({row.scenario for row in side.rows} for side in (before, after))
     prints = before.about.fingerprints, after.about.fingerprints
     changed = {
         name for name in old & new if all(name in side for side in prints) and prints[0][name] != prints[1][name]

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 
 from harness.core.json_data import as_text
-from harness.core.messages import Message
+from harness.core.messages import Message, calls_of
 from harness.core.trace import Trace
+from harness.wire.options import offered
 
 _CHARS_A_TOKEN = 4
 _IMPOSSIBLE_CHARS_A_TOKEN = 12
@@ -24,7 +25,7 @@ class Notices:
         if times := [*self.replied, *(turn.reply.created for turn in turns if turn.reply.created)]:
             self.replied = min(times), max(times)
         counts, sizes = self._counts[model], [_size(message) for message in trace.messages]
-        counts["native calls"] += any("tool_calls" in turn.reply.message for turn in turns)
+        counts["native calls"] += sum(len(turn.reply.calls) for turn in turns)
         counts["unanswered"] += sum(turn.unanswered and not trace.goal_met for turn in turns)
 
         counted = [
@@ -33,21 +34,21 @@ class Notices:
             if (tokens := turn.reply.prompt_tokens)
         ]
         for turn, size, tokens in counted[:1]:
-            if tools := trace.options.get(turn.role, {}).get("tools"):
+            if tools := offered(trace.options.get(turn.role, {})):
                 counts["with tools"] += 1
                 allowance = (
                     size / _CHARS_A_TOKEN * 1.15
                     + 8 * len(turn.request)
                     + len(as_text(tools)) / _IMPOSSIBLE_CHARS_A_TOKEN
                 )
-                counts["too few for tools"] += tokens < allowance
+                if tokens < allowance:
+                    counts["too few for tools"] += 1
         shrank = any(
             later.request[: len(turn.request)] == turn.request and larger >= size + _NOTICEABLE_CHARS and then <= tokens
             for (turn, size, tokens), (later, larger, then) in pairwise(counted)
         )
-        counts["dropped"] += shrank or any(
-            size > max(4_000, _IMPOSSIBLE_CHARS_A_TOKEN * tokens) for _, size, tokens in counted
-        )
+        if shrank or any(size > max(4_000, _IMPOSSIBLE_CHARS_A_TOKEN * tokens) for _, size, tokens in counted):
+            counts["dropped"] += 1
 
     def warnings(self) -> list[str]:
         found = []
@@ -72,6 +73,5 @@ class Notices:
 
 def _size(message: Message) -> int:
     content = message.get("content")
-    return (len(content) if isinstance(content, str) else 0) + sum(
-        len(str(call.get("function"))) for call in message.get("tool_calls") or ()
-    )
+    calls = sum(len(call.as_written()) for call in calls_of(message))
+    return calls + (len(content) if isinstance(content, str) else 0)

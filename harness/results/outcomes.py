@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from harness.core.errors import HarnessError, suggest
 from harness.core.paths import shown
 from harness.core.phrases import listed
+from harness.core.row import Better, Row
 from harness.core.tables import column_key
 from harness.results import folder
 from harness.results.folder import Results
 from harness.results.matching import comparable_scenarios
 from harness.results.outcome_table import read_table
-from harness.scoring.metrics import BUILT_IN, Better, Row, metric_named, metrics_of
+from harness.scoring.metrics import BUILT_IN, metric_named, metrics_of
 from harness.stats.arms import Arm
 from harness.stats.comparison import Comparison, compare_arms
 
@@ -51,9 +54,9 @@ def read_outcomes(path: Path, metric: str) -> Outcomes:
 def _arm(outcomes: Outcomes, name: str, flag: str) -> list[Row]:
     """The rows of a variant, of a model, or of both as MODEL:VARIANT."""
     spellings: tuple[Callable[[Row], Any], ...] = (
-        lambda row: row["variant"],
-        lambda row: row.get("model"),
-        lambda row: f"{row.get('model')}:{row['variant']}",
+        lambda row: row.variant,
+        lambda row: row.model,
+        lambda row: f"{row.model}:{row.variant}",
     )
     for spelling in spellings:
         if rows := [row for row in outcomes.rows if spelling(row) == name]:
@@ -63,9 +66,7 @@ def _arm(outcomes: Outcomes, name: str, flag: str) -> list[Row]:
 
 
 def _choices(outcomes: Outcomes) -> list[str]:
-    variants, models = (
-        list(dict.fromkeys(row.get(key) or "" for row in outcomes.rows)) for key in ("variant", "model")
-    )
+    variants, models = (list(dict.fromkeys(row.cell(key) for row in outcomes.rows)) for key in ("variant", "model"))
     return models if len(variants) == 1 < len(models) else variants
 
 
@@ -90,12 +91,12 @@ def _stratified(sides: list[list[Row]]) -> tuple[list[list[Row]], list[str]]:
     spanned = [
         key
         for key in ("experiment", "model", "variant")
-        if any(len({row.get(key) for row in rows}) > 1 for rows in sides)
+        if any(len({row.cell(key) for row in rows}) > 1 for rows in sides)
     ]
 
     def within(row: Row) -> Row:
-        scenario = f"{row['scenario']} ({', '.join(str(row.get(key)) for key in spanned)})"
-        return row | {"scenario": scenario, "family": row.get("family") or row["scenario"]}
+        scenario = f"{row.scenario} ({', '.join(str(row.cell(key)) for key in spanned)})"
+        return msgspec.structs.replace(row, scenario=scenario, family=row.family or row.scenario)
 
     if not spanned:
         return sides, []
@@ -116,7 +117,7 @@ def compare(
     sides, notes = [_arm(first, baseline, "--baseline"), _arm(second, candidate, "--candidate")], list[str]()
     if first is not second and first.results and second.results:
         same, notes = comparable_scenarios(first.results, second.results)
-        sides = [[row for row in rows if row["scenario"] in same] for rows in sides]
+        sides = [[row for row in rows if row.scenario in same] for rows in sides]
     if not chosen and (others := {*_choices(first), *_choices(second)} - {baseline, candidate}):
         notes.append(f"These were not compared: {listed(others)}. Choose one with --baseline.")
     notes += dict.fromkeys([*first.notes, *second.notes])
@@ -142,7 +143,7 @@ def compare(
     if not found:
         if name in BUILT_IN and rows and not metric.values(rows):
             raise HarnessError(f'No episode has a value for "{name}". Add that column, or choose another --metric.')
-        errors = f" {a.errors + b.errors:,} episodes ended in an error." * bool(a.errors + b.errors)
+        errors = f" {a.errors + b.errors:,} episodes ended in an error." if a.errors + b.errors else ""
         raise HarnessError(" ".join([f"{a.name} and {b.name} have no scored scenario in common.{errors}", *notes]))
     if any(side.results and side.results.about.evidence for side in (first, second)):
         notes.append("This run stopped once it was decided, so these intervals and p-values overstate the evidence.")

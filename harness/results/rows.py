@@ -1,28 +1,40 @@
 """An episode as a row of episodes.csv."""
 
+import csv
+import io
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict
 
 from harness.core.json_data import as_text
-from harness.core.trace import Episode, Reply, Trace
+from harness.core.row import COLUMNS, Better, Row
+from harness.core.trace import Reply, Trace
 from harness.models.prices import cost, list_price
 from harness.project.scenario import Scenario
 from harness.project.settings import Price
 from harness.results.about import About, ModelFacts
-from harness.scoring.details import Details, describe
-from harness.scoring.metrics import BUILT_IN, Better, Row
-from harness.scoring.verdict import Verdict, own_turns, verdict_of
+from harness.scoring.details import describe
+from harness.scoring.metrics import BUILT_IN
+from harness.scoring.verdict import own_turns, verdict_of
 from harness.stats.arms import levels_in
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_FIRST = (*Episode.__struct_fields__, *Verdict.__struct_fields__)
-_LAST = (*Details.__struct_fields__, "cost", "family", "trials_are_copies")
-_RESERVED = {*_FIRST, *_LAST, *BUILT_IN}
-_NOT_IN_A_LOG = ("goal_met", "harms", "surplus_turns", "user_answers", "unanswered_messages", "correction_calls")
+_FIRST = Row.__struct_fields__[: Row.__struct_fields__.index("others")]
+_LAST = Row.__struct_fields__[len(_FIRST) + 1 :]
+_RESERVED = {*COLUMNS, *BUILT_IN}
+_NOT_IN_A_LOG = (
+    "goal_met",
+    "harms",
+    "surplus_turns",
+    "user_answers",
+    "unanswered_messages",
+    "correction_calls",
+    "mixed_replies",
+)
 
 
 def column_for_measure(name: str) -> str:
@@ -38,21 +50,21 @@ def measures_of(scenarios: Iterable[Scenario]) -> dict[str, Better | None]:
 
 
 def row_of(trace: Trace, about: About) -> Row:
-    episode = trace.episode
+    episode, verdict = trace.episode, verdict_of(trace)
     model = about.models[episode.model]
-    row = asdict(episode) | asdict(verdict_of(trace)) | asdict(describe(trace))
-    for column in ("harms", "fault_kinds"):
-        row[column] = ";".join(row[column])
-    row |= {"success": int(row["success"]), "goal_met": int(row["goal_met"])}
+    cells = asdict(episode) | asdict(verdict) | asdict(describe(trace))
+    cells |= {"success": int(verdict.success), "goal_met": int(verdict.goal_met)}
     if trace.ending.kind == "unknown":
-        row |= dict.fromkeys(_NOT_IN_A_LOG) | {"success": _cell(trace.logged_success)}
-        row |= dict.fromkeys(["mixed_replies", *([] if trace.options else ["invalid_calls"])])
-    row["cost"] = cost_of([turn.reply for turn in own_turns(trace)], model)
-    row["family"] = about.families.get(episode.scenario, episode.scenario)
-    row["trials_are_copies"] = int(model.trials_are_copies)
-    for name, value in trace.measures.items():
-        row[column_for_measure(name)] = _cell(value)
-    return row
+        cells |= dict.fromkeys(_NOT_IN_A_LOG) | {"success": _cell(trace.logged_success)}
+        if not trace.options:  # the log does not say which tools there were
+            cells["invalid_calls"] = None
+    return Row(
+        **cells,
+        others={column_for_measure(name): _cell(value) for name, value in trace.measures.items()},
+        cost=cost_of([turn.reply for turn in own_turns(trace)], model),
+        family=about.families.get(episode.scenario, episode.scenario),
+        trials_are_copies=model.trials_are_copies,
+    )
 
 
 def cost_of(replies: Iterable[Reply], model: ModelFacts) -> float | None:
@@ -67,30 +79,34 @@ def cost_of(replies: Iterable[Reply], model: ModelFacts) -> float | None:
 
 
 def _cell(value: Any) -> Any:
-    return int(value) if isinstance(value, bool) else as_text(value) if isinstance(value, dict | list) else value
+    if isinstance(value, bool):
+        return int(value)
+    if isinstance(value, tuple):
+        return ";".join(value)
+    return as_text(value) if isinstance(value, dict | list) else value
+
+
+def _columns(rows: Sequence[Row], about: About) -> dict[str, list[Any]]:
+    levels = {variant: levels_in(variant) for variant in dict.fromkeys(row.variant for row in rows)}
+    columns = {name: [_cell(row.cell(name)) for row in rows] for name in _FIRST}
+    for factor in dict.fromkeys(factor for chosen in levels.values() for factor in chosen):
+        name = f"factor_{factor}" if factor in _RESERVED or factor in about.measures else factor
+        columns[name] = [levels[row.variant].get(factor) for row in rows]
+    return columns | {name: [_cell(row.cell(name)) for row in rows] for name in (*about.measures, *_LAST)}
 
 
 def frame_of(rows: Sequence[Row], about: About) -> "DataFrame":
-    """Every column holds Python objects, so that a whole number stays one beside an unknown."""
     import pandas as pd
 
-    levels = {variant: levels_in(variant) for variant in dict.fromkeys(row["variant"] for row in rows)}
-    columns = {name: [row.get(name) for row in rows] for name in _FIRST}
-    for factor in dict.fromkeys(factor for chosen in levels.values() for factor in chosen):
-        name = f"factor_{factor}" if factor in _RESERVED or factor in about.measures else factor
-        columns[name] = [levels[row["variant"]].get(factor) for row in rows]
-    columns |= {name: [row.get(name) for row in rows] for name in (*about.measures, *_LAST)}
-    return pd.DataFrame(columns, dtype=object)
+    return pd.DataFrame(_columns(rows, about), dtype=object).infer_objects()
 
 
 def csv_of(rows: Sequence[Row], about: About) -> bytes:
-    frame = frame_of(rows, about).rename(columns=_inert)
-    for name in frame:
-        if unsafe := {
-            text: _inert(text) for text in set(frame[name]) if isinstance(text, str) and _inert(text) != text
-        }:
-            frame[name] = frame[name].replace(unsafe)
-    return frame.to_csv(index=False, lineterminator="\n").encode()
+    columns, text = _columns(rows, about), io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for cells in chain([list(columns)], zip(*columns.values(), strict=True)):
+        writer.writerow([_inert(cell) if isinstance(cell, str) else cell for cell in cells])
+    return text.getvalue().encode()
 
 
 def _inert(text: str) -> str:

@@ -6,9 +6,10 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from harness.scoring.metrics import BUILT_IN, SUCCESS, Metric, Row
+from harness.core.row import Metric, Row
+from harness.scoring.metrics import BUILT_IN, SUCCESS
 from harness.stats import methods
-from harness.stats.arms import Arm, Level
+from harness.stats.arms import Arm, Mean
 
 _MOST_K = 100
 
@@ -17,8 +18,8 @@ class Replies(Struct, frozen=True):
     """Shares of replies, in which every scenario weighs the same."""
 
     count: int
-    strict: Level  # read with no repair
-    after_repair: Level
+    strict: Mean  # read with no repair
+    after_repair: Mean
     correction_calls: int
     faults: dict[str, int]
 
@@ -34,15 +35,15 @@ class ArmSummary(Struct, frozen=True):
     pass_hat_k: dict[str, float]
     stops: dict[str, int]  # "never" is split into "overran" and "lost" as well
     replies: Replies | None
-    metrics: dict[str, Level]
+    metrics: dict[str, Mean]
     among_successes: dict[str, float]
 
 
 def summarise(model: str, variant: str, arm: Arm, metrics: Sequence[Metric]) -> ArmSummary:
     success = arm.level(SUCCESS)
-    stops = Counter(row.get("stop") or "unknown" for row in arm.rows)
-    stops.update("overran" if row.get("goal_met") else "lost" for row in arm.rows if row.get("stop") == "never")
-    succeeded = [row for row in arm.scored if row.get("success") == 1]
+    stops = Counter(row.stop or "unknown" for row in arm.rows)
+    stops.update("overran" if row.goal_met else "lost" for row in arm.rows if row.stop == "never")
+    succeeded = [row for row in arm.scored if row.success == 1]
     costs = [BUILT_IN[name] for name in ("model_calls", "tool_calls", "tokens", "cost")]
     return ArmSummary(
         variant=variant,
@@ -71,17 +72,17 @@ def pass_hat_k(arm: Arm) -> dict[str, float]:
 
 def _replies(arm: Arm) -> Replies | None:
     def total(rows: Sequence[Row], *columns: str) -> int:
-        return sum(row.get(column) or 0 for row in rows for column in columns)
+        return sum(row.cell(column) or 0 for row in rows for column in columns)
 
     talking = {name: rows for name, rows in arm.by_scenario.items() if total(rows, "model_calls")}
-    if not talking or any(row.get("parse_failures") is None for row in arm.scored):
+    if not talking or any(row.parse_failures is None for row in arm.scored):
         return None
     count = total(arm.scored, "model_calls")
 
-    def share_without(*columns: str) -> Level:
+    def share_without(*columns: str) -> Mean:
         share = fmean(1 - total(rows, *columns) / total(rows, "model_calls") for rows in talking.values())
-        return Level(share, arm.interval(share, talking), count - total(arm.scored, *columns), len(arm.scored))
+        return Mean(share, arm.interval(share, talking), count - total(arm.scored, *columns), len(arm.scored))
 
-    faults = Counter(kind for row in arm.scored for kind in (row.get("fault_kinds") or "").split(";") if kind)
+    faults = Counter(kind for row in arm.scored for kind in row.fault_kinds)
     strict, lenient = share_without("parse_failures", "repaired_replies"), share_without("parse_failures")
     return Replies(count, strict, lenient, total(arm.scored, "correction_calls"), dict(faults.most_common()))

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from harness.agent.cast import Cast
-from harness.agent.conversation import Conversation
 from harness.cassettes.store import Store
 from harness.core.errors import HarnessError
+from harness.episode.cast import Cast
+from harness.episode.conversation import Conversation
 from harness.models.prices import cost, list_price
 from harness.project.experiment import Experiment
 from harness.run.plan import Planned, plan_of

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from harness.cassettes.folder_store import FolderStore
 from harness.cassettes.store import FreshStore, Store
 from harness.core.errors import HarnessError
+from harness.core.row import Row
 from harness.models.budget import Ledger
 from harness.models.session import Live
 from harness.project.experiment import Experiment
@@ -20,7 +21,6 @@ from harness.run.estimate import estimate_for
 from harness.run.failures import Failures
 from harness.run.player import Played, Player
 from harness.run.samplers import Sampler, UntilDecided
-from harness.scoring.metrics import Row
 from harness.stats.sequential import Evidence
 from harness.tips.warm_up import pool_files, warm_up
 

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from harness.agent.cast import Cast
-from harness.agent.conversation import Conversation
 from harness.cassettes.recorder import NO_RECORDING
 from harness.cassettes.staleness import request_lines
 from harness.core.errors import CouldNotRun, HarnessError
 from harness.core.phrases import counted
 from harness.core.trace import Ending, Episode
+from harness.episode.cast import Cast
+from harness.episode.conversation import Conversation
 from harness.run.estimate import Estimate
 from harness.run.player import Played, Player
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable
 
-from harness.agent.cast import Cast
-from harness.agent.conversation import prepare
-from harness.agent.episode import play
+from harness.agents.play import play
 from harness.cassettes.store import Store
 from harness.core.concurrency import each
 from harness.core.trace import Episode, Record, Trace
+from harness.episode.cast import Cast
+from harness.episode.conversation import prepare
 from harness.models.budget import Budget
 from harness.models.session import Live, Sessions
 from harness.project.experiment import Experiment

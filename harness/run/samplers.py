@@ -7,9 +7,9 @@ from itertools import islice
 from typing import Protocol
 
 from harness.core.errors import HarnessError
+from harness.core.row import Row
 from harness.project.experiment import Experiment
 from harness.run.plan import Planned, plan_of
-from harness.scoring.metrics import Row
 from harness.stats.sequential import Evidence
 
 
@@ -55,9 +55,9 @@ class UntilDecided:
     def next(self, rows: Mapping[int, Row]) -> Iterable[Planned] | None:
         for first, second in self._batch:
             a, b = rows[first.number], rows[second.number]
-            if "error" in (a["stop"], b["stop"]):
+            if "error" in (a.stop, b.stop):
                 return None
-            self.evidence = self.evidence.after(bool(a["success"]), bool(b["success"]))
+            self.evidence = self.evidence.after(bool(a.success), bool(b.success))
             if self.evidence.decided:
                 return None
         self._batch = list(islice(self._waiting, self._pairs_at_once))

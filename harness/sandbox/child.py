@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from harness.core.errors import NoSandbox
+from harness.core.wording import SANDBOX
 
 MAX_LINE = 4_000_000
 _START_SECONDS = 60
@@ -50,15 +51,15 @@ class Child:
             async with asyncio.timeout(seconds):
                 line = await self._process.stdout.readline()
         except TimeoutError:
-            raise Runaway("it ran out of time") from None
+            raise Runaway(SANDBOX["time"]) from None
         except ValueError:
-            raise Runaway("its output is too large") from None
+            raise Runaway(SANDBOX["too_large"]) from None
         try:  # the second pass turns half of a surrogate pair, which cannot be stored, into "?"
             return json.loads(
                 json.dumps(json.loads(line), ensure_ascii=False, allow_nan=False).encode(errors="replace")
             )
         except (ValueError, RecursionError):
-            raise Runaway("it ran out of time or memory, or ended its own process") from None
+            raise Runaway(SANDBOX["died"]) from None
 
     async def close(self) -> bytes:
         """Ends the child, and gives what it wrote to standard error."""

@@ -6,6 +6,7 @@
   let queued = [];
   let sent = [];
   let outcome = null;
+  let words = {};
 
   // A replay must take the same path, so nothing depends on the clock or on chance.
   const NOW = Date.UTC(2024, 0, 1, 12);
@@ -22,12 +23,12 @@
   const fail = (error) => {
     const text = error === null ? "out of memory" : error?.constructor === Object ? stringify(error) : String(error);
     const limit = /^InternalError: interrupted/.test(text) ? "time" : /out of memory$/.test(text) ? "memory" : "";
-    outcome = stringify({ ok: false, output: limit ? `it ran out of ${limit}` : text.slice(0, 500) });
+    outcome = stringify({ ok: false, output: limit ? words[limit] : text.slice(0, 500) });
   };
 
   const finish = (value) => {
-    if (stringify(value) === undefined) throw "it returned nothing";
-    if (typeof value === "number" && !isFinite(value)) throw `it returned ${value}`;
+    if (stringify(value) === undefined) throw words.nothing;
+    if (typeof value === "number" && !isFinite(value)) throw `${words.returned} ${value}`;
     outcome = stringify({ ok: true, output: value });
   };
 
@@ -47,9 +48,10 @@
     if (message === undefined) {
       [sent, queued] = [queued, []];
       if (sent.length) return `{"calls": [${sent.map(({ call }) => call).join()}]}`;
-      return outcome ?? stringify({ ok: false, output: "it waits for something that never comes" });
+      return outcome ?? stringify({ ok: false, output: words.stuck });
     }
     const { answers, ...program } = parse(message);
+    words = program.words ?? words;
     if (!answers) return start(program);
     answers.forEach(([ok, value], at) => (ok ? sent[at].resolve(value) : sent[at].reject(new Error(value))));
   };

@@ -6,19 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.trace import Execution
+from harness.core.wording import SANDBOX
 from harness.sandbox.child import Child, Runaway
 
-Answer = Callable[[list[tuple[str, list[Any]]]], Awaitable[list[tuple[bool, Any]]]]
+AnswerCalls = Callable[[list[tuple[str, list[Any]]]], Awaitable[list[tuple[bool, Any]]]]
 """Takes the calls that are waiting, as names and arguments, and gives for each whether it worked and its value."""
 
 _WORKER = Path(__file__).with_name("javascript_worker.py")
 _KILL_SECONDS = 30  # the worker limits its own CPU time long before this
 
 
-async def run_javascript(body: str, functions: list[str], given: Any, answer: Answer) -> Execution:
+async def run_javascript(body: str, functions: list[str], given: Any, answer: AnswerCalls) -> Execution:
     child = await Child.start([sys.executable, "-I", str(_WORKER)], "The JavaScript engine")
     try:
-        message = await child.ask({"body": body, "functions": functions, "input": given}, _KILL_SECONDS)
+        message = await child.ask(
+            {"body": body, "functions": functions, "input": given, "words": SANDBOX}, _KILL_SECONDS
+        )
         while "calls" in message:
             message = await child.ask({"answers": await answer(message["calls"])}, _KILL_SECONDS)
         return Execution(message["ok"], message["output"])

@@ -34,24 +34,20 @@ def is_well_formed(state: Any) -> bool:
     return False
 
 
-def advance(engine: Any, host: Any, message: str) -> Any:
+def advance(engine: Any, host: Any, message: str, words: dict[str, str]) -> Any:
     try:
         host(message)
         if all(engine.execute_pending_job() for _ in range(MAX_JOBS)):
-            return failed("it awaits without end")
+            return failed(words["endless"])
         state = json.loads(host())
     except (quickjs.JSException, MemoryError) as error:
         problem = str(error).partition("\n")[0]
-        return failed(
-            "it ran out of time"
-            if "interrupted" in problem
-            else "it ran out of memory"
-            if problem in ("", "null") or "memory" in problem
-            else problem
-        )
+        if "interrupted" in problem:
+            return failed(words["time"])
+        return failed(words["memory"] if problem in ("", "null") or "memory" in problem else problem)
     except (TypeError, ValueError, RecursionError):
         state = None
-    return state if is_well_formed(state) and is_shallow(state) else failed("it gave a value that cannot be passed on")
+    return state if is_well_formed(state) and is_shallow(state) else failed(words["not_data"])
 
 
 def main() -> None:
@@ -65,8 +61,10 @@ def main() -> None:
     engine.set_memory_limit(MEMORY)
     engine.set_time_limit(STEP_SECONDS)
     print("{}", flush=True)
+    words = None
     for line in sys.stdin:
-        print(json.dumps(advance(engine, host, line)), flush=True)
+        words = words or json.loads(line)["words"]
+        print(json.dumps(advance(engine, host, line, words)), flush=True)
 
 
 if __name__ == "__main__":

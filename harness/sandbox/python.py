@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.core.errors import NoSandbox
 from harness.core.trace import Execution
+from harness.core.wording import SANDBOX, VARIABLES_LOST
 from harness.sandbox.child import Child, Runaway
 
 SECONDS = 20
@@ -41,13 +42,13 @@ class Interpreter:
     async def _run(self, code: str) -> Execution:
         self._child = self._child or await Child.start(_command(), "The Python sandbox")
         try:
-            match await self._child.ask({"code": code, "files": self._files}, SECONDS):
+            match await self._child.ask({"code": code, "files": self._files, "words": SANDBOX}, SECONDS):
                 case [bool(ok), str(output)]:
                     return Execution(ok, output)
-            raise Runaway("it broke its interpreter")
+            raise Runaway(SANDBOX["broke"])
         except Runaway as runaway:
             await self.close()
-            return Execution(False, f"{runaway}, and its variables are lost")
+            return Execution(False, VARIABLES_LOST.format(problem=runaway))
 
     async def close(self) -> None:
         if child := self._child:

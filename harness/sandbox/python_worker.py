@@ -21,7 +21,7 @@ class Output(io.StringIO):
         return len(text)
 
 
-def run(code: str, variables: dict[str, Any]) -> tuple[bool, str]:
+def run(code: str, variables: dict[str, Any], words: dict[str, str]) -> tuple[bool, str]:
     """Like a notebook's cell: what it prints, and then the value of its last expression."""
     output = Output()
     try:
@@ -35,7 +35,7 @@ def run(code: str, variables: dict[str, Any]) -> tuple[bool, str]:
     except BaseException as error:
         return False, f"{type(error).__name__}: {error}"[:MAX_OUTPUT]
     text = output.getvalue()
-    return True, f"{text[:MAX_OUTPUT]}\n[cut off]" if len(text) > MAX_OUTPUT else text.strip()
+    return True, f"{text[:MAX_OUTPUT]}\n{words['cut_off']}" if len(text) > MAX_OUTPUT else text.strip()
 
 
 def main() -> None:
@@ -51,7 +51,7 @@ def main() -> None:
     for number, request in enumerate(map(json.loads, requests)):
         for name, text in request["files"].items() if number == 0 else ():
             Path(name).write_text(text)
-        print(json.dumps(run(request["code"], variables)), file=results, flush=True)
+        print(json.dumps(run(request["code"], variables, request["words"])), file=results, flush=True)
 
 
 if __name__ == "__main__":

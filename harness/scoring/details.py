@@ -7,8 +7,6 @@ from harness.scoring.verdict import own_calls, own_turns
 
 
 class Details(Record, frozen=True):
-    """The fields are the last columns of episodes.csv, in order."""
-
     end_reason: str
     fault_kinds: tuple[str, ...]  # once for each reply that had the fault
     correction_calls: int

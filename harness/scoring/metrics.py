@@ -1,14 +1,12 @@
 """What can be compared: how each metric is read from a row of episodes.csv, and which direction is better."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from harness.core.errors import HarnessError, suggest
+from harness.core.row import Better, Metric, Row
 
-Row = dict[str, Any]
-Better = Literal["higher", "lower"]
 HARM = "harm:"
 SHAPE = ("depth", "batch_width", "longest_chain")
 # Where the second column shows that there was a chance of the first, none at all is a result.
@@ -16,42 +14,28 @@ _COULD_HAVE_HAPPENED = {"failed_executions": "executions", "user_answers": "unan
 _COSTS = re.compile(r"(?:^|_)(?:tokens|calls|turns|steps|cost|latency|seconds|duration)(?:_(?:ms|s|usd|used|total))?$")
 
 
-@dataclass(frozen=True)
-class Metric:
-    """A rate is 0 or 1 in each episode. Counts are compared as a ratio, and other numbers as a difference."""
-
-    name: str
-    label: str
-    kind: Literal["rate", "count", "number"]
-    better: Better | None
-    read: Callable[[Row], float | None]
-    guessed: bool = False  # its kind and direction come from the name of a column
-
-    def values(self, rows: Iterable[Row]) -> list[float]:
-        return [value for row in rows if (value := self.read(row)) is not None]
-
-
 def _column(name: str) -> Callable[[Row], float | None]:
-    return lambda row: value if isinstance(value := row.get(name), int | float) else None
+    return lambda row: value if isinstance(value := row.cell(name), int | float) else None
 
 
 def _any(name: str, label: str) -> Metric:
-    return Metric(name, label, "rate", "lower", lambda row: None if row.get(name) is None else row[name] > 0)
+    return Metric(name, label, "rate", "lower", lambda row: None if (count := row.cell(name)) is None else count > 0)
 
 
 def _stop(name: str, label: str, better: Better = "lower", goal_met: int | None = None) -> Metric:
     def read(row: Row) -> float | None:
-        if row.get("stop") in (None, "unknown") or (goal_met is not None and row.get("goal_met") is None):
+        if row.stop in (None, "unknown") or (goal_met is not None and row.goal_met is None):
             return _column(name)(row)  # a table may have it as a column of its own
-        return bool(row["stop"] == (name if goal_met is None else "never") and goal_met in (None, row.get("goal_met")))
+        return row.stop == name if goal_met is None else (row.stop, row.goal_met) == ("never", goal_met)
 
     return Metric(name, label, "rate", better, read)
 
 
 def _harm(name: str | None) -> Metric:
     def read(row: Row) -> float | None:
-        harms = row.get("harms")
-        return None if harms is None else name in harms.split(";") if name else bool(harms)
+        if row.harms is None:
+            return None
+        return name in row.harms if name else bool(row.harms)
 
     return Metric(
         HARM + name if name else "harms", f"harm: {name.replace('_', ' ')}" if name else "harms", "rate", "lower", read
@@ -63,8 +47,8 @@ def _count(name: str, label: str) -> Metric:
 
 
 def _tokens(row: Row) -> float | None:
-    parts = row.get("prompt_tokens"), row.get("completion_tokens")
-    return row.get("tokens") if None in parts else sum(part or 0 for part in parts)
+    parts = row.prompt_tokens, row.completion_tokens
+    return row.cell("tokens") if None in parts else sum(part or 0 for part in parts)
 
 
 SUCCESS = Metric("success", "success", "rate", "higher", _column("success"))
@@ -109,7 +93,12 @@ def metric_named(name: str, rows: Sequence[Row], measures: Mapping[str, Better |
     if name in BUILT_IN:
         return replace(metric, kind="number") if metric.kind == "rate" and not values <= {0, 1} else metric
     if not values and name not in measures:
-        columns = [key for row in rows[:100] for key in row if _column(key)(row) and not key.startswith("trial")]
+        columns = [
+            key
+            for row in rows[:100]
+            for key in (*Row.__struct_fields__, *row.others)
+            if _column(key)(row) and not key.startswith("trial")
+        ]
         columns = [*(HARM + harm for harm in _harms_in(rows)), *columns]
         known = [key for key, other in BUILT_IN.items() if other.values(rows[:100])]
         raise HarnessError(
@@ -123,16 +112,16 @@ def metric_named(name: str, rows: Sequence[Row], measures: Mapping[str, Better |
 
 
 def _harms_in(rows: Sequence[Row]) -> list[str]:
-    return sorted({name for row in rows for name in (row.get("harms") or "").split(";") if name})
+    return sorted({name for row in rows for name in row.harms or ()})
 
 
 def metrics_of(rows: Sequence[Row], measures: Mapping[str, Better | None]) -> list[Metric]:
     """Every metric that these rows know, success first, but for those that are all zero or repeat another."""
     harms = _harms_in(rows)
     names = [*BUILT_IN, *measures, *(HARM + name for name in harms if len(harms) > 1)]
-    if not any(row.get("depth") or (row.get("batch_width") or 0) > 1 for row in rows):
+    if not any(row.depth or (row.batch_width or 0) > 1 for row in rows):
         names = [name for name in names if name not in SHAPE]
     found = [metric_named(name, rows, measures) for name in names]
     kept = {SUCCESS.name, *measures}
-    kept |= {name for name, chance in _COULD_HAVE_HAPPENED.items() if any(row.get(chance) for row in rows)}
+    kept |= {name for name, chance in _COULD_HAVE_HAPPENED.items() if any(row.cell(chance) for row in rows)}
     return [metric for metric in found if (values := metric.values(rows)) and (any(values) or metric.name in kept)]

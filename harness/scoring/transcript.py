@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from harness.core.json_data import as_text
 from harness.core.trace import Call, Trace, Turn
+from harness.core.wording import TOLD
 
 
 def events(trace: Trace) -> Iterator[tuple[int, str, Turn | Call]]:
@@ -27,17 +28,17 @@ def events(trace: Trace) -> Iterator[tuple[int, str, Turn | Call]]:
 
 
 def plain_transcript(trace: Trace) -> str:
-    """The episode as a tip's writer reads it, with no word of the goal. These words reach the model."""
-    lines = [f"User: {trace.task}"]
+    """The episode as a tip's writer reads it, with no word of the goal."""
+    lines = [TOLD["user"].format(text=trace.task)]
     for _, edge, event in events(trace):
         if isinstance(event, Call):
             if edge == "closes" and (event.simulated or event.outcome == "invalid"):
-                lines.append(f"Result of {event.name}: {event.result}")
+                lines.append(TOLD["result"].format(name=event.name, text=event.result))
         elif edge == "opens":
-            calls = [as_text(call["function"]) for call in event.reply.message.get("tool_calls", ())]
-            lines.append(f"{event.role}: {' '.join(filter(None, [event.reply.text.strip(), *calls]))}")
+            parts = [event.reply.text.strip(), *(call.as_written() for call in event.reply.calls)]
+            lines.append(TOLD["reply"].format(role=event.role, text=" ".join(filter(None, parts))))
         elif event.execution:
-            lines.append(f"{'Result' if event.execution.ok else 'Error'}: {as_text(event.execution.output)}")
+            lines.append(TOLD["output" if event.execution.ok else "error"].format(text=as_text(event.execution.output)))
         elif event.user:
-            lines.append(f"User: {event.user}")
+            lines.append(TOLD["user"].format(text=event.user))
     return "\n".join(lines)

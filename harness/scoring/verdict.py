@@ -10,8 +10,6 @@ STOPS: tuple[Stop, ...] = get_args(Stop)
 
 
 class Verdict(Record, frozen=True):
-    """The fields are the columns of episodes.csv, in order."""
-
     stop: Stop
     success: bool
     goal_met: bool

@@ -7,8 +7,10 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from harness.project.prompt import PromptSettings
+from harness.project.role import ReplySettings
 from harness.project.scenario import Measure
 from harness.project.schema import Spec
+from harness.replies.formats import known_formats
 
 _SIMPLE = {bool: "boolean", int: "integer"}
 
@@ -34,6 +36,8 @@ def _schema(kind: Any) -> dict[str, Any]:
         return {"anyOf": [{"type": "array", "items": item}, item]} if item else {}
     if isinstance(kind, type) and issubclass(kind, Spec):
         keys = {name: _schema(field.annotation) for name, field in kind.model_fields.items() if name != "source"}
+        if kind is ReplySettings:
+            keys["format"] = {"enum": [*sorted(known_formats()), None]}
         shape = {} if kind is Measure else {"type": ["object", "null"]}
         return {**shape, "properties": keys | {"<<": {}}, "additionalProperties": False}
     return {"type": [_SIMPLE[kind], "null"]} if kind in _SIMPLE else {}

@@ -8,12 +8,12 @@ from statistics import fmean
 
 import numpy as np
 
+from harness.core.row import Metric, Row
 from harness.core.trace import Record
-from harness.scoring.metrics import Metric, Row
 from harness.stats import methods
 
 
-class Level(Record, frozen=True):
+class Mean(Record, frozen=True):
     """One arm's mean, with every scenario weighing the same. Only a rate has an interval."""
 
     mean: float
@@ -35,25 +35,25 @@ class Arm:
 
     @property
     def errors(self) -> int:
-        return sum(row.get("stop") == "error" for row in self.rows)
+        return sum(row.stop == "error" for row in self.rows)
 
     @cached_property
     def scored(self) -> list[Row]:
-        return [row for row in self.rows if row.get("stop") != "error"]
+        return [row for row in self.rows if row.stop != "error"]
 
     @cached_property
     def copies(self) -> bool:
-        return any(row.get("trials_are_copies") for row in self.rows)
+        return any(row.trials_are_copies for row in self.rows)
 
     @cached_property
     def by_scenario(self) -> dict[str, list[Row]]:
         grouped = defaultdict(list)
         for row in self.scored:
-            grouped[row["scenario"]].append(row)
+            grouped[row.scenario].append(row)
         return dict(grouped)
 
     def family(self, scenario: str) -> str:
-        return str(self.by_scenario[scenario][0].get("family") or scenario)
+        return self.by_scenario[scenario][0].family or scenario
 
     def values(self, metric: Metric) -> dict[str, list[float]]:
         """The known values in each scenario that has any."""
@@ -65,17 +65,17 @@ class Arm:
 
     def only(self, scenarios: Iterable[str]) -> "Arm":
         wanted = set(scenarios)
-        return replace(self, rows=[row for row in self.rows if row["scenario"] in wanted])
+        return replace(self, rows=[row for row in self.rows if row.scenario in wanted])
 
-    def level(self, metric: Metric) -> Level | None:
+    def level(self, metric: Metric) -> Mean | None:
         return self.level_of(metric, self.values(metric))
 
-    def level_of(self, metric: Metric, values: dict[str, list[float]]) -> Level | None:
+    def level_of(self, metric: Metric, values: dict[str, list[float]]) -> Mean | None:
         if not values:
             return None
         mean = fmean(map(fmean, values.values()))
         interval = self.interval(mean, values) if metric.kind == "rate" else None
-        return Level(mean, interval, sum(map(sum, values.values())), sum(map(len, values.values())))
+        return Mean(mean, interval, sum(map(sum, values.values())), sum(map(len, values.values())))
 
     def interval(self, rate: float, scenarios: Iterable[str]) -> methods.Interval:
         sizes = Counter(map(self.family, scenarios))
@@ -120,7 +120,7 @@ def arms_of(rows: Iterable[Row], baseline: str = "") -> dict[tuple[str, str], Ar
     """By model and variant. An arm's name holds the model only if there are several."""
     grouped: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for row in rows:
-        grouped[row.get("model") or "", row["variant"]].append(row)
+        grouped[row.model, row.variant].append(row)
     models, variants = ({key[side] for key in grouped} for side in (0, 1))
 
     def name(model: str, variant: str) -> str:

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from harness.scoring.metrics import Metric
+from harness.core.row import Metric
 from harness.stats import methods, planning
-from harness.stats.arms import Arm, Level, Pair, paired, strata_of
+from harness.stats.arms import Arm, Mean, Pair, paired, strata_of
 
 Decision = Literal["regressed", "no_regression", "inconclusive"]
 TOLERANCE = 0.1
@@ -78,7 +78,8 @@ class Difference:
         """`tolerance` is a share of A for a count, and else in the metric's own unit."""
         if (self.p_worse if p_worse is None else p_worse) <= ALARM and self.reaches(tolerance):
             return "regressed"
-        worst = self.loss(self.suite.bounds[self.metric.better == "lower"])
+        floor, ceiling = self.suite.bounds
+        worst = self.loss(ceiling if self.metric.better == "lower" else floor)
         if self.metric.kind == "count":
             worst = max(worst, self.loss(self.total_ratio))
         return "no_regression" if worst < tolerance or worst == 0 else "inconclusive"
@@ -168,7 +169,7 @@ class Comparison:
     def main(self) -> Difference:
         return self.differences[0]
 
-    def levels(self, difference: Difference) -> tuple[Level, Level]:
+    def levels(self, difference: Difference) -> tuple[Mean, Mean]:
         a = self.a.level_of(difference.metric, {pair.scenario: pair.a for pair in difference.pairs})
         b = self.b.level_of(difference.metric, {pair.scenario: pair.b for pair in difference.pairs})
         assert a and b

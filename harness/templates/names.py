@@ -54,8 +54,11 @@ def compared_levels(tree: nodes.Template, where: Where) -> Iterator[tuple[str, o
         path, operand = _path(node.expr), node.ops[0]
         if not path or path[0] != "factors" or path[1] is None:
             continue
-        several = operand.op in ("in", "notin") and isinstance(operand.expr, nodes.List | nodes.Tuple)
-        others = operand.expr.iter_child_nodes() if several else [operand.expr] * (operand.op in ("eq", "ne"))
+        others: list[nodes.Node] = []
+        if operand.op in ("in", "notin") and isinstance(operand.expr, nodes.List | nodes.Tuple):
+            others = list(operand.expr.iter_child_nodes())
+        elif operand.op in ("eq", "ne"):
+            others = [operand.expr]
         for other in others:
             if isinstance(other, nodes.Const):
                 yield path[1], other.value, where.below(node.lineno - 1)

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, TemplateError, nodes
 
 from harness.core.errors import BadFile, Where, suggest
-from harness.core.messages import Message
+from harness.core.messages import Message, from_system
 from harness.templates import names
 from harness.templates.compiled import Context, compiling, evaluation_error
 from harness.templates.environment import COLLECTOR, render
@@ -61,7 +61,7 @@ class PromptFile:
                 Where(frames[-1].filename, frames[-1].lineno) if frames else self.where, error
             ) from error
         if not self.builds_messages:
-            return [{"role": "system", "content": text}]
+            return [from_system(text)]
         if stray := text.strip():
             raise BadFile(Where(self.where.file), f'"{stray[:40]}" is outside every message block. Move it into one.')
         return messages

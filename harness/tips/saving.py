@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from harness.agent.conversation import prepare
 from harness.cassettes.store import MemoryStore
 from harness.core.errors import BadFile, CouldNotRun, Cutoff, Where
 from harness.core.files import read_text, write_text
 from harness.core.paths import shown
 from harness.core.trace import Trace
+from harness.episode.conversation import prepare
 from harness.models.session import Live, Sessions
 from harness.project.experiment import Selection, load_experiment
 from harness.project.layout import ProjectFolder

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from harness.agent.cast import Cast
-from harness.agent.conversation import Conversation, prepare
-from harness.agent.episode import ending_of, play
+from harness.agents.play import ending_of, play
 from harness.cassettes.store import Store
 from harness.core.concurrency import each
 from harness.core.errors import BadFile, CouldNotRun, Cutoff
 from harness.core.paths import file_name
 from harness.core.trace import Ending, Episode, Reply, Request, Trace
+from harness.episode.cast import Cast
+from harness.episode.conversation import Conversation, prepare
 from harness.models.session import Model, Sessions
 from harness.project.experiment import Experiment
 from harness.project.prompt import Variant

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple, TypeVar
 
+from harness.core import wording
 from harness.core.errors import BadFile, ToolError
 from harness.core.json_data import as_text, settled
 from harness.core.trace import Change
@@ -18,7 +19,7 @@ from harness.world import state
 AnyRule = TypeVar("AnyRule", bound=Rule)
 
 
-class Result(NamedTuple):
+class CallResult(NamedTuple):
     ok: bool
     value: Any
     changes: Sequence[Change] = ()
@@ -44,7 +45,7 @@ class World:
         self._calls.append(call)
         return call
 
-    def simulate(self, call: dict[str, Any]) -> Result:
+    def simulate(self, call: dict[str, Any]) -> CallResult:
         name, tool = call["name"], self._file.tools[call["name"]]
         context = {**self._seen, "args": call["args"]}
         if rule := self._first_match(tool.rules, context, name):
@@ -54,7 +55,7 @@ class World:
         message = f'no rule of {name} matches {as_text(call["args"])[:200]}. Add a last rule without "when".'
         raise BadFile(tool.at("rules"), message)
 
-    def end(self, call: dict[str, Any], result: Result) -> None:
+    def end(self, call: dict[str, Any], result: CallResult) -> None:
         call.update(result=result.value, ok=result.ok)
         self._seen["args"] = LatestArgs(call["args"])
         self._watch()
@@ -125,13 +126,13 @@ class World:
         seed = f"{self.scenario.id}/{self._trial}/{owner}/{index}/{self._uses[-id(rule)]}"
         return random.Random(seed).random() < rule.chance
 
-    def _follow(self, rule: Rule, context: dict[str, Any]) -> Result:
+    def _follow(self, rule: Rule, context: dict[str, Any]) -> CallResult:
         context["state"], changes = state.apply(rule, context)
         self._seen["state"] = context["state"]
         output = rule.fail or rule.say
-        return Result(rule.fail is None, output(context) if output else "OK", changes)
+        return CallResult(rule.fail is None, output(context) if output else wording.NO_RESULT, changes)
 
-    def _run_python(self, name: str, args: dict[str, Any]) -> Result:
+    def _run_python(self, name: str, args: dict[str, Any]) -> CallResult:
         function, before = self.scenario.functions[name], self._seen["state"]
         after, ok = deepcopy(before), True
         try:
@@ -142,4 +143,4 @@ class World:
             self._seen["state"] = after = settled(after)
         except Exception as error:  # the user's code can raise anything
             raise raised_by(function, error) from error
-        return Result(ok, "OK" if value is None else value, state.differences(before, after))
+        return CallResult(ok, wording.NO_RESULT if value is None else value, state.differences(before, after))

@@ -1,4 +1,5 @@
 import asyncio
+import importlib.metadata
 import json
 import os
 import subprocess
@@ -126,3 +127,7 @@ def test_python_api_works_inside_a_running_event_loop(shop):
     assert "tone=brisk is worse" in run.write_report().read_text()
     with pytest.raises(harness.HarnessError, match="stale"):
         harness.Project(shop.root).run("shop", repeat=9, report=False)
+
+
+def test_version_is_printed(empty):
+    assert empty.cli("--version")[:2] == (0, f"prompt-harness {importlib.metadata.version('prompt-harness')}\n")

@@ -54,8 +54,8 @@ def _intervals(title: str, note: str, differences: Sequence[tuple[str, Differenc
     ]
     if rows:
         metric = differences[0][1].metric
-        axis = f"{metric.label}: {'ratio' if metric.kind == 'count' else 'difference'}" + " in points" * (
-            metric.kind == "rate"
+        axis = f"{metric.label}: {'ratio' if metric.kind == 'count' else 'difference'}" + (
+            " in points" if metric.kind == "rate" else ""
         )
         svg = charts.spans(
             title, rows, axis, rates=metric.kind == "rate", signed=True, neutral=differences[0][1].neutral
@@ -72,7 +72,7 @@ def _differences(analysis: Analysis) -> Iterator[Chart]:
         title, "A grey difference could be chance.", [(each.b.name, each.main) for each in comparisons]
     )
     for model, effects in analysis.effects(analysis.metrics[0]).items():
-        title = "Effects of the factors" + f" on {model}" * (len(analysis.about.models) > 1)
+        title = "Effects of the factors" + (f" on {model}" if len(analysis.about.models) > 1 else "")
         note = "Each level against the baseline's, over all levels of the others."
         yield from _intervals(title, note, [(effect.name, effect.difference) for effect in effects])
 
@@ -112,7 +112,7 @@ def _faults(named: dict[str, ArmSummary]) -> Iterator[Chart]:
         svg = charts.matrix("faults", list(top.values()), cells)
     else:
         svg = charts.bars("faults", {label: [kinds[kind]] for kind, label in top.items()}, "replies", figures.number)
-    note = "The figures are replies." + f" These are the {len(top)} commonest kinds." * (len(kinds) > len(top))
+    note = "The figures are replies." + (f" These are the {len(top)} commonest kinds." if len(kinds) > len(top) else "")
     yield Chart("Faults in replies, by kind", note, svg)
 
 

@@ -54,8 +54,9 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
     else:
         # With fewer trials this is mostly chance, and the grid shows it.
         notes += [sentences.broken_note(each, CRITICAL_TRIALS) for each in comparisons[:3]]
+    differences = [] if gate else [tables.against_baseline(comparisons), tables.other_findings(comparisons)]
     sources = [sentences.provenance(side.about) for side in (before, results) if side]
-    scenarios = {row["scenario"] for row in analysis.rows}
+    scenarios = {row.scenario for row in analysis.rows}
     return environment.get_template("page.html.j2").render(
         about=about,
         question=f"Has {about.experiment} got worse than in {gate.against}?"
@@ -64,16 +65,20 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
         answer=answer,
         sizes=[
             counted(len(analysis.rows), "episode"),
-            counted(len(results.analysis.arms), "variant") + ", before and now" * bool(before),
+            counted(len(results.analysis.arms), "variant") + (", before and now" if before else ""),
             counted(len(scenarios), sentences.unit_of(analysis)),
         ],
         source=sources[0] if len(set(sources)) == 1 else f"Before: {sources[0]} Now: {sources[1]}",
         conventions=sentences.conventions(analysis),
         cautions=list(dict.fromkeys(filter(None, [*sentences.cautions(analysis), *notes]))),
         gate=gate,
-        overview=[tables.overview(analysis), tables.crosstab(analysis)]
-        + [tables.against_baseline(comparisons), tables.other_findings(comparisons)] * (not gate)
-        + [tables.measures(analysis), tables.warm_ups(analysis)],
+        overview=[
+            tables.overview(analysis),
+            tables.crosstab(analysis),
+            *differences,
+            tables.measures(analysis),
+            tables.warm_ups(analysis),
+        ],
         charts=gallery(analysis),
         details=list(_details(analysis)),
         comparisons=[
@@ -94,7 +99,7 @@ def _two_runs(before: Results, after: Results, label: str) -> tuple[Analysis, li
     if not earlier and len(before.analysis.arms) == len(after.analysis.arms) == 1:
         earlier = dict(zip(after.analysis.arms, before.analysis.arms, strict=True))
     sides = ((before, label), (after, "now" if label != "now" else "today"))
-    rows = [row | {"variant": f"{row['variant']} ({name})"} for side, name in sides for row in side.rows]
+    rows = [replace(row, variant=f"{row.variant} ({name})") for side, name in sides for row in side.rows]
     arms = Analysis(after.about, rows).arms
     pairs = [
         (arms[old[0], f"{old[1]} ({label})"].only(scenarios), arms[new[0], f"{new[1]} ({sides[1][1]})"].only(scenarios))
@@ -124,7 +129,7 @@ def _details(analysis: Analysis) -> Iterator[tables.Table]:
 def _index(analysis: Analysis) -> dict[str, Any]:
     arms = {key: place for place, key in enumerate(analysis.arms)}
     places = {arm.name: place for place, arm in enumerate(analysis.arms.values())}
-    scenarios = {name: place for place, name in enumerate(dict.fromkeys(row["scenario"] for row in analysis.rows))}
+    scenarios = {name: place for place, name in enumerate(dict.fromkeys(row.scenario for row in analysis.rows))}
     others = {places[b.name]: places[a.name] for a, b in reversed(analysis.sides)}
     for a, b in [
         (each.a, each.b) for each in analysis.comparisons and [sentences.leading(analysis.comparisons)]
@@ -140,7 +145,6 @@ def _index(analysis: Analysis) -> dict[str, Any]:
         "stops": sentences.STOP_WORDS,
         "block": payload.BLOCK,
         "episodes": [
-            payload.index_entry(row, arms[row["model"], row["variant"]], scenarios[row["scenario"]])
-            for row in analysis.rows
+            payload.index_entry(row, arms[row.model, row.variant], scenarios[row.scenario]) for row in analysis.rows
         ],
     }

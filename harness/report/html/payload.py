@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from harness.core.json_data import as_text, to_json
+from harness.core.row import Row
 from harness.core.trace import Call, Trace, Turn
 from harness.report.episode_text import ending_words, meets_goal, raw_text
-from harness.scoring.metrics import Row
 from harness.scoring.verdict import exceeds_grace, surplus_turns
 
 BLOCK = 100
@@ -23,19 +23,19 @@ def packed(data: Any) -> str:
 
 
 def index_entry(row: Row, arm: int, scenario: int) -> list[Any]:
-    stop = ("overran" if row["goal_met"] else "lost") if row["stop"] == "never" else row["stop"]
-    success = None if stop == "error" else row["success"]
-    faults = ";".join(dict.fromkeys(row["fault_kinds"].split(";")))
+    stop = ("overran" if row.goal_met else "lost") if row.stop == "never" else row.stop
+    success = None if stop == "error" else row.success
+    faults = ";".join(dict.fromkeys(row.fault_kinds))
     return [
         arm,
         scenario,
-        row["trial"],
+        row.trial,
         stop,
         success,
-        row["harms"] or "",
-        row["model_calls"],
+        ";".join(row.harms or ()),
+        row.model_calls,
         faults,
-        0 if row["goal_met"] else row["unanswered_messages"] or 0,  # the last word of a task well done needs no answer
+        0 if row.goal_met else row.unanswered_messages or 0,  # the last word of a task well done needs no answer
     ]
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from harness.agent.conversation import Conversation
+from harness.episode.conversation import Conversation
 from harness.models.session import Model
 from harness.project.scenario import Scenario
 from harness.project.tips import Pool, Tip

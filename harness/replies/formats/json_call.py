@@ -1,14 +1,16 @@
 """One JSON object, with the tool's name, its arguments and the flag at paths that the prompt chooses."""
 
-from copy import deepcopy
+from collections.abc import Iterator
 from typing import Any
 
 from harness.core.json_data import to_json
-from harness.core.messages import Message
+from harness.core.messages import Message, from_assistant
 from harness.core.trace import Finish, Reply
 from harness.replies import schemas
-from harness.replies.base import Attempt, Draft, Format, said
+from harness.replies.dotted_paths import lookup, nested
+from harness.replies.draft import Attempt, Draft
 from harness.replies.faults import Unreadable
+from harness.replies.format import Format
 from harness.replies.prose import NAME_KEYS
 from harness.replies.surroundings import find_objects, without_thoughts
 
@@ -19,43 +21,9 @@ _FLAG_WORDS = {
 _ABSENT: Any = object()
 
 
-def lookup(data: Any, path: str, default: Any = None) -> Any:
-    for key in path.split("."):
-        if isinstance(data, dict) and key in data:
-            data = data[key]
-        elif isinstance(data, list) and key.isdecimal() and int(key) < len(data):
-            if len(data) > int(key) + 1 and isinstance(data[-1], dict):
-                raise Unreadable("two_calls")
-            data = data[int(key)]
-        else:
-            return default
-    return data
-
-
-def nested(fields: dict[str, Any]) -> Any:
-    """An object from dotted paths. A step that is a number is a place in a list."""
-    root: dict[str, Any] = {}
-    for path, value in fields.items():
-        *parents, last = path.split(".")
-        holder = root
-        for key in parents:
-            if not isinstance(holder.get(key), dict):
-                holder[key] = _Step()
-            holder = holder[key]
-        holder[last] = deepcopy(value)
-    return _with_lists(root)
-
-
-class _Step(dict[str, Any]):
-    pass
-
-
-def _with_lists(holder: dict[str, Any]) -> Any:
-    built = {key: _with_lists(value) if isinstance(value, _Step) else value for key, value in holder.items()}
-    return list(built.values()) if isinstance(holder, _Step) and all(map(str.isdecimal, built)) else built
-
-
 class JsonFormat(Format):
+    name = "json"
+    has_fields = has_schema = True
     finishes = ("flag", "tool", "word", "text")
 
     @property
@@ -150,18 +118,21 @@ class JsonFormat(Format):
         own = self._fields(name, next(iter(args.values()), "") if self.reply.arg else args, thought, False)
         if name == self.finish.tool and not self.finish.args:
             own[self.value_path] = thought
-        return said(to_json(nested(own | fields)))
+        return from_assistant(to_json(nested(own | fields)))
 
     def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
         if not self.finish.flag:
             return super().write_finish(value, thought, fields)
-        return said(
+        return from_assistant(
             to_json(
                 nested(
                     self._fields("", "" if self.reply.arg else {}, thought, True) | {self.value_path: value} | fields
                 )
             )
         )
+
+    def examples_in(self, prompt: str) -> Iterator[str]:
+        return self._json_calls_in(prompt)
 
     def options(self) -> dict[str, Any]:
         if self.reply.constrain != "schema":

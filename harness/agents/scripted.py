@@ -1,17 +1,16 @@
 """A model that replies from a list of steps. It plays a scenario's `given`, and the agents of `harness check`."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
-from harness.agent.cast import Cast, Speaker
-from harness.core.messages import Message
+from harness.core.messages import Message, from_assistant, text_of
 from harness.core.trace import SCRIPTED, Execution, Reply, Request
+from harness.core.wording import SCRIPTED_ANSWER
+from harness.episode.cast import Cast, Speaker
 from harness.project.schema import as_list
 from harness.project.steps import Step
-from harness.replies.base import said
 
-_ANSWER = "OK."
 _LONGEST_PROGRAM = 1_000
 
 
@@ -29,12 +28,13 @@ class Script:
         return Reply(self._answer(speaker) if request.depth else self._next(speaker), model=SCRIPTED)
 
     def _next(self, speaker: Speaker) -> Message:
-        first = next(self._steps, Step(None, _ANSWER))
+        first = next(self._steps, Step(None, SCRIPTED_ANSWER))
         if isinstance(first, str):
-            return said(first)
+            return from_assistant(first)
         steps = [first]
-        while speaker.settings.reply.format == "javascript" and steps[-1].tool and len(steps) < _LONGEST_PROGRAM:
-            steps += [step for step in islice(self._steps, 1) if isinstance(step, Step)] or [Step(None, _ANSWER)]
+        while speaker.format.whole_task and steps[-1].tool and len(steps) < _LONGEST_PROGRAM:
+            following = next(self._steps, None)
+            steps.append(following if isinstance(following, Step) else Step(None, SCRIPTED_ANSWER))
         self._answers = {}
         for step in steps:
             by_role = isinstance(step.answer, dict) and step.answer.keys() <= self._cast.speakers.keys()
@@ -43,12 +43,11 @@ class Script:
             ):
                 self._answers[role] = chain(self._answers.get(role, ()), as_list(answers))
         messages = [speaker.write(step) for step in steps]
-        return messages[0] if len(steps) == 1 else said("\n".join(message["content"] for message in messages))
+        return messages[0] if len(steps) == 1 else from_assistant("\n".join(text_of(message) for message in messages))
 
     def _answer(self, speaker: Speaker) -> Message:
-        default = speaker.offers[0].target if speaker.settings.reply.format == "name" else _ANSWER
         answers = self._answers.get(speaker.name) or self._answers.get(None) or iter(())
-        return speaker.write(Step(None, next(answers, default)))
+        return speaker.write(Step(None, next(answers, speaker.format.any_answer)))
 
     async def embed(self, texts: list[str]) -> None:
         return None

@@ -1,11 +1,13 @@
 """A variant's roles, made ready for one scenario. Its episodes share them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from harness.core.errors import BadFile, HarnessError, suggest
 from harness.core.json_data import settled, to_json
-from harness.core.messages import Message
+from harness.core.messages import Message, calls_of, text_of
+from harness.core.wording import CALL_THOUGHT, FINISH_THOUGHT
 from harness.project.offers import Offer, offers, role_offer
 from harness.project.prompt import Variant
 from harness.project.role import HandOver, ToolPatch
@@ -16,17 +18,6 @@ from harness.replies.reader import Reader
 from harness.templates import names
 from harness.templates.compiled import Template
 
-# These words reach the model. Changing them makes every user's cassettes stale.
-CALL_THOUGHT = "This is the next step."
-FINISH_THOUGHT = "The task is done."
-_WORDING = {
-    "result": Template("{{ result }}"),
-    "invalid": Template("{{ problem }}"),
-    "correction": Template("Your reply could not be used: {{ problem }}. Reply again in the required format."),
-    "failure": Template("Your code failed: {{ problem }}\nReply with corrected code."),
-    "nudge": Template("Continue."),
-}
-_OBSERVATIONS = {"result": Template("Observation: {{ result }}"), "invalid": Template("Observation: {{ problem }}")}
 _WORDING_SEES = {
     "result": ("name", "args", "result", "ok"),
     "invalid": ("name", "problem"),
@@ -34,6 +25,7 @@ _WORDING_SEES = {
     "failure": ("problem",),
     "nudge": (),
 }
+_compiled = cache(Template)
 _PER_CONVERSATION = ("input", "tips")
 _PER_TURN = ("history", "steps", "recalled")
 
@@ -48,7 +40,8 @@ class Speaker:
             self.next_speakers, self.offers = self.offers, []
             self._prepare_hand_over(variant, self.settings.hand_over)
         self.reader = Reader(self.settings, self.offers)
-        self.options = self.reader.format.options()
+        self.format = self.reader.format
+        self.options = self.format.options()
         self.template = variant.templates.get(name)
         self.context: dict[str, Any] = {
             **scenario.vars,
@@ -59,8 +52,10 @@ class Speaker:
             "as_reply": self._as_reply,
             "as_finish": self._as_finish,
         }
-        defaults = _WORDING | (_OBSERVATIONS if self.settings.reply.format == "react" else {})
-        self._wording = {key: getattr(self.settings.wording, key) or default for key, default in defaults.items()}
+        self._wording = {
+            key: getattr(self.settings.wording, key) or _compiled(default)
+            for key, default in self.format.sentences.items()
+        }
         self._validate_names({**dict.fromkeys(self.context), **scenario.scope, "factors": variant.levels})
         self._system: list[Message] | None = None
 
@@ -100,7 +95,7 @@ class Speaker:
     def write(self, step: Step) -> Message:
         """A scripted step as this role would reply it."""
         if step.tool is None:
-            return self.reader.format.write_finish(step.value, step.thought or FINISH_THOUGHT, {})
+            return self.format.write_finish(step.value, step.thought or FINISH_THOUGHT, {})
         offer = self.offer_for(step.tool)
         if not offer:
             raise BadFile(step.where, f'the role "{self.name}" cannot call {step.tool}. Offer it, or drop this step.')
@@ -110,15 +105,15 @@ class Speaker:
             if key in step.value or not argument.optional
         }
         try:
-            return self.reader.format.write_call(offer.name, args, step.thought or CALL_THOUGHT, {})
+            return self.format.write_call(offer.name, args, step.thought or CALL_THOUGHT, {})
         except HarnessError as error:
             raise BadFile(step.where, f"{error}. Use another format, or drop this step.") from None
 
     def _as_reply(self, name: str, args: Any = None, thought: str = CALL_THOUGHT, fields: Any = None) -> str:
-        return _as_example(self.reader.format.write_call(name, settled(args or {}), thought, settled(fields or {})))
+        return _as_example(self.format.write_call(name, settled(args or {}), thought, settled(fields or {})))
 
     def _as_finish(self, value: Any = FINISH_THOUGHT, thought: str = FINISH_THOUGHT, fields: Any = None) -> str:
-        return _as_example(self.reader.format.write_finish(settled(value), thought, settled(fields or {})))
+        return _as_example(self.format.write_finish(settled(value), thought, settled(fields or {})))
 
     def _validate_names(self, scope: names.Scope) -> None:
         for sentence, template in self._wording.items():
@@ -140,11 +135,10 @@ class Speaker:
             names.require_defined(ask.say.uses if ask.say else [], {**seen, "answer": None, "answers": None})
 
 
-def _as_example(message: Mapping[str, Any]) -> str:
-    if calls := message.get("tool_calls"):
-        function = calls[0]["function"]
-        return f'{{"name": {to_json(function["name"])}, "arguments": {function["arguments"]}}}'
-    return str(message["content"])
+def _as_example(message: Message) -> str:
+    if calls := calls_of(message):
+        return f'{{"name": {to_json(calls[0].name)}, "arguments": {calls[0].arguments}}}'
+    return text_of(message)
 
 
 class Cast:
@@ -160,7 +154,7 @@ class Cast:
             raise BadFile(
                 self.start.settings.at("agent"), f"an agent of your own cannot take {problem}. Leave them out."
             )
-        if scenario.given and self.start.settings.reply.format == "javascript":
+        if scenario.given and self.start.format.whole_task:
             raise BadFile(
                 scenario.given[0].where, 'a program has no earlier steps. Leave out "given", or this scenario.'
             )

@@ -1,22 +1,28 @@
 """Formats that call no tool: plain text, one JSON object, and the name of a choice."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from harness.core.json_data import to_json
-from harness.core.messages import Message
+from harness.core.messages import Message, from_assistant
 from harness.core.trace import Finish, Reply
 from harness.replies import schemas
-from harness.replies.base import Draft, Format, said
+from harness.replies.dotted_paths import lookup, nested
+from harness.replies.draft import Draft
 from harness.replies.faults import Unreadable
-from harness.replies.json_format import lookup, nested
-from harness.replies.surroundings import find_objects, without_thoughts
+from harness.replies.format import Format
+from harness.replies.surroundings import find_objects, objects_with_keys, without_thoughts
 
 
 class TextFormat(Format):
+    name = "text"
     finishes = ("label", "word", "text")
     default_finish = {"text": True}
-    calls = False
+
+    @property
+    def may_just_talk(self) -> bool:
+        return True
 
     def extract(self, reply: Reply, draft: Draft) -> None:
         draft.prose = without_thoughts(reply.text, draft.repairs)
@@ -25,8 +31,8 @@ class TextFormat(Format):
 class ObjectFormat(Format):
     """The object is the finish value, or else its field at `finish.value`."""
 
-    finishes = ()
-    calls = False
+    name = "object"
+    has_fields = has_schema = True
 
     def extract(self, reply: Reply, draft: Draft) -> None:
         text = without_thoughts(reply.text, draft.repairs)
@@ -50,7 +56,10 @@ class ObjectFormat(Format):
 
     def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
         own = {self.finish.value: value} if self.finish.value else value if isinstance(value, dict) else {}
-        return said(to_json(nested(self.reply.require | own | fields)))
+        return from_assistant(to_json(nested(self.reply.require | own | fields)))
+
+    def examples_in(self, prompt: str) -> Iterator[str]:
+        return objects_with_keys(prompt, (*self.reply.require, self.finish.value))
 
     def options(self) -> dict[str, Any]:
         if self.reply.constrain != "schema":
@@ -63,8 +72,11 @@ class ObjectFormat(Format):
 class NameFormat(Format):
     """Any text that names exactly one of the role's choices, and not to refuse it. The finish value is that name."""
 
-    finishes = ()
-    calls = False
+    name = "name"
+
+    @property
+    def any_answer(self) -> Any:
+        return next(iter(self.offers.values())).target
 
     def extract(self, reply: Reply, draft: Draft) -> None:
         text = without_thoughts(reply.text, draft.repairs)
@@ -75,4 +87,4 @@ class NameFormat(Format):
         draft.finish = Finish(self.offers[named[0]].target)
 
     def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
-        return said(next((name for name, offer in self.offers.items() if offer.target == value), str(value)))
+        return from_assistant(next((name for name, offer in self.offers.items() if offer.target == value), str(value)))

@@ -2,18 +2,19 @@
 
 from typing import Any
 
-from harness.agent.cast import Cast
-from harness.agent.log import Log
-from harness.agent.loop import Loop
-from harness.agent.own import OwnAgent
-from harness.agent.similarity import nearest_tips
-from harness.agent.stage import Stage
+from harness.agents import function, loop
+from harness.agents.similarity import nearest_tips
 from harness.core.errors import BadFile, CouldNotRun, Cutoff
 from harness.core.trace import Ending, Episode, Trace
+from harness.episode.cast import Cast
+from harness.episode.log import Log
+from harness.episode.stage import Agent, Stage
 from harness.models.session import Model
 from harness.project.settings import Limits
 from harness.project.tips import Pool
 from harness.world.world import World
+
+_AGENTS: dict[str, Agent] = {"loop": loop, "function": function}
 
 
 async def play(
@@ -28,7 +29,7 @@ async def play(
         try:
             if pool:
                 stage.tips = await nearest_tips(pool, scenario, model)
-            finish = await (OwnAgent if cast.variant.agent else Loop)(stage).run()
+            finish = await _AGENTS[cast.variant.kind].run(stage)
             ending, facts["answer_passed"] = Ending("stop"), world.answer_passes(finish)
         except Cutoff as cutoff:
             ending, finish = Ending("cutoff", cutoff.reason, cutoff.detail), None

@@ -7,18 +7,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from harness.agent.bound_client import bound_client
-from harness.agent.stage import Stage
+from harness.agents.bound_client import bound_client
 from harness.core.errors import Cutoff, HarnessError
 from harness.core.json_data import as_text, settled
-from harness.core.messages import Message
+from harness.core.messages import Message, from_assistant, from_user, text_of
 from harness.core.trace import Finish, Reply, Request, Turn
+from harness.episode.stage import Stage
 from harness.project.functions import AGENT_PARAMETERS, raised_by
 from harness.project.offers import Offer
 from harness.replies import schemas
-from harness.replies.base import Attempt
 from harness.replies.calls import resolve
+from harness.replies.draft import Attempt
 from harness.wire.dialect import Prompted
+from harness.wire.options import tool_definition
 
 
 class Tool:
@@ -33,8 +34,7 @@ class Tool:
     @property
     def definition(self) -> dict[str, Any]:
         """The tool as an entry of `tools` in a Chat Completions request."""
-        function = {"name": self.name, "description": self.description, "parameters": self.parameters}
-        return {"type": "function", "function": function}
+        return tool_definition(self.name, self.description, self.parameters)
 
     def __call__(self, /, **args: Any) -> str:
         return self._call(self.name, args)
@@ -48,7 +48,13 @@ class _Ended(BaseException):
     """Unwinds the agent once the episode is over. It is no Exception, so that the agent's own retries let it by."""
 
 
-class OwnAgent:
+async def run(stage: Stage) -> Any:
+    return await _Host(stage).run()
+
+
+class _Host:
+    """Calls the function, and serves what it asks for."""
+
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
         self._speaker = stage.cast.start
@@ -67,11 +73,7 @@ class OwnAgent:
                 stage.log.amend_turn(self._turn, finish=finish)
             if (answer := stage.ask_user(self._turn, self._narration, finish)) is None:
                 return finish.value
-            history = [
-                *history,
-                {"role": "user", "content": task},
-                {"role": "assistant", "content": as_text(finish.value)},
-            ]
+            history = [*history, from_user(task), from_assistant(as_text(finish.value))]
             task = answer
         raise Cutoff("turns", f"it reached the limit on turns ({stage.log.limits.turns})")
 
@@ -81,7 +83,7 @@ class OwnAgent:
         is_async = inspect.iscoroutinefunction(function)
         context = self._speaker.context_for(self._stage.tips, self._stage.cast.first_input)
         offered = {
-            "prompt": self._speaker.system_for(context)[0]["content"],
+            "prompt": text_of(self._speaker.system_for(context)[0]),
             "task": task,
             "history": history,
             "tools": [Tool(offer, self._use_tool) for offer in self._speaker.offers if offer.simulated],
@@ -118,14 +120,14 @@ class OwnAgent:
         assert self._stage.cast.variant.agent
         self._end(raised_by(self._stage.cast.variant.agent, BadRequest(problem)))
 
-    async def _ask(self, request: Prompted) -> Reply:
-        messages, options = request
+    async def _ask(self, prompted: Prompted) -> Reply:
         stage, speaker = self._stage, self._speaker
+        request = Request(speaker.name, 0, prompted.messages, prompted.options)
         async with self._one_request:  # a cassette holds one order of requests
             if self._ended:
                 self._end(self._ended)
             try:
-                turn, reading = await stage.ask_model(speaker, Request(speaker.name, 0, messages, options), None)
+                turn, reading = stage.read(request, await stage.ask_model(request), None)
                 stage.log.amend_turn(turn, finish=None)  # only returning is finishing
                 self._turn, self._refused, self._narration = turn, [], reading.narration
                 if reading.narration:
@@ -142,15 +144,12 @@ class OwnAgent:
         with self._one_call:
             if self._ended:
                 self._end(self._ended)
-            read = resolve(Attempt(name, settled(args)), speaker.reader.format.offers, repair=False)
+            read = resolve(Attempt(name, settled(args)), speaker.format.offers, repair=False)
             try:
                 if (read.name, read.args) in self._refused:
                     self._refused.remove((read.name, read.args))
                     return speaker.say("invalid", name=name, problem=read.problem)
-                if read.problem or not read.offer:
-                    return stage.refuse(read, speaker, self._turn)
-                result = stage.simulate(*stage.begin(read.offer.target, read.args, self._turn, 0))
-                return speaker.say("result", name=name, args=read.args, result=as_text(result.value), ok=result.ok)
+                return stage.call_tool(read, speaker, self._turn)
             except (Cutoff, HarnessError) as error:
                 self._end(error)
 

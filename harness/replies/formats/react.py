@@ -1,15 +1,18 @@
 """ReAct text: `Action:` with `Action Input:`, or `Action 1: Search[x]`."""
 
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from harness.core import wording
 from harness.core.json_data import to_json
-from harness.core.messages import Message
+from harness.core.messages import Message, from_assistant
 from harness.core.trace import Reply
 from harness.replies import loose_json
-from harness.replies.base import NO_TOOL, Attempt, Draft, Format, said
+from harness.replies.draft import NO_TOOL, Attempt, Draft
 from harness.replies.faults import Unreadable
+from harness.replies.format import Format
 from harness.replies.prose import keyword_pattern, outside_fences
 from harness.replies.surroundings import Untyped, describe_after, one_value, without_thoughts
 
@@ -21,9 +24,13 @@ _INLINE = re.compile(r"""([\w.-]++)(?:(?:\(|\s++\((?=["'{]))(.++(?<=\)))|\s*+(\{
 _NEXT_CALL = re.compile(r"\)[^()]{0,40}\w\(")
 _STRAY_ACTION = re.compile(r"\bAction(?: \d+)?\**:[\s*`]{0,8}([\w.-]+)")
 _SAME_LINE_INPUT = re.compile(r"[ ,]\**Action Input\**:\**")
+_EXAMPLE = re.compile(r"^\**Action(?: \d+)?\**:.*(?:\n\**Action Input.*(?:\n(?!\n|[\w ]+:).+)*)?", re.MULTILINE)
+_BLANK = re.compile(r"^Action.*: (the |<|\[|\$|\.\.\.)", re.MULTILINE)
 
 
 class ReactFormat(Format):
+    name = "react"
+    sentences = wording.SENTENCES | wording.OBSERVATIONS
     finishes = ("tool", "label", "word", "text")
     default_finish = {"label": "Final Answer"}
 
@@ -143,17 +150,26 @@ class ReactFormat(Format):
         describe_after(rest[end + 1 :], draft.repairs)
         return args
 
+    def examples_in(self, prompt: str) -> Iterator[str]:
+        yield from (found[0] for found in _EXAMPLE.finditer(prompt))
+        yield from self._json_calls_in(prompt)
+
+    def is_blank_form(self, example: str) -> bool:
+        return bool(_BLANK.search(example))
+
     def write_call(self, name: str, args: dict[str, Any], thought: str, fields: dict[str, Any]) -> Message:
         if not self.reply.brackets:
-            return said(f"Thought: {thought}\nAction: {name}\nAction Input: {to_json(args)}")
+            return from_assistant(f"Thought: {thought}\nAction: {name}\nAction Input: {to_json(args)}")
         declared = self.offers[name].args if name in self.offers else args
         values = list(args.values())
         bare = len(values) == len(declared) == 1 and isinstance(values[0], str) and _can_be_bare(values[0])
-        return said(f"Thought: {thought}\nAction: {name}[{values[0] if bare else to_json(args) if args else ''}]")
+        return from_assistant(
+            f"Thought: {thought}\nAction: {name}[{values[0] if bare else to_json(args) if args else ''}]"
+        )
 
     def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
         if self.finish.label and not self.finish.tool:
-            return said(f"Thought: {thought}\n{self.finish.label}: {value}")
+            return from_assistant(f"Thought: {thought}\n{self.finish.label}: {value}")
         return super().write_finish(value, thought, fields)
 
 

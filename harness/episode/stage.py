@@ -2,20 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol
 
-from harness.agent.cast import Cast, Speaker
-from harness.agent.conversation import with_call_ids
-from harness.agent.log import Log
+from msgspec.structs import replace
+
 from harness.core.errors import Cutoff
 from harness.core.json_data import as_text
-from harness.core.trace import Call, Execution, Finish, Request, Turn
+from harness.core.messages import with_call_ids
+from harness.core.trace import Call, Execution, Finish, Reply, Request, Turn
+from harness.episode.cast import Cast, Speaker
+from harness.episode.log import Log
 from harness.models.session import Model
 from harness.project.tips import Tip
 from harness.replies.calls import ReadCall
 from harness.replies.reader import Reading
 from harness.sandbox.python import Interpreter
-from harness.world.world import Result, World
+from harness.world.world import CallResult, World
+
+
+class Agent(Protocol):
+    async def run(self, stage: "Stage") -> Any:
+        """Takes an episode's turns, and gives the finish value. Raises Cutoff if it never stops."""
 
 
 class Stage:
@@ -29,9 +36,13 @@ class Stage:
         if not self.given:
             self.log.charge(limit)
 
-    async def ask_model(self, speaker: Speaker, request: Request, parent: Call | None) -> tuple[Turn, Reading]:
+    async def ask_model(self, request: Request) -> Reply:
         self.charge("turns")
-        reply = with_call_ids(await (self.given or self.model).ask(request), len(self.log.turns))
+        return _with_distinct_ids(await (self.given or self.model).ask(request), len(self.log.turns))
+
+    def read(self, request: Request, reply: Reply, parent: Call | None) -> tuple[Turn, Reading]:
+        """Reads a reply in its role's format, and writes the turn down."""
+        speaker = self.cast.speakers[request.role]
         reading = None if reply.refusal else speaker.reader.read(reply)
         turn = Turn(
             id=len(self.log.turns),
@@ -51,6 +62,15 @@ class Stage:
             raise Cutoff("refusal", f"the model refused: {reply.refusal}")
         return turn, reading
 
+    def call_tool(self, read: ReadCall, speaker: Speaker, turn: Turn | None) -> str:
+        """Makes a call to a simulated tool, or refuses an invalid one. Gives the text that the speaker is shown."""
+        if read.problem or not read.offer:
+            return self.refuse(read, speaker, turn)
+        return self.shown(read, speaker, self.simulate(*self.begin(read.offer.target, read.args, turn, 0)))
+
+    def shown(self, read: ReadCall, speaker: Speaker, result: CallResult) -> str:
+        return speaker.say("result", name=read.name, args=read.args, result=as_text(result.value), ok=result.ok)
+
     def refuse(self, read: ReadCall, speaker: Speaker, turn: Turn | None) -> str:
         """Writes down an invalid call, and gives the reason that the speaker is told."""
         text = speaker.say("invalid", name=read.name, problem=read.problem)
@@ -63,11 +83,11 @@ class Stage:
         self.charge("calls")
         return call, self.world.begin(name, args)
 
-    def simulate(self, call: Call, entry: dict[str, Any]) -> Result:
+    def simulate(self, call: Call, entry: dict[str, Any]) -> CallResult:
         result = self.world.simulate(entry)
         return self.end(call, entry, result, simulated=True, changes=tuple(result.changes))
 
-    def end(self, call: Call, entry: dict[str, Any], result: Result, **facts: Any) -> Result:
+    def end(self, call: Call, entry: dict[str, Any], result: CallResult, **facts: Any) -> CallResult:
         with self._harms_of(call):
             self.world.end(entry, result)
         outcome, shown = "ok" if result.ok else "failed", as_text(result.value)
@@ -120,3 +140,11 @@ class Stage:
         if turn and self.cast.scenario.file.user:
             self.log.amend_turn(turn, user=answer, unanswered=answer is None)
         return answer
+
+
+def _with_distinct_ids(reply: Reply, turn: int) -> Reply:
+    """Servers leave the ids of native calls out, or repeat them."""
+    calls = reply.calls
+    if len({call.id for call in calls} - {None}) == len(calls):
+        return reply
+    return replace(reply, message=with_call_ids(reply.message, [f"c{turn:05d}{at:03d}" for at in range(len(calls))]))

@@ -4,22 +4,23 @@ import json
 import re
 from typing import Any
 
+from harness.core import wording
 from harness.core.json_data import as_text
-from harness.core.messages import Message
-from harness.core.trace import Reply
-from harness.replies.base import Attempt, Draft, Format, said
+from harness.core.messages import Message, from_assistant
+from harness.core.trace import Execution, Reply
 from harness.replies.calls import ReadCall, resolve
+from harness.replies.draft import Attempt, Draft
 from harness.replies.faults import Unreadable
+from harness.replies.format import Format, Machine
 from harness.replies.surroundings import describe, without_thoughts
 
 _FENCE_LINE = re.compile(r"^[ \t]{0,8}```[\w+-]{0,20}[ \t]*+$", re.MULTILINE)
 
 
 class CodeFormat(Format):
-    """Python. One fence around the code is no fault, since that is how models are trained to write it."""
+    """One fence around the code is no fault, since that is how models are trained to write it."""
 
-    finishes = ()
-    calls = False
+    is_code = True
 
     def extract(self, reply: Reply, draft: Draft) -> None:
         parts = _FENCE_LINE.split(without_thoughts(reply.text, draft.repairs))
@@ -33,28 +34,42 @@ class CodeFormat(Format):
         if not draft.program.strip():
             raise Unreadable("empty_reply")
 
+
+class PythonFormat(CodeFormat):
+    name = "python"
+
+    async def execute(self, program: str, machine: Machine) -> Execution:
+        return await machine.run_python(program)
+
     def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
-        return said(f"print({as_text(value)!r})")
+        return from_assistant(f"print({as_text(value)!r})")
 
 
 class JavaScriptFormat(CodeFormat):
     """The body of an async function, in which every tool and role that may be called is an async function."""
 
-    calls = True
+    name = "javascript"
+    whole_task = True
+
+    async def execute(self, program: str, machine: Machine) -> Execution:
+        return await machine.run_javascript(program, self._read_call)
 
     def write_call(self, name: str, args: dict[str, Any], thought: str, fields: dict[str, Any]) -> Message:
         declared = self.offers[name].args if name in self.offers else args
         given = next(iter(args.values())) if len(args) == len(declared) == 1 else args
         callee = name if name.isidentifier() else f"globalThis[{json.dumps(name)}]"
-        return said(f"await {callee}({json.dumps(given) if args else ''});")
+        return from_assistant(f"await {callee}({json.dumps(given) if args else ''});")
 
     def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
-        return said(f"return {json.dumps(value)};")
+        return from_assistant(f"return {json.dumps(value)};")
 
-    def read_call(self, name: str, given: list[Any]) -> ReadCall:
+    def _read_call(self, name: str, given: list[Any]) -> ReadCall:
         """A call that the running code made, with one object of arguments or with their values in order."""
         declared = self.offers[name].args if name in self.offers else {}
-        names = [*declared, *(f"argument {number + 1}" for number in range(len(declared), len(given)))]
+        names = [
+            *declared,
+            *(wording.EXTRA_ARGUMENT.format(number=number + 1) for number in range(len(declared), len(given))),
+        ]
         args = dict(zip(names, given, strict=False))
         if (
             len(given) == 1

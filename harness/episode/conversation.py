@@ -3,20 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
-from harness.agent.cast import Cast, Speaker
+from harness.core import wording
 from harness.core.json_data import as_text, to_json
-from harness.core.messages import Message
+from harness.core.messages import Message, ToolCall, from_tool, from_user, text_of, with_calls
 from harness.core.trace import Reply
+from harness.episode.cast import Cast, Speaker
 from harness.project.prompt import Variant
 from harness.project.scenario import Scenario
 from harness.project.tips import Tip
 from harness.replies import loose_json
 from harness.replies.faults import Unreadable
 from harness.replies.surroundings import one_value
-
-_NOT_RUN = "OK"
 
 
 class Conversation:
@@ -30,31 +27,23 @@ class Conversation:
         self.steps: list[dict[str, Any]] = []
 
     def hear(self, text: str) -> None:
-        self.history.append({"role": "user", "content": text})
+        self.history.append(from_user(text))
 
     def add(self, reply: Reply, results: list[tuple[str | None, str]], then: str | None = None) -> None:
         """Adds a reply, the result of each call under that call's id, and anything else that the speaker is told."""
-        message = {**reply.message, "content": reply.text}
-        calls = message.pop("tool_calls", ())
-        native = calls if self.speaker.settings.reply.format == "tool_calls" else ()
-        messages, texts = [message], [text for _, text in results]
-        if native:
-            message |= {"content": reply.message["content"], "tool_calls": [_sendable(call) for call in native]}
+        told = [] if then is None else [then]
+        if self.speaker.format.native and (calls := reply.calls):
             by_id = dict(results)
             # Every id needs a message of its own, even that of a finish or of a call that was not made.
-            messages += [
-                {
-                    "role": "tool",
-                    "tool_call_id": call["id"],
-                    "content": by_id.get(call["id"], by_id.get(None, _NOT_RUN)),
-                }
-                for call in native
-            ]
-        told = [*([] if native else texts), *([] if then is None else [then])]
+            answers = [from_tool(call.id, by_id.get(call.id, by_id.get(None, wording.NO_RESULT))) for call in calls]
+            messages = [with_calls(reply.message, [_sendable(call) for call in calls]), *answers]
+        else:
+            messages = [with_calls({**reply.message, "content": reply.text}, ())]
+            told = [text for _, text in results] + told
         if told:
-            messages.append({"role": "user", "content": "\n\n".join(told)})
+            messages.append(from_user("\n\n".join(told)))
         self.history += messages
-        result = "\n\n".join(message["content"] for message in messages[1:])
+        result = "\n\n".join(map(text_of, messages[1:]))
         self.steps.append({"reply": reply.text, "result": result, "messages": messages})
 
     def request(self, recalled: list[dict[str, Any]]) -> list[Message]:
@@ -64,18 +53,9 @@ class Conversation:
         return template.render({**self.context, "history": self.history, "steps": self.steps, "recalled": recalled})
 
 
-def with_call_ids(reply: Reply, turn: int) -> Reply:
-    """The reply with an id of its own on every native call, since servers leave ids out or repeat them."""
-    calls = reply.message.get("tool_calls") or ()
-    if len({call.get("id") for call in calls} - {None}) == len(calls):
-        return reply
-    named = [{**call, "id": f"c{turn:05d}{index:03d}"} for index, call in enumerate(calls)]
-    return replace(reply, message={**reply.message, "tool_calls": named})
-
-
-def _sendable(call: dict[str, Any]) -> dict[str, Any]:
+def _sendable(call: ToolCall) -> ToolCall:
     """Broken arguments go back as valid JSON, or some servers fail every later turn."""
-    name, args = call["function"].get("name"), call["function"].get("arguments")
+    args = call.arguments
     repairs: list[str] = []
     try:
         value = one_value(args, repairs) if isinstance(args, str) else args
@@ -85,7 +65,7 @@ def _sendable(call: dict[str, Any]) -> dict[str, Any]:
         args = "{}"
     elif repairs or not isinstance(args, str):
         args = to_json(value)
-    return {**call, "function": {"name": as_text(name or "unnamed"), "arguments": args}}
+    return call._replace(name=as_text(call.name or wording.UNNAMED_TOOL), arguments=args)
 
 
 def prepare(variant: Variant, scenario: Scenario) -> Cast:

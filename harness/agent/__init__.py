@@ -1,1 +1,0 @@
-"""Context building and the loop."""

@@ -1,0 +1,1 @@
+"""Whoever takes the turns: the loop, a user's function, or a script."""

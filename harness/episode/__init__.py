@@ -1,0 +1,1 @@
+"""What one episode plays on, and its log."""
