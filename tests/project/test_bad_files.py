@@ -44,7 +44,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n 
             VARIANTS,
             "format: json",
             "format: jsno",
-            f'{VARIANTS}:2: "format" cannot be "jsno". Choose from: json, tool_calls',
+            f'{VARIANTS}:2: "format" cannot be "jsno". Choose from: javascript, json',
         ),
         ("harness.yaml", "repeat: 1", "vary: {tone: [x]}", 'harness.yaml:6: the prompt "clerk" has no factor "tone"'),
         ("harness.yaml", "repeat: 1", "scenarios: [ordre]", 'harness.yaml:6: no scenario matches "ordre"'),
