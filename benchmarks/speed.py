@@ -4,6 +4,7 @@ python benchmarks/speed.py [--episodes 2000] [--no-growth]
 """
 
 import argparse
+import compileall
 import sys
 
 from job import HARNESS, HERE, job, measure, run_command
@@ -19,6 +20,7 @@ def main():
     parser.add_argument("--episodes", type=int, default=2000)
     parser.add_argument("--no-growth", action="store_true", help="skip the run at ten times the episodes")
     options = parser.parse_args()
+    compileall.compile_dir(HERE.parent / "harness", quiet=1)  # as pip does for an installed package, such as openai
     with job() as (folder, url):
         bare = measure([sys.executable, str(HERE / "bare_loop.py"), url, str(options.episodes), "64"], folder)
     print(f"bare loop: {bare.cpu:.1f} s of CPU, {bare.mebibytes:.0f} MiB")

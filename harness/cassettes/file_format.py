@@ -34,6 +34,7 @@ class Writer:
     def __init__(self) -> None:
         self._numbers: dict[bytes, int] = {}
         self._new: list[bytes] = []
+        self.written: list[bytes] = []
 
     def interaction(self, exchange: Exchange) -> bytes:
         """A JSON object, laid out for a reader. Its only line breaks are those of the layout."""
@@ -45,7 +46,8 @@ class Writer:
         if self._new:
             lines.append(b'"parts": {\n      ' + b",\n      ".join(self._new) + b"\n    }")
         lines += [b'"request": ' + _encode(request), b'"response": ' + _encode(response)]
-        return b"{\n    " + b",\n    ".join(lines) + b"\n  }"
+        self.written.append(b"{\n    " + b",\n    ".join(lines) + b"\n  }")
+        return self.written[-1]
 
     def _referred(self, key: str, value: Any) -> Any:
         if key in _CONVERSATIONS and isinstance(value, list):
@@ -151,11 +153,18 @@ def exchanges_in(data: Any, source: str) -> list[Exchange]:
 
 def read_cassette(data: bytes | str, source: str) -> list[Exchange]:
     try:
-        return exchanges_in(json.loads(data), source)
+        return exchanges_in(_decoded(data), source)
     except json.JSONDecodeError as error:
         raise damaged(source, f"it is not valid JSON ({error.msg.removesuffix(' at')})", error.lineno) from None
     except (ValueError, RecursionError):
         raise damaged(source, "it is not JSON in UTF-8") from None
+
+
+def _decoded(data: bytes | str) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except msgspec.DecodeError:  # the slower reader takes a BOM, and says on which line it stops
+        return json.loads(data)
 
 
 def journal_lines(interactions: Iterable[bytes]) -> bytes:

@@ -44,10 +44,12 @@ class FolderStore:
 
     def commit(self, episode: Episode, exchanges: list[Exchange] | None) -> None:
         path = cassette_path(self.root, episode)
-        self._writers.pop(episode, None)
+        writer = self._writers.pop(episode, None) or Writer()
         if exchanges is not None:
+            for exchange in exchanges[len(writer.written) :]:  # the journal holds those before
+                writer.interaction(exchange)
             with replacing(path) as file:
-                file.write(file_of_interactions(map(Writer().interaction, exchanges)))
+                file.write(file_of_interactions(writer.written))
         with suppress(OSError):
             _journal_path(path).unlink()
 

@@ -15,7 +15,10 @@ class Store(Protocol):
         """Adds to the episode's journal, or starts it anew. A run that is killed after this loses nothing."""
 
     def commit(self, episode: Episode, exchanges: list[Exchange] | None) -> None:
-        """Ends the journal. These exchanges become the episode's cassette; with None, the cassette stays as it is."""
+        """Ends the journal. These exchanges, which begin with the journal's, become the episode's cassette.
+
+        With None, the cassette stays as it is.
+        """
 
 
 class Written(NamedTuple):

@@ -29,12 +29,14 @@ class Connections(httpx2.AsyncClient):
         )
 
     def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
-        return httpx2.Request(method, url, **{name: parts.get(name) for name in ("params", "headers", "content")})
+        """With a stream, httpx adds no headers of its own. aiohttp does that."""
+        body = httpx2.ByteStream(parts["content"])
+        return httpx2.Request(method, url, params=parts.get("params"), headers=parts.get("headers"), stream=body)
 
     async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
         url, headers = str(request.url), dict(request.headers.multi_items()) | self._login
         try:
-            async with self._session.post(url, data=request.content, headers=headers, allow_redirects=False) as got:
+            async with self._session.post(url, data=request.read(), headers=headers, allow_redirects=False) as got:
                 kept = [pair for pair in got.raw_headers if pair[0].lower() != b"content-encoding"]
                 return httpx2.Response(got.status, headers=kept, content=await got.read(), request=request)
         except aiohttp.ClientError as error:

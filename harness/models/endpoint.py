@@ -61,17 +61,29 @@ class Endpoint:
         return Spend(1, prompt_tokens + completion_tokens, dollars or 0)
 
     async def _persist(self, path: str, body: bytes) -> tuple[Response, Any]:
-        retrying = AsyncRetrying(
+        try:
+            return await self._attempt(path, body)  # most calls need no second attempt, and tenacity takes CPU
+        except Failure as failure:
+            return await self._retry(failure, path, body)
+
+    async def _retry(self, first: Failure, path: str, body: bytes) -> tuple[Response, Any]:
+        policy = self._policy
+        attempts = AsyncRetrying(
             retry=retry_if_exception_type(Failure),
-            stop=self._policy.gives_up,
-            wait=self._policy.wait,
+            stop=policy.gives_up,
+            wait=policy.wait,
             sleep=self._pause,
             reraise=True,
         )
         try:
-            return await retrying(self._attempt, path, body)
+            async for attempt in attempts:
+                with attempt:
+                    if attempt.retry_state.attempt_number == 1:
+                        raise first
+                    answered = await self._attempt(path, body)
         except Failure as failure:
             raise self._outage(failure) from None
+        return answered
 
     async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):

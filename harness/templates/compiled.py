@@ -89,7 +89,7 @@ def compile_node(node: nodes.Expr) -> Callable[[Context], Any]:
     template = INLINE.from_string(tree)
 
     def run(context: Context) -> Any:
-        scope = template.new_context({**INLINE.globals, **context}, shared=True)
+        scope = INLINE.context_class(INLINE, {**INLINE.globals, **context}, None, {})
         for _ in template.root_render_func(scope):
             pass
         return scope.vars["part_value"]
