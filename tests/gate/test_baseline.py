@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.runs.test_gate import gate
+from tests.gate.test_gate import gate
 from tests.server import by_turn
 from tests.shop import DONE, ORDER, TEMPLATE, VARIANTS, Folder, Shop, gives_up_if
 
