@@ -36,6 +36,22 @@ experiments:
     repeat: 5
     limits: {turns: 8}
 
+  memory:   # its main metric is facts_reached_sub_agent
+    question: Does a memory argument on start_agent get earlier results to the sub-agent?
+    prompt: autonomous
+    vary: [memory_arg]
+    scenarios: [hand_over/*]
+    models: [smollm3]
+    repeat: 3
+
+  criticism:   # its main metric is success
+    question: Does an agent succeed more often if each reply criticises its own plan?
+    prompt: second_thought
+    vary: [criticism]
+    scenarios: [second_thought/*]
+    models: [smollm3]
+    repeat: 3
+
   autogpt:
     question: Do self-criticism, the way to finish, and a memory argument change how the Auto-GPT loop does?
     prompt: autonomous
