@@ -37,6 +37,16 @@ UNITS = [
     "Final Answer: ```\n",
     "/*",
     "a",
+    "`",
+    "`a` ",
+    "[TOOL_CALLS]find[ARGS]{}",
+    "<|a|>",
+    "<|channel|>final",
+    "assistantfinal",
+    '<invoke name="find">',
+    '[find(query="a")]',
+    "to=functions.",
+    "<|tool_call>call:find{",
 ]
 OPENINGS = ["", '{"tool": "find", "args": {"query": "', "Action: find\nAction Input: ", '{"tool": "find"} ']
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from harness.cassettes.file_format import BASE_URL
 from harness.core.trace import Reply
 from harness.wire import chat
+from harness.wire.bodies import is_stream
 from harness.wire.dialect import Prompted
 
 _NOT_FORWARDED = ("model", "stream", "stream_options")
@@ -30,10 +31,9 @@ def bound_client(
             Prompted(messages, {key: value for key, value in options.items() if key not in _NOT_FORWARDED})
         )
         streamed = bool(options.get("stream"))
-        kind = "text/event-stream" if streamed else "application/json"
-        return httpx2.Response(
-            200, text=chat.write_reply(reply, streamed=streamed).body, headers={"content-type": kind}
-        )
+        response = chat.write_reply(reply, streamed=streamed)
+        kind = "text/event-stream" if is_stream(response) else "application/json"
+        return httpx2.Response(response.status, text=response.body, headers={"content-type": kind})
 
     def answer_from_thread(request: httpx2.Request) -> httpx2.Response:
         return asyncio.run_coroutine_threadsafe(answer(request), loop).result()

@@ -41,6 +41,8 @@ async def play(
             facts["measures"] = world.measure(finish, log.turns_for_measures())
     except (CouldNotRun, BadFile) as error:
         ending = ending_of(error)
+    if any(log.samplings):
+        facts["samplings"] = tuple(log.samplings)
     events = tuple(log.turns), tuple(log.calls), tuple(log.messages)
     return Trace(episode, cast.first_message, ending, *events, log.options, grace=scenario.file.grace, **facts)
 

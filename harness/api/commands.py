@@ -22,7 +22,7 @@ from harness.report.gate import GateSummary, summary_of_gate
 from harness.results import folder
 from harness.results.folder import Results
 from harness.run.estimate import Estimate, estimate_for
-from harness.run.execute import Finished, Watcher, execute, stores_for
+from harness.run.execute import Finished, Watcher, end_recording, execute, stores_for
 from harness.run.samplers import FixedSize, Sampler, UntilDecided
 
 
@@ -58,7 +58,7 @@ def _executing(
     experiment: Experiment, options: Options, watcher: Watcher, command: str
 ) -> Callable[[Experiment, FolderStore, Sampler], Coroutine[Any, Any, Finished]]:
     """All that one command plays shares its cap."""
-    ledger = ledger_for(experiment, options.caps) if options.record else None
+    ledger = ledger_for(experiment, options.caps, options.base_url) if options.record else None
     return partial(execute, live=options.live, ledger=ledger, pace=options.pace, watcher=watcher, command=command)
 
 
@@ -69,7 +69,10 @@ def run(project: ProjectFolder, name: str, options: Options, watcher: Watcher) -
     pairs_at_once = max(1, options.jobs // 2) if options.record else 1
     sampler = UntilDecided(experiment, pairs_at_once) if options.until_decided else FixedSize(experiment)
     executing = _executing(experiment, options, watcher, options.recording_command("run", name))
-    finished = wait_for(executing(experiment, FolderStore(project.cassettes), sampler))
+    store = FolderStore(project.cassettes)
+    finished = wait_for(executing(experiment, store, sampler))
+    if options.record and not finished.error:
+        end_recording(experiment, store)
     folder.save(
         finished.results, out, finished.files | ({folder.REPORT: page(finished.results)} if options.report else {})
     )
@@ -92,12 +95,17 @@ def gate(start: Path, name: str, against: str, options: Options, watcher: Watche
     command = options.recording_command("gate", name, "--against", against)
     executing = _executing(experiment, options, watcher, command)
 
+    sides: list[tuple[Experiment, FolderStore]] = []
+
     async def play(experiment: Experiment, store: FolderStore, heading: str = "") -> Finished:
         if heading and options.record:
             watcher.say(heading)
+        sides.append((experiment, store))
         return await executing(experiment, store, FixedSize(experiment))
 
     done = wait_for(run_gate(experiment, against, play, command))
+    for side in sides if options.record and not done.error else ():
+        end_recording(*side)
     summary, results = summary_of_gate(done, experiment.settings.gate), done.after.results
     files = {folder.GATE: pretty_json(summary), folder.JUNIT: junit(summary), folder.MARKDOWN: markdown(summary)}
     if options.report:

@@ -106,7 +106,9 @@ class Project:
     def __init__(self, path: StrPath = ".") -> None:
         if not Path(path).exists():
             raise HarnessError(f"There is no folder {path}.")
-        self.root: Path = ProjectFolder.find(Path(path)).root
+        project = ProjectFolder.find(Path(path))
+        _ = project.settings  # so that a fault in harness.yaml shows at once
+        self.root: Path = project.root
 
     def __repr__(self) -> str:
         return f"Project({str(self.root)!r})"

@@ -76,6 +76,8 @@ class Options:
             *(("--scenario", one) for one in selection.scenarios),
         ]
         given = [word for flag, value in flags if value for word in (flag, str(value))]
+        if self.fresh:
+            given.append("--fresh")
         if self.until_decided:
             given.append("--until-decided")
         return shlex.join(["harness", *words, "--record", *given])

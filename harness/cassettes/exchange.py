@@ -9,11 +9,11 @@ import msgspec
 
 from harness.core.errors import BadFile, Cutoff, Where
 from harness.core.paths import shown
-from harness.core.trace import Execution
+from harness.core.trace import Execution, Reply
 from harness.wire import embeddings
 from harness.wire.dialect import Response
 from harness.wire.dialects import DIALECTS
-from harness.wire.failures import Failure
+from harness.wire.failures import Failure, NoRoom
 
 AGENT = "agent"
 """The channel of the agent's own requests. Each channel of a cassette is matched alone."""
@@ -27,9 +27,8 @@ class Exchange(NamedTuple):
     response: Response
     channel: str = AGENT
 
-    def read(self) -> Any:
-        """What the response holds. Raises Cutoff or Failure, as a dialect does."""
-        return READERS[self.path](self.response)
+    def read(self, *, opening: bool = False) -> Any:
+        return read_response(self.path, self.response, opening=opening)
 
 
 class Recording(NamedTuple):
@@ -38,15 +37,31 @@ class Recording(NamedTuple):
     source: str  # its file
     exchanges: list[Exchange]
     finished: bool = True
+    version: int = 2
 
     def verify(self) -> None:
         """Reads every reply, so that damage shows before any money is spent."""
         for number, exchange in enumerate(self.exchanges, 1):
             try:
-                with suppress(Cutoff):
+                with suppress(Cutoff, NoRoom):
                     exchange.read()
             except Failure:
                 raise damaged(self.source, f"interaction {number} holds no reply") from None
+
+
+def read_response(path: str, response: Response, *, opening: bool) -> Any:
+    """What it holds. Raises Cutoff or Failure, as a dialect does. `opening` is for the first request of an episode."""
+    try:
+        read = READERS[path](response)
+    except Cutoff as cutoff:
+        if opening and cutoff.reason == "context":  # the agent has had no say in its length
+            raise NoRoom(response.status, cutoff.detail) from None
+        raise
+    return (
+        msgspec.structs.replace(read, provider=response.provider)
+        if response.provider and isinstance(read, Reply)
+        else read
+    )
 
 
 def damaged(source: str, problem: str, line: int | None = None) -> BadFile:

@@ -12,9 +12,10 @@ from typing import Any
 
 import msgspec
 
-from harness.cassettes.exchange import AGENT, READERS, Exchange, damaged
+from harness.cassettes.exchange import AGENT, READERS, Exchange, Recording, damaged
 from harness.core.errors import BadFile, Where
 from harness.core.paths import shown
+from harness.wire.bodies import text_or_none
 from harness.wire.dialect import Response
 
 VERSION = 2
@@ -41,7 +42,12 @@ class Writer:
         self._new = []
         body = {key: self._referred(key, value) for key, value in exchange.request.items()}
         request = {"uri": BASE_URL + exchange.path, "body": body}
-        response = {"status": {"code": exchange.response.status}, "body": {"string": exchange.response.body}}
+        response: dict[str, Any] = {
+            "status": {"code": exchange.response.status},
+            "body": {"string": exchange.response.body},
+        }
+        if exchange.response.provider:
+            response["provider"] = exchange.response.provider
         lines = [] if exchange.channel == AGENT else [b'"channel": ' + _encode(exchange.channel)]
         if self._new:
             lines.append(b'"parts": {\n      ' + b",\n      ".join(self._new) + b"\n    }")
@@ -125,7 +131,9 @@ def _exchange(interaction: Any, request: Any) -> Exchange:
     ):
         raise TypeError
     [path] = [known for known in READERS if interaction["request"]["uri"].endswith(known)]
-    return Exchange(path, request, Response(status, body), channel)
+    return Exchange(
+        path, request, Response(status, body, text_or_none(interaction["response"].get("provider"))), channel
+    )
 
 
 def version_of(data: Any) -> Any:
@@ -151,13 +159,14 @@ def exchanges_in(data: Any, source: str) -> list[Exchange]:
     return exchanges
 
 
-def read_cassette(data: bytes | str, source: str) -> list[Exchange]:
+def read_cassette(data: bytes | str, source: str) -> Recording:
     try:
-        return exchanges_in(_decoded(data), source)
+        decoded = _decoded(data)
     except json.JSONDecodeError as error:
         raise damaged(source, f"it is not valid JSON ({error.msg.removesuffix(' at')})", error.lineno) from None
     except (ValueError, RecursionError):
         raise damaged(source, "it is not JSON in UTF-8") from None
+    return Recording(source, exchanges_in(decoded, source), version=version_of(decoded))
 
 
 def _decoded(data: bytes | str) -> Any:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 
 from harness.cassettes.exchange import Exchange, Recording
 from harness.cassettes.file_format import Writer, file_of_interactions, journal_lines, read_cassette, read_journal
+from harness.cassettes.paths import Paths
 from harness.core.errors import CouldNotRun
-from harness.core.files import cannot_write, locked, read_bytes, replacing
-from harness.core.paths import file_name, normalised
+from harness.core.files import cannot_write, locked, read_bytes, replacing, require_writable
+from harness.core.paths import normalised
 from harness.core.trace import Episode
 
 JOURNAL = ".part"
@@ -19,44 +19,48 @@ class FolderStore:
     def __init__(self, root: Path, sources: Sequence[Path] = ()) -> None:
         """It writes under `root`. It reads from the `sources` in order, or with none from `root`."""
         self.root = root
-        self._sources = sources or [root]
-        self._writers: dict[Episode, Writer] = {}
+        self.paths = Paths(root)
+        self._sources = [self.paths if source == root else Paths(source) for source in sources or [root]]
+        self._journals: dict[Episode, tuple[Path, Writer]] = {}
 
     def load(self, episode: Episode, *, unfinished: bool) -> list[Recording]:
-        paths = (cassette_path(source, episode) for source in self._sources)
-        recordings = [
-            Recording(str(path), read_cassette(read_bytes(path), str(path))) for path in paths if path.exists()
-        ]
-        if unfinished and (journal := _journal_path(cassette_path(self.root, episode))).exists():
+        paths = filter(None, (source.to_read(episode) for source in self._sources))
+        recordings = [read_cassette(read_bytes(path), str(path)) for path in paths]
+        if unfinished and (journal := self._journal(episode)).exists():
             recordings.append(Recording(str(journal), read_journal(read_bytes(journal)), finished=False))
         return recordings
 
     def append(self, episode: Episode, exchanges: list[Exchange], *, restart: bool) -> None:
-        path = _journal_path(cassette_path(self.root, episode))
+        if restart:
+            self._journals[episode] = self._journal(episode), Writer()
+        path, writer = self._journals[episode]
         try:
             if restart:
-                self._writers[episode] = Writer()
                 path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("wb" if restart else "ab") as file:
-                file.write(journal_lines(map(self._writers[episode].interaction, exchanges)))
+                file.write(journal_lines(map(writer.interaction, exchanges)))
         except OSError as error:
             raise cannot_write(path, error) from error
 
     def commit(self, episode: Episode, exchanges: list[Exchange] | None) -> None:
-        path = cassette_path(self.root, episode)
-        writer = self._writers.pop(episode, None) or Writer()
+        begun = self._journals.pop(episode, None)
+        journal, writer = begun or (self._journal(episode), Writer())
         if exchanges is not None:
             for exchange in exchanges[len(writer.written) :]:  # the journal holds those before
                 writer.interaction(exchange)
-            with replacing(path) as file:
+            with replacing(self.paths.to_write(episode)) as file:
                 file.write(file_of_interactions(writer.written))
         with suppress(OSError):
-            _journal_path(path).unlink()
+            journal.unlink()
+
+    def _journal(self, episode: Episode) -> Path:
+        cassette = self.paths.to_write(episode)
+        return cassette.with_name(f".{cassette.name}{JOURNAL}")
 
     def list_unused(self, used: Iterable[Episode]) -> list[Path]:
         """The cassettes and journals of all other episodes."""
-        cassettes = [cassette_path(self.root, episode) for episode in used]
-        names = {_as_any_system_sees(path) for cassette in cassettes for path in (cassette, _journal_path(cassette))}
+        kept = (path for episode in used for path in (self.paths.to_read(episode), self._journal(episode)) if path)
+        names = set(map(_as_any_system_sees, kept))
         found = (path for path in self.root.rglob("*") if path.suffix in (".json", JOURNAL, ".tmp"))
         return sorted(path for path in found if path.is_file() and _as_any_system_sees(path) not in names)
 
@@ -69,24 +73,21 @@ class FolderStore:
 
     @contextmanager
     def held(self, experiment: str, model: str) -> Iterator[None]:
-        """Keeps any other run from recording the same episodes."""
-        folder = self.root / file_name(experiment) / file_name(model)
-        with locked(folder, wait=False) as alone:
-            if not alone:
-                raise CouldNotRun(f"Another run is recording into {folder}. Wait for it to end, and run this again.")
-            yield
-
-
-@lru_cache(maxsize=1024)
-def cassette_path(root: Path, episode: Episode) -> Path:
-    *folders, name = episode.scenario.split("/")
-    parts = [episode.experiment, episode.model, episode.variant, *folders, f"{name}.{episode.trial}.json"]
-    return root.joinpath(*map(file_name, parts))
-
-
-@lru_cache(maxsize=1024)
-def _journal_path(cassette: Path) -> Path:
-    return cassette.with_name(f".{cassette.name}{JOURNAL}")
+        """Keeps any other run from recording the same episodes. Raises if they could not be written."""
+        folder = self.paths.of_model(experiment, model)
+        made = [path for path in (folder, *folder.parents) if not path.exists()]
+        try:
+            with locked(folder, wait=False) as alone:
+                if not alone:
+                    raise CouldNotRun(
+                        f"Another run is recording into {folder}. Wait for it to end, and run this again."
+                    )
+                require_writable(folder)
+                yield
+        finally:
+            with suppress(OSError):  # unless something was recorded
+                for path in made:
+                    path.rmdir()
 
 
 def _as_any_system_sees(path: Path) -> str:

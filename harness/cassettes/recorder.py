@@ -1,17 +1,20 @@
 """One episode's cassette: replayed as far as it matches, and then recorded if that is allowed."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from harness.cassettes import staleness
 from harness.cassettes.exchange import AGENT, EXECUTIONS, Exchange, Recording
+from harness.cassettes.file_format import MISSHAPEN
 from harness.cassettes.store import Store
 from harness.core.errors import Cutoff, Stale
 from harness.core.trace import Episode
 from harness.wire.dialect import Response
-from harness.wire.failures import Failure
+from harness.wire.failures import Failure, NoRoom
+from harness.wire.first_release import as_first_released
 
 NO_RECORDING = "there is no recording"
 
@@ -32,8 +35,10 @@ class _Channel:
 
     def match(self, path: str, request: dict[str, Any]) -> Exchange | None:
         """The next exchange of the first recording that has this request there."""
-        upcoming = (own[self.position] for _, own in self.tracks if len(own) > self.position)
-        found = next((each for each in upcoming if each.path == path and _same(each.request, request)), None)
+        upcoming = ((recording, own[self.position]) for recording, own in self.tracks if len(own) > self.position)
+        found = next(
+            (each for of, each in upcoming if each.path == path and _same(each.request, request, of.version)), None
+        )
         if found:
             self.tracks = [track for track in self.tracks if track[1][self.position : self.position + 1] == [found]]
             self.position += 1
@@ -47,8 +52,12 @@ class _Channel:
         return Stale("the recording ends too soon" if self.position else NO_RECORDING)
 
 
-def _same(recorded: dict[str, Any], request: dict[str, Any]) -> bool:
-    return recorded == request or recorded == _as_json(request)
+def _same(recorded: dict[str, Any], request: dict[str, Any], version: int) -> bool:
+    if recorded == request or recorded == (request := _as_json(request)):
+        return True
+    with suppress(*MISSHAPEN):  # a request that the first release could not have made
+        return version == 1 and recorded == as_first_released(request)
+    return False
 
 
 def _as_json(request: dict[str, Any]) -> Any:
@@ -71,13 +80,20 @@ class Recorder:
         agent = self._channels[AGENT]
         return len(agent.tracks[0][1]) - agent.position if agent.tracks else 0
 
-    async def exchange(self, path: str, request: dict[str, Any], send: Send, channel: str = AGENT) -> Any:
+    async def exchange(
+        self, path: str, request: dict[str, Any], send: Send, channel: str = AGENT, *, opening: bool = False
+    ) -> Any:
         """What the response holds."""
         if channel not in self._channels:
             self._channels[channel] = _Channel(channel, self._recordings)
         own = self._channels[channel]
         if recorded := own.match(path, request):
-            return self._replay(Exchange(path, request, recorded.response, channel), own.tracks[0][0])
+            try:
+                return self._replay(Exchange(path, request, recorded.response, channel), own.tracks[0][0], opening)
+            except NoRoom as fault:  # which an earlier release recorded as the agent's
+                own.tracks = []
+                if not self._record:
+                    raise Stale(f"the recording holds a fault of the settings ({fault.message})") from None
         for recording, _ in own.tracks:  # so that damage further on does not pass for a change
             recording.verify()
         if not self._record:
@@ -89,15 +105,20 @@ class Recorder:
             raise read
         return read
 
-    def _replay(self, exchange: Exchange, recording: Recording) -> Any:
-        self._played.append(exchange)
-        if exchange.path != EXECUTIONS:
-            self.replayed += 1
+    def _replay(self, exchange: Exchange, recording: Recording, opening: bool) -> Any:
         try:
-            return exchange.read()
+            read = exchange.read(opening=opening)
+        except Cutoff as cutoff:
+            read = cutoff
         except Failure:
             recording.verify()
             raise
+        self._played.append(exchange)
+        if exchange.path != EXECUTIONS:
+            self.replayed += 1
+        if isinstance(read, Cutoff):
+            raise read
+        return read
 
     def _keep(self, exchange: Exchange) -> None:
         self._played.append(exchange)

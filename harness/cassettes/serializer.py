@@ -15,7 +15,7 @@ class CassetteSerializer:
 
     @staticmethod
     def deserialize(text: str) -> dict[str, Any]:
-        return as_vcrpy(read_cassette(text, "cassette"))
+        return as_vcrpy(read_cassette(text, "cassette").exchanges)
 
     @staticmethod
     def serialize(cassette: dict[str, Any]) -> str:

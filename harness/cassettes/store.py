@@ -51,16 +51,3 @@ class MemoryStore:
 
     def commit(self, episode: Episode, exchanges: list[Exchange] | None) -> None:
         self.written[episode] = Written(episode, exchanges, committed=True)
-
-
-class FreshStore:
-    """Hides another store's recordings, so that every episode is sampled anew."""
-
-    def __init__(self, store: Store) -> None:
-        self.append, self.commit = store.append, store.commit
-        self._store = store
-
-    def load(self, episode: Episode, *, unfinished: bool) -> list[Recording]:
-        for recording in self._store.load(episode, unfinished=False):
-            recording.verify()  # a cassette that cannot be read is never overwritten in silence
-        return []

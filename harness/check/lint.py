@@ -1,7 +1,7 @@
 """Things that are allowed, and are likely mistakes."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -12,9 +12,7 @@ from harness.core.trace import Reply, Trace
 from harness.episode.cast import Cast, Speaker
 from harness.episode.conversation import Conversation
 from harness.project.experiment import Experiment
-from harness.project.prompt import Prompt
 from harness.project.schema import Spec
-from harness.replies.formats import format_of
 from harness.stats.comparison import TOLERANCE
 from harness.stats.planning import CRITICAL_TRIALS, episodes_to_pass
 from harness.templates.compiled import Expression, Template, Value
@@ -141,10 +139,3 @@ def _too_small(experiment: Experiment) -> Iterator[str]:
             f"{where}: even perfect results could not pass a gate: a variant has {episodes} episodes, "
             f"and needs {needed}. {mend}"
         )
-
-
-def validate_formats(prompts: Iterable[Prompt]) -> None:
-    """Also of the levels that no experiment runs."""
-    for variant in (variant for prompt in prompts for variant in prompt.each_level):
-        for role in variant.roles.values():
-            format_of(role)

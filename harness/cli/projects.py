@@ -27,27 +27,24 @@ def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to mak
 
 def check(experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", help="Only this one.")] = None) -> None:
     """Load everything and play scripted agents through it. This costs no model call."""
-    from harness.check.lint import validate_formats
+    from harness.check.loading import load_for_check
     from harness.check.rehearsal import rehearse
     from harness.core.concurrency import wait_for
     from harness.gate.rules import validate_gate
-    from harness.project.experiment import load_experiment
     from harness.project.layout import ProjectFolder
     from harness.report.terminal import Terminal
 
-    project, terminal, failed = ProjectFolder.find(Path()), Terminal(), False
-    experiments = [
-        load_experiment(project, name) for name in ([experiment] if experiment else project.settings.experiments)
-    ]
-    if not experiment:
-        validate_formats(project.load_all())
+    (experiments, faults), failed = load_for_check(ProjectFolder.find(Path()), experiment), False
     for each in experiments:
-        validate_gate(each)
-        rehearsal = wait_for(rehearse(each))
-        terminal.rehearsal(each, rehearsal)
-        for problem, variants in rehearsal.problems.items():
-            Terminal(stderr=True).line(f"{problem} (With {and_more(variants[0], len(set(variants)) - 1)}.)", "red")
-        failed = failed or bool(rehearsal.problems)
+        with faults.going_on():
+            validate_gate(each)
+        with faults.going_on():
+            rehearsal = wait_for(rehearse(each))
+            Terminal().rehearsal(each, rehearsal)
+            for problem, variants in rehearsal.problems.items():
+                Terminal(stderr=True).line(f"{problem} (With {and_more(variants[0], len(set(variants)) - 1)}.)", "red")
+            failed = failed or bool(rehearsal.problems)
+    faults.raise_any()
     raise Exit(2 if failed else 0)
 
 

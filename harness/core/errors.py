@@ -1,8 +1,11 @@
 """What can go wrong, sorted by whose fault it is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import NamedTuple
+
+_MOST_FAULTS = 50
 
 
 class Where(NamedTuple):
@@ -25,7 +28,7 @@ class HarnessError(Exception):
 
     def reworded(self, old: str, new: str) -> "HarnessError":
         """The same error with part of its message replaced, such as the path of a temporary copy."""
-        return (CouldNotRun if isinstance(self, CouldNotRun) else HarnessError)(str(self).replace(old, new))
+        return (CouldNotRun if self.exit_status == 3 else HarnessError)(str(self).replace(old, new))
 
 
 class BadFile(HarnessError):
@@ -40,11 +43,55 @@ class BadFile(HarnessError):
         return f"{self.where}: {self.message}"
 
 
+class BadFiles(BadFile):
+    """Several faults, a line for each."""
+
+    def __init__(self, faults: Iterable[BadFile]) -> None:
+        each = (one for fault in faults for one in (fault.faults if isinstance(fault, BadFiles) else [fault]))
+        self.faults: list[BadFile] = sorted({str(fault): fault for fault in each}.values(), key=_place)
+        super().__init__(self.faults[0].where, self.faults[0].message)
+        self.args = (self.faults,)
+
+    def __str__(self) -> str:
+        lines = [str(fault) for fault in self.faults[:_MOST_FAULTS]]
+        if len(self.faults) > _MOST_FAULTS:
+            lines.append(f"There are {len(self.faults) - _MOST_FAULTS:,} more faults.")
+        return "\n".join(lines)
+
+
+def _place(fault: BadFile) -> tuple[str, int]:
+    return fault.where.file, fault.where.line or 0
+
+
+class Gathered:
+    """Goes on past faults in users' files, so that one message can list them all."""
+
+    def __init__(self) -> None:
+        self.faults: list[BadFile] = []
+
+    @contextmanager
+    def going_on(self) -> Iterator[None]:
+        try:
+            yield
+        except BadFile as fault:
+            self.faults.append(fault)
+
+    def raise_any(self) -> None:
+        if self.faults:
+            raise BadFiles(self.faults)
+
+
 class CouldNotRun(HarnessError):
     """Nothing is known about the agent, because something around it failed."""
 
     exit_status = 3
     reason = "system"
+
+
+class CannotWrite(HarnessError):
+    """It ends the whole run, and no single episode, since every further call would be paid for and lost."""
+
+    exit_status = 3
 
 
 class Outage(CouldNotRun):

@@ -1,6 +1,7 @@
 """Reading users' files as text, and writing ours so that a crash leaves the old one or the new one."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import BinaryIO
 
 from charset_normalizer import from_bytes
 
-from harness.core.errors import BadFile, CouldNotRun, Where
+from harness.core.errors import BadFile, CannotWrite, Where
 from harness.core.paths import shown
 
 MAX_BYTES = 10_000_000
@@ -34,8 +35,8 @@ def read_text(path: Path, limit: int | None = MAX_BYTES) -> str:
     return str(reading).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def cannot_write(path: Path, error: OSError) -> CouldNotRun:
-    return CouldNotRun(f"Could not write {path}: {error.strerror}.")
+def cannot_write(path: Path, error: OSError) -> CannotWrite:
+    return CannotWrite(f"Could not write {path}: {error.strerror}.")
 
 
 @contextmanager
@@ -58,6 +59,16 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())
+
+
+def require_writable(folder: Path) -> None:
+    """Tries it, in the nearest folder that exists, and leaves nothing behind."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    try:
+        with tempfile.TemporaryFile(dir=nearest) as probe:
+            probe.write(b"probe")
+    except OSError as error:
+        raise cannot_write(folder, error) from error
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from harness.core.paths import shown
 
 MAX_TABLE_BYTES = 500_000_000
 _DELIMITERS = ",;\t|"
+_ONE_COLUMN = "\x1f"  # a delimiter that no text holds
 _YES_NO = {**dict.fromkeys(("true", "yes", "y"), True), **dict.fromkeys(("false", "no", "n"), False)}
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[,.' \u00a0\u202f])\d{3}(?:(?P=mark)\d{3})*(?:[.,]\d+)?")
 _ONE_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
@@ -43,13 +44,13 @@ def column_key(name: object) -> str:
     return re.sub(r"[\s-]+", "_", str(name).strip()).casefold()
 
 
-def read_rows(path: Path) -> list[Entry]:
-    """Each row's cells are a mapping from the header."""
+def read_rows(path: Path, expected: Collection[str] = ()) -> list[Entry]:
+    """Each row's cells are a mapping from the header. `expected` names columns that it is likely to have."""
     text = read_text(path, MAX_TABLE_BYTES)
     if text.startswith("```"):  # pasted from a chat
         text = text[text.find("\n") :].rstrip().removesuffix("```")
     is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith(("{", "[{"))
-    rows = list(_json_rows(text, shown(path)) if is_json else _csv_rows(text, shown(path)))
+    rows = list(_json_rows(text, shown(path)) if is_json else _csv_rows(text, shown(path), expected))
     for cells, where in rows:
         if not isinstance(cells, dict):
             raise BadFile(where, 'a row must be a JSON object, such as {"name": "value"}.')
@@ -92,16 +93,17 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _csv_rows(text: str, file: str) -> Iterator[Entry]:
+def _csv_rows(text: str, file: str, expected: Collection[str]) -> Iterator[Entry]:
     hint = re.match(r"sep=(.)\n", text)
     text = "\n" + text[hint.end() :] if hint else text
-    delimiter = hint[1] if hint else max(_DELIMITERS, key=lambda mark: _fit(text[:100_000], mark))
+    delimiter = hint[1] if hint else _delimiter(text[:100_000], expected)
     records = list(_records(text, delimiter, file))
     if not records:
         return
     # A title above the header fills one cell, where the header fills several.
     start = next((index for index, (cells, _) in enumerate(records[:10]) if sum(map(bool, cells)) > 1), 0)
     (header, header_at), cell = records[start], _EuropeanCell if delimiter == ";" else Cell
+    header = [name.strip() for name in header]
     keys = [column_key(name) for name in header if name]
     if twice := next((key for key in keys if keys.count(key) > 1), None):
         raise BadFile(header_at, f'the column "{twice}" is here twice. Rename one.')
@@ -115,22 +117,47 @@ def _csv_rows(text: str, file: str) -> Iterator[Entry]:
 
 def _records(text: str, delimiter: str, file: str, *, strict: bool = True) -> Iterator[tuple[list[str], Where]]:
     csv.field_size_limit(MAX_TABLE_BYTES)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    lines = io.StringIO(text).readlines()
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
-                yield stripped, Where(file, line)
+            if any(cell.strip() for cell in cells):
+                written = "".join(lines[line - 1 : reader.line_num])
+                yield [_trimmed(cell, written) for cell in cells], Where(file, line)
             line = reader.line_num + 1
     except csv.Error:
         raise BadFile(Where(file, line), 'a quote is out of place. Close it, and write "" for one inside.') from None
 
 
-def _fit(sample: str, delimiter: str) -> tuple[int, int]:
-    """How many rows this delimiter splits as it splits the header, and into how many cells."""
+def _trimmed(cell: str, record: str) -> str:
+    """Spaces around a cell are layout, unless they are inside its quotes."""
+    bare = cell.strip()
+    return cell if bare and bare != cell and '"' + cell.replace('"', '""') + '"' in record else bare
+
+
+def _delimiter(sample: str, expected: Collection[str]) -> str:
+    """A first line with no delimiter is the header of one column, or else a title above a table that is regular."""
+    best = max(_DELIMITERS, key=lambda mark: _fit(sample, mark))
+    rows = [cells for cells, _ in _records(sample, best, "", strict=False)]
+    start = next((index for index, cells in enumerate(rows[:10]) if len(cells) > 1), None)
+    if start == 0:
+        return best
+    known = set(map(column_key, expected))
+    if start is None:
+        return _ONE_COLUMN
+    if not known.isdisjoint(map(column_key, rows[start])):
+        return best
+    is_regular = len(rows) > start + 1 and all(len(cells) > 1 for cells in rows[start:])
+    return best if is_regular and column_key(rows[0][0]) not in known else _ONE_COLUMN
+
+
+def _fit(sample: str, delimiter: str) -> tuple[bool, int, int]:
+    """Whether it splits the first line as it does most, how many rows it splits like the header, and into how many."""
     widths = [len(cells) for cells, _ in _records(sample, delimiter, "", strict=False)]
     width = next((width for width in widths[:10] if width > 1), 1)
-    return (widths.count(width) if width > 1 else 0), width
+    alike = widths.count(width) if width > 1 else 0
+    return widths[:1] == [width] and alike > len(widths) / 2, alike, width
 
 
 def as_number(value: Any, name: str, where: Where) -> int | float | None:

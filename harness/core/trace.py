@@ -35,6 +35,10 @@ class Reply(Record, frozen=True):
     created: int | None = None  # by the server's clock, in seconds since 1970
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    cached_tokens: int | None = None  # those of the prompt that the provider had kept, which cost less
+    provider: str | None = None  # whose price list applies, where the address told
+    commentary: str = ""  # what it said on the way, where an API keeps that apart from the answer
+    rejected: str | None = None  # why the server would not pass on what the model wrote
 
     @property
     def text(self) -> str:
@@ -133,6 +137,7 @@ class Trace(Record, frozen=True):
     grace: int | dict[str, int] = 0
     measures: dict[str, Any] = {}
     tips: tuple[str, ...] = ()  # the ids of those that were near enough to the task
+    samplings: tuple[dict[str, Any], ...] = ()  # each distinct temperature, seed and the like that the agent chose
     logged_success: bool | None = None  # of an imported episode, which has no goal to be judged by
 
     def request(self, turn: Turn) -> list[Message]:

@@ -24,6 +24,8 @@ SAMPLE_FIELD = "..."
 
 # Results
 NO_RESULT = "OK"
+FILLER = "OK."  # stands for the model where a provider demands a message of its own
+NOTHING_SAID = "(no reply)"
 UNNAMED_TOOL = "unnamed"
 ROLE_FAILED = "the call to {name} failed: {detail}"
 GAVE_UP = {"code": "its code failed", "unreadable": "its reply was unreadable"}
@@ -39,6 +41,7 @@ MISSING_ARGUMENT = 'The argument "{key}" is missing. {use}'
 PLACEHOLDER = 'The argument "{key}" needs a real value.'
 ECHOED_PLACEHOLDER = 'The argument "{key}" needs a real value, not {value}.'
 BAD_ARGUMENT = 'The argument "{key}" of {tool} {misfit}.'
+BAD_ARGUMENTS = "The arguments of {tool} must match the schema {schema}."
 WRONG_TYPE = "must be of type {kind}"
 WRONG_SHAPE = "must match the schema {schema}"
 EXTRA_ARGUMENT = "argument {number}"
@@ -98,6 +101,7 @@ FAULTS = {
     "empty_reply": "it is empty",
     "too_large": "it is too long or too deeply nested",
     "no_single_choice": "it does not name exactly one of the choices",
+    "rejected_by_server": "the server could not read its tool call or its JSON",
     "mixed_reply": "it both calls a tool and finishes",
     # In a call
     "wrong_case": "the tool's name is in the wrong case",

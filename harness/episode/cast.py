@@ -39,7 +39,7 @@ class Speaker:
         if self.settings.hand_over:
             self.next_speakers, self.offers = self.offers, []
             self._prepare_hand_over(variant, self.settings.hand_over)
-        self.reader = Reader(self.settings, self.offers)
+        self.reader = Reader(self.settings, self.offers, scenario.task)
         self.format = self.reader.format
         self.options = self.format.options()
         self.template = variant.templates.get(name)
@@ -104,6 +104,8 @@ class Speaker:
             for key, argument in offer.args.items()
             if key in step.value or not argument.optional
         }
+        if offer.parameters and offer.parameters.invites_more:
+            args |= {key: value for key, value in step.value.items() if key not in args}
         try:
             return self.format.write_call(offer.name, args, step.thought or CALL_THOUGHT, {})
         except HarnessError as error:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from harness.core.errors import Cutoff
 from harness.core.messages import Message
 from harness.core.trace import Call, Request, Turn
-from harness.project.settings import Limits
+from harness.project.settings import SAMPLING, Limits
 
 
 class Log:
@@ -16,6 +16,7 @@ class Log:
         self.calls: list[Call] = []
         self.messages: list[Message] = []
         self.options: dict[str, dict[str, Any]] = {}
+        self.samplings: list[dict[str, Any]] = []
         self.limits = limits
         self._spent = {"turns": 0, "calls": 0}
         self._positions: dict[Any, int] = {}
@@ -32,6 +33,10 @@ class Log:
         """The positions of a request's messages. Each is stored once, or a trace would grow with its square."""
         if request.options:
             self.options[request.role] = request.options
+        if (
+            sampling := {key: request.options[key] for key in SAMPLING if key in request.options}
+        ) not in self.samplings:
+            self.samplings.append(sampling)
         positions = []
         for message in request.messages:
             plain = len(message) == 2 and isinstance(message.get("content"), str)

@@ -107,7 +107,7 @@ async def _against_ref(today: Experiment, ref: str, then: Path, play: PlaySide, 
         gate.notes.append(
             f"The baseline's new recordings are in {shown(added)}. Commit them, so that CI can replay it."
         )
-    elif added.is_dir():
+    elif any(added.rglob("*.json")):
         gate.notes.append(f"The baseline's recordings in {shown(added)} go before those in {ref}.")
     return gate
 
@@ -183,7 +183,7 @@ def _sides(gate: Gate) -> list[Sides]:
             " ".join([f"No {what} on both sides, so there is nothing to compare with {gate.against}.", *notes])
         )
     gate.left_out += [LeftOut("some scenarios", note) for note in notes]
-    old, new = digests_of(before), digests_of(after)
+    old, new = digests_of(before), digests_of(after, as_released=not before.about.release)
     sides = []
     for key, arm in after.analysis.arms.items():
         if key not in earlier:

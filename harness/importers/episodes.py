@@ -22,9 +22,11 @@ from harness.project.settings import Limits
 from harness.replies.calls import resolve
 from harness.replies.draft import Attempt
 from harness.replies.faults import Unreadable
-from harness.replies.prose import ARGUMENT_KEYS
+from harness.replies.leaks.finding import calls_in_content
+from harness.replies.leaks.json_calls import ARGUMENT_KEYS
 from harness.replies.reader import MAX_REPLY
-from harness.replies.surroundings import find_objects, one_value, without_thoughts
+from harness.replies.reasoning import without_thoughts
+from harness.replies.surroundings import find_objects, one_value
 from harness.results.about import About, ModelFacts
 from harness.results.folder import Results, Spool
 from harness.results.notices import Notices
@@ -92,7 +94,7 @@ def _trace(episode: Episode, logged: Logged) -> Trace:
         following = following[
             max((at + 1 for at, message in enumerate(following) if message["role"] == _ROLE), default=0) :
         ]
-        status, faults, attempts = _read(reply)
+        status, faults, attempts = _read(reply, offers)
         reads = [resolve(attempt, offers, repair=True) if offers and attempt.id else None for attempt in attempts]
         faults += [kind for read in reads if read for kind in read.faults]
         asks = [message["content"] for message in following if message["role"] == "user" and message["content"]]
@@ -135,16 +137,19 @@ def _offers(logged: Logged) -> dict[str, Offer]:
         else []
     )
     tools = tools_from(definitions, Path(), Path(), logged.where)
-    return {name: Offer(name, "", ToolSettings.parse(tool).args, name) for name, tool in tools.items()}
+    settings = {name: ToolSettings.parse(tool) for name, tool in tools.items()}
+    return {name: Offer(name, "", tool.args, name, parameters=tool.parameters) for name, tool in settings.items()}
 
 
-def _read(reply: Reply) -> tuple[Status, list[str], list[Attempt]]:
+def _read(reply: Reply, offers: Mapping[str, Offer]) -> tuple[Status, list[str], list[Attempt]]:
     """The format that was asked for is unknown, so text is read as JSON only where it looks meant as that."""
     repairs: list[str] = []
     attempts = []
     try:
         if len(as_text(reply.message)) > MAX_REPLY:
             raise Unreadable("too_large")
+        if reply.rejected:
+            raise Unreadable("rejected_by_server")
         for call in reply.calls:
             args = call.arguments or {}
             args = one_value(args, repairs) if isinstance(args, str) else args
@@ -156,8 +161,10 @@ def _read(reply: Reply) -> tuple[Status, list[str], list[Attempt]]:
             if len(objects) > 1:
                 raise Unreadable("two_calls")
             attempts = [attempt for data in objects if (attempt := _call_in(data))]
-        elif not attempts and not reply.text.strip() and not reply.refusal:
-            raise Unreadable("empty_reply")
+        elif not attempts and not (reply.text.strip() or reply.refusal or reply.commentary):
+            raise Unreadable("truncated" if reply.finish_reason == "length" else "empty_reply")
+        if not attempts and calls_in_content(without_thoughts(reply.text, []), offers, []):
+            raise Unreadable("call_in_content")  # the app that wrote the log saw no call, and made none
     except Unreadable as error:
         return "unreadable", [*repairs, error.kind], []
     return "repaired" if repairs else "clean", repairs, attempts

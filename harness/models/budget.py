@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from harness.core.errors import HarnessError
-from harness.models.prices import list_price
+from harness.models.prices import price_of
 from harness.project.experiment import Experiment
 
 
@@ -43,12 +43,12 @@ class Ledger:
         self.spent = self.spent.plus(difference)
 
 
-def ledger_for(experiment: Experiment, overrides: Mapping[str, float | None]) -> Ledger | None:
+def ledger_for(experiment: Experiment, overrides: Mapping[str, float | None], base_url: str | None) -> Ledger | None:
     """`overrides` holds the caps that the command gives, by unit."""
     stated = experiment.settings.cap.model_dump(exclude={"source"}, exclude_none=True)
     cap = stated | {unit: most for unit, most in overrides.items() if most is not None}
     for key, model in experiment.models.items():
-        if "dollars" in cap and not (model.price or list_price(model.name)):
+        if "dollars" in cap and not price_of(model, base_url):
             raise HarnessError(
                 f'A cap in dollars needs the price of "{key}". Give the model a "price", or cap calls or tokens.'
             )

@@ -12,6 +12,7 @@ import aiohttp
 import httpx2
 
 _CONNECT_SECONDS = 5
+_MOST_MEGABYTES = 32
 
 
 class Connections(httpx2.AsyncClient):
@@ -38,9 +39,18 @@ class Connections(httpx2.AsyncClient):
         try:
             async with self._session.post(url, data=request.read(), headers=headers, allow_redirects=False) as got:
                 kept = [pair for pair in got.raw_headers if pair[0].lower() != b"content-encoding"]
-                return httpx2.Response(got.status, headers=kept, content=await got.read(), request=request)
+                return httpx2.Response(got.status, headers=kept, content=await _body_of(got), request=request)
         except aiohttp.ClientError as error:
             raise httpx2.TransportError(getattr(error, "strerror", None) or str(error)) from None
 
     async def aclose(self) -> None:
         await self._session.close()
+
+
+async def _body_of(response: aiohttp.ClientResponse) -> bytes:
+    body = bytearray()
+    while chunk := await response.content.readany():
+        body += chunk
+        if len(body) > _MOST_MEGABYTES * 1_000_000:
+            raise httpx2.DecodingError(f"a response went past the limit of {_MOST_MEGABYTES} MB")
+    return bytes(body)

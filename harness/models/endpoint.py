@@ -1,24 +1,35 @@
 """Live calls to an OpenAI-compatible endpoint: their attempts, what stops the run, and what it may cost."""
 
 import asyncio
+import re
 from contextlib import suppress
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import msgspec
 from tenacity import AsyncRetrying, retry_if_exception_type
 
-from harness.cassettes.exchange import READERS
+from harness.cassettes.exchange import read_response
 from harness.core.errors import CapReached, Cutoff, Outage
+from harness.core.trace import Reply
 from harness.models.budget import Budget, Spend
-from harness.models.prices import cost, list_price
+from harness.models.prices import cost, price_of, provider_of
 from harness.models.retries import RetryPolicy
 from harness.models.throttle import Throttle
-from harness.models.transport import NO_CONNECTION, TIMED_OUT, Transport
-from harness.project.settings import ModelSettings
+from harness.models.transport import NO_CONNECTION, TIMED_OUT, TOO_LARGE, Transport
+from harness.project.settings import ModelSettings, Price
 from harness.wire.dialect import Response
 from harness.wire.failures import Failure
+from harness.wire.quirks import Adapter
 
 _LOST_CALLS_MEAN_DOWN = 3
+_EMPTY_REASONING = re.compile(r'"reasoning_content": ?""')
+
+
+class _Sending(NamedTuple):
+    path: str
+    request: dict[str, Any]
+    opening: bool
 
 
 class Endpoint:
@@ -26,7 +37,10 @@ class Endpoint:
 
     def __init__(self, settings: ModelSettings, base_url: str | None, budget: Budget | None = None) -> None:
         self.settings = settings
+        self._base_url = base_url
         self._transport = Transport(settings, base_url)
+        self._provider = provider_of(settings, base_url)
+        self._adapter = Adapter(f"{self._transport.address} {self._provider}", settings.parameters())
         self._budget = budget
         self._throttle = Throttle()
         self._policy = RetryPolicy(settings)
@@ -36,37 +50,43 @@ class Endpoint:
         if self._transport.lacks_key:
             self._down = f"Recording needs a key: set {settings.api_key_env}, or give a server with --base-url."
 
-    async def post(self, path: str, request: dict[str, Any]) -> tuple[Response, Any]:
+    async def post(self, path: str, request: dict[str, Any], *, opening: bool) -> tuple[Response, Any]:
         """The response and what was read from it, which is a Cutoff where the server refuses this conversation."""
         if self._down:
             raise Outage(self._down)
-        body = msgspec.json.encode(request)
+        sending = _Sending(path, request, opening)
         if not self._budget:
-            return await self._persist(path, body)
-        estimate = self._spend(len(body) // 4, self._completion_tokens // max(1, self._answered))
+            return await self._persist(sending)
+        size = len(msgspec.json.encode(request))
+        estimate = self._spend(size // 4, self._completion_tokens // max(1, self._answered))
         if cap := self._budget.reserve(estimate):
             raise CapReached(f"The run reached its cap of {cap}. What it recorded is kept: run it again to go on.")
         spent = Spend()
         try:
-            response, read = await self._persist(path, body)
-            counts: Any = getattr(read, "prompt_tokens", None), getattr(read, "completion_tokens", None)
-            spent = estimate if None in counts else self._spend(*counts)
-            self._completion_tokens += counts[1] or 0
+            response, read = await self._persist(sending)
+            spent = estimate
+            if isinstance(read, Reply) and read.prompt_tokens is not None and read.completion_tokens is not None:
+                spent = self._spend(read.prompt_tokens, read.completion_tokens, read.cached_tokens)
+                self._completion_tokens += read.completion_tokens
             return response, read
         finally:
             self._budget.settle(spent.plus(estimate, -1))
 
-    def _spend(self, prompt_tokens: int, completion_tokens: int) -> Spend:
-        dollars = cost(self.settings.price or list_price(self.settings.name), prompt_tokens, completion_tokens)
+    @cached_property
+    def _price(self) -> Price | None:
+        return price_of(self.settings, self._base_url)
+
+    def _spend(self, prompt_tokens: int, completion_tokens: int, cached: int | None = None) -> Spend:
+        dollars = cost(self._price, prompt_tokens, completion_tokens, cached)
         return Spend(1, prompt_tokens + completion_tokens, dollars or 0)
 
-    async def _persist(self, path: str, body: bytes) -> tuple[Response, Any]:
+    async def _persist(self, sending: _Sending) -> tuple[Response, Any]:
         try:
-            return await self._attempt(path, body)  # most calls need no second attempt, and tenacity takes CPU
+            return await self._attempt(sending)  # most calls need no second attempt, and tenacity takes CPU
         except Failure as failure:
-            return await self._retry(failure, path, body)
+            return await self._retry(failure, sending)
 
-    async def _retry(self, first: Failure, path: str, body: bytes) -> tuple[Response, Any]:
+    async def _retry(self, first: Failure, sending: _Sending) -> tuple[Response, Any]:
         policy = self._policy
         attempts = AsyncRetrying(
             retry=retry_if_exception_type(Failure),
@@ -80,7 +100,7 @@ class Endpoint:
                 with attempt:
                     if attempt.retry_state.attempt_number == 1:
                         raise first
-                    answered = await self._attempt(path, body)
+                    answered = await self._attempt(sending)
         except Failure as failure:
             raise self._outage(failure) from None
         return answered
@@ -89,13 +109,27 @@ class Endpoint:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._went_down.wait(), seconds)
 
-    async def _attempt(self, path: str, body: bytes) -> tuple[Response, Any]:
+    async def _attempt(self, sending: _Sending) -> tuple[Response, Any]:
+        """A request that the server turns down is sent again at once, if its complaint shows how to change it."""
+        body = self._adapter.adapted(sending.request)
+        while True:
+            try:
+                return await self._send(sending, msgspec.json.encode(body))
+            except Failure as failure:
+                if failure.status not in (400, 422):
+                    raise
+                self._adapter.hear(failure.message)
+                refused, body = body, self._adapter.adapted(sending.request)
+                if body == refused:
+                    raise
+
+    async def _send(self, sending: _Sending, body: bytes) -> tuple[Response, Any]:
         async with self._throttle as era:
             if self._down:
                 raise Outage(self._down)
-            response, retry_after = await self._transport.send(path, body)
+            response, retry_after = await self._transport.send(sending.path, body)
             try:
-                return self._accept(path, response)
+                return self._accept(sending, response._replace(provider=self._provider))
             except Failure as failure:
                 failure.retry_after = retry_after
                 if failure.status == 429:
@@ -104,13 +138,13 @@ class Endpoint:
 
     def _outage(self, failure: Failure) -> Outage:
         status, mend = failure.status, self._policy.mend_for_hopeless(failure)
-        said = {NO_CONNECTION: "cannot be reached", TIMED_OUT: "is too slow"}.get(status, f"answered {status}")
+        said = {NO_CONNECTION: "cannot be reached", TIMED_OUT: "is too slow", TOO_LARGE: "sent too much"}.get(
+            status, f"answered {status}"
+        )
         message = f"The endpoint at {self._transport.address} {said}: {failure.message.rstrip('.')}."
         message = self._transport.secrets.hide_in_error(message)
         if status == TIMED_OUT:
             message += ' Lower -j, or raise the model\'s "deadline".'
-        elif "tool_use_failed" in failure.code:
-            message += " The server refused the model's own malformed call, so the rates leave a fault out."
         elif status == NO_CONNECTION:
             message += " Check that the server is up, and the base URL."
         self._lost_in_a_row += 1
@@ -119,12 +153,16 @@ class Endpoint:
             self._went_down.set()
         return Outage(self._down or message)
 
-    def _accept(self, path: str, response: Response) -> tuple[Response, Any]:
+    def _accept(self, sending: _Sending, response: Response) -> tuple[Response, Any]:
+        hide = self._transport.secrets.hide_in_error
+        if response.status != 200:
+            response = response._replace(body=hide(response.body))
         try:
-            read = READERS[path](response)
+            read = read_response(sending.path, response, opening=sending.opening)
         except Cutoff as cutoff:
-            hide = self._transport.secrets.hide_in_error
-            response, read = Response(response.status, hide(response.body)), Cutoff(cutoff.reason, hide(cutoff.detail))
+            response, read = response._replace(body=hide(response.body)), Cutoff(cutoff.reason, hide(cutoff.detail))
+        if _EMPTY_REASONING.search(response.body):  # a server that sends it wants it back
+            self._adapter.hear("reasoning_content")
         self._answered += 1
         self._policy.has_answered = True
         self._lost_in_a_row = 0

@@ -8,7 +8,7 @@ from tenacity import RetryCallState
 
 from harness.models.transport import NO_CONNECTION, TIMED_OUT
 from harness.project.settings import ModelSettings
-from harness.wire.failures import Failure
+from harness.wire.failures import Failure, NoRoom
 
 FIRST_WAIT = 0.2
 _LONGEST_RETRY_AFTER = 300.0
@@ -17,6 +17,15 @@ _UNKNOWN_MODEL = re.compile(
 )
 _BAD_KEY = re.compile(
     r"api[ _]key.{0,20}(invalid|not valid|expired)|(invalid|incorrect).{0,10}api[ _]key", re.IGNORECASE
+)
+
+
+_NO_JSON_MODE = re.compile(
+    r"response_format\.type|json_object.{0,60}(?:not supported|unsupported|unavailable)|not support.{0,60}json_object",
+    re.IGNORECASE,
+)
+_BAD_PARAMETER = re.compile(
+    r"unsupported[ _](?:parameter|value)|unrecognized request argument|reasoning_effort", re.IGNORECASE
 )
 
 
@@ -53,6 +62,14 @@ class RetryPolicy:
         status, said = failure.status, f"{failure.code} {failure.message}"
         if failure.retry_after > _LONGEST_RETRY_AFTER:
             return f"It asks for a wait of {failure.retry_after:,.0f} s. Run again after that."
+        if isinstance(failure, NoRoom):
+            return (
+                'The request cannot fit. Lower "max_tokens", shorten the prompt, or give the server a larger context.'
+            )
+        if status == 400 and _NO_JSON_MODE.search(said):
+            return 'This server has no JSON mode. In the prompt, set "constrain" to schema or none.'
+        if status == 400 and _BAD_PARAMETER.search(said):
+            return "Change that setting of the model in harness.yaml."
         if status in (401, 403) or (status == 400 and _BAD_KEY.search(said)):
             return f"Check the key in {self._settings.api_key_env}."
         if status == 402 or "insufficient_quota" in failure.code:

@@ -1,13 +1,17 @@
 """Keeps keys, cookies and account ids out of everything that is stored or shown."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 _VARIABLES = ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
 _HEADERS = ("openai-organization", "openai-project", "anthropic-organization-id")
 _IN_ERRORS = re.compile(r"\b(?:sk-|org[-_]|proj_|user[-_])(?=[\w*.-]*[A-Z\d*])[\w*.-]{8,}")
 _USER_ID = re.compile(r'("user_id"\s*:\s*")[^"\\]*')
+_UNGUESSABLE = re.compile(r"^sk-|(?:\d[A-Za-z]+\d|[A-Za-z]\d+[A-Za-z])[A-Za-z\d]{5}|[A-Za-z\d]{16}|(?i:secret|token)")
+_REPLY_FIELDS = {"choices", "output", "content", "data", "model", "usage", "created", "created_at", "status"}
 MARK = "[redacted]"
 
 
@@ -24,12 +28,29 @@ class Secrets:
         cookies = re.findall(r"(?:^|, )[\w-]+=([^;,]+)", headers.get("set-cookie", ""))
         self._add([*map(headers.get, _HEADERS), *cookies])
 
-    def hide(self, text: str) -> str:
-        for secret in self._known:
-            if secret in text:
-                text = text.replace(secret, MARK)
-        return text
+    def hide_around_reply(self, body: str, request: bytes) -> str:
+        """A cookie's value can be a word, such as a region, that the model uses too. Its reply must stay as it is.
+
+        So inside a reply only a value is hidden that no model could write by chance, and that it was not sent.
+        """
+        found = [secret for secret in self._known if secret in body]
+        if not found:
+            return body
+        hidden = _hide(
+            body, [secret for secret in found if _UNGUESSABLE.search(secret) and secret.encode() not in request]
+        )
+        with suppress(AttributeError, ValueError, RecursionError):
+            data = json.loads(hidden)
+            around = {key: json.loads(_hide(json.dumps(data[key]), found)) for key in data.keys() - _REPLY_FIELDS}
+            return hidden if data | around == data else json.dumps(data | around)
+        return hidden
 
     def hide_in_error(self, text: str) -> str:
         """Errors also quote keys in part, and ids that no request held."""
-        return _USER_ID.sub(rf"\1{MARK}", _IN_ERRORS.sub(MARK, self.hide(text)))
+        return _USER_ID.sub(rf"\1{MARK}", _IN_ERRORS.sub(MARK, _hide(text, self._known)))
+
+
+def _hide(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, MARK)
+    return text

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import msgspec
@@ -49,9 +50,9 @@ class _Served:
         self.name = settings.name
         self.endpoint = endpoint
 
-    async def post(self, path: str, request: dict[str, Any]) -> tuple[Response, Any]:
+    async def post(self, path: str, request: dict[str, Any], *, opening: bool = False) -> tuple[Response, Any]:
         assert self.endpoint
-        return await self.endpoint.post(path, request)
+        return await self.endpoint.post(path, request, opening=opening)
 
 
 class Session:
@@ -60,11 +61,14 @@ class Session:
         self.recorder = recorder
         self._model = model
         self._embedder = embedder
+        self._has_asked = False
 
     async def ask(self, request: Request) -> Reply:
         model = self._model
         body = model.dialect.write_request(Prompted(request.messages, request.options | model.parameters))
-        reply: Reply = await self.recorder.exchange(model.dialect.PATH, body, model.post)
+        opening, self._has_asked = not self._has_asked, True
+        send = partial(model.post, opening=opening)
+        reply: Reply = await self.recorder.exchange(model.dialect.PATH, body, send, opening=opening)
         return reply
 
     async def embed(self, texts: list[str]) -> list[list[float]] | None:

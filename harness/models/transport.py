@@ -17,6 +17,7 @@ from harness.wire.failures import Failure
 OPENAI = "https://api.openai.com/v1"
 NO_CONNECTION = 0
 TIMED_OUT = 408
+TOO_LARGE = 1
 
 
 class Transport:
@@ -56,9 +57,11 @@ class Transport:
         except TimeoutError:
             raise Failure(TIMED_OUT, f"no reply came within the deadline of {self._deadline:g} s") from None
         except openai.APIConnectionError as error:
+            if isinstance(error.__cause__, httpx2.DecodingError):
+                raise Failure(TOO_LARGE, str(error.__cause__)) from None
             raise Failure(NO_CONNECTION, str(error.__cause__ or "") or "the connection failed") from None
         self.secrets.learn(raw.headers)
-        response = Response(raw.status_code, self.secrets.hide(raw.content.decode(errors="replace")))
+        response = Response(raw.status_code, self.secrets.hide_around_reply(raw.content.decode(errors="replace"), body))
         return response, 0.0 if raw.status_code == 200 else _retry_after(raw.headers)
 
     def _connect(self) -> Any:

@@ -12,15 +12,17 @@ from harness.core.located import plain
 
 _ANNOTATIONS = {"description", "default", "title", "examples", "deprecated", "nullable", "readOnly", "writeOnly"}
 _KEYWORDS = _ANNOTATIONS | {"then", "else", "minContains", "maxContains", "contentEncoding", "contentMediaType"}
+_KEYWORDS |= {"discriminator", "definitions", "additionalItems"}
 
 
-OPTIONAL = "x-optional"  # marks an argument that a tool definition does not require, and gives no default
+OPTIONAL = "x-optional"  # marks an argument that may be left out, and has no default
 
 
 class Argument(dict[str, Any]):
     """A JSON Schema. It is a dict so that templates can read it."""
 
     may_be_left_out = False
+    within: Any = None  # its validator, where it is a part of a tool's whole schema
 
     @property
     def optional(self) -> bool:
@@ -28,21 +30,29 @@ class Argument(dict[str, Any]):
 
     @cached_property
     def _validator(self) -> Any:
-        from jsonschema import Draft202012Validator
-        from referencing import Registry
+        from harness.core.validation import validator_for  # jsonschema is slow to import
 
-        return Draft202012Validator(dict(self), registry=Registry())  # empty, so that no $ref is ever fetched
+        return self.within or validator_for(dict(self))
+
+    def without_unwanted_nulls(self, value: Any) -> Any:
+        if not isinstance(value, dict | list):
+            return value
+        from harness.core.validation import without_unwanted_nulls
+
+        return without_unwanted_nulls(self._validator, value)
 
     @cached_property
     def _simple_type(self) -> str | None:
         kind = self.get("type")
-        return kind if isinstance(kind, str) and self.keys() - _ANNOTATIONS == {"type"} else None
+        is_simple = isinstance(kind, str) and kind in JSON_TYPES and self.keys() - _ANNOTATIONS == {"type"}
+        return kind if is_simple else None
 
     def misfit(self, value: Any) -> str | None:
         """What is wrong with the value, in words that the model is shown and so no library may reword."""
         if kind := self._simple_type:
             whole = kind == "integer" and type(value) is float and value.is_integer()
-            return None if whole or type(value) in JSON_TYPES[kind] else wording.WRONG_TYPE.format(kind=kind)
+            fits = whole or type(value) in JSON_TYPES[kind] or (value is None and self.get("nullable") is True)
+            return None if fits else wording.WRONG_TYPE.format(kind=kind)
         return None if self._validator.is_valid(value) else wording.WRONG_SHAPE.format(schema=to_json(self))
 
     def sample(self) -> Any:
@@ -72,16 +82,15 @@ def _declared(source: Any) -> Argument:
 
 
 def _validate_schema(schema: dict[str, Any]) -> None:
-    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema import Draft202012Validator
+
+    from harness.core.validation import validator_for
 
     known = _KEYWORDS | Draft202012Validator.VALIDATORS.keys()
     for key in schema:
         if key not in known and not str(key).startswith(("$", "x-")):
             raise ValueError(f'"{key}" is not a JSON Schema keyword. {suggest(key, sorted(known))}'.rstrip("."))
-    try:
-        Draft202012Validator.check_schema(schema)
-    except SchemaError as error:
-        raise ValueError(f"this is not a valid JSON Schema: {error.message}") from None
+    validator_for(schema)
 
 
 ArgumentField = Annotated[Argument, PlainValidator(_declared)]

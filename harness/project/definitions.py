@@ -1,4 +1,4 @@
-"""Turns OpenAI tool definitions into a scenario's tools, which then only need their rules."""
+"""Turns tool definitions, as OpenAI, Anthropic and MCP write them, into tools that then only need their rules."""
 
 from pathlib import Path
 from typing import Any
@@ -7,10 +7,11 @@ from harness.core.errors import BadFile, Where
 from harness.core.located import Map, locate, plain
 from harness.core.paths import inside
 from harness.core.tables import Entry, read_json
-from harness.project.arguments import OPTIONAL
+from harness.project.parameters import Parameters
 from harness.project.schema import as_list
 
-_MAX_DEPTH = 30
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+_HOLD_NO_ARGUMENTS = {"name", "description", "type", "strict", "title", "annotations", "cache_control", "_meta"}
 
 
 def tools_from(source: Any, root: Path, folder: Path, where: Where) -> Map:
@@ -19,48 +20,51 @@ def tools_from(source: Any, root: Path, folder: Path, where: Where) -> Map:
     for index, entry in enumerate(as_list(source)):
         at = locate(source, index) if isinstance(source, list) else where
         rows = read_json(inside(root, folder, entry, at)) if isinstance(entry, str) else [Entry(plain(entry), at)]
-        if len(rows) == 1 and isinstance(rows[0].cells, dict) and isinstance(rows[0].cells.get("tools"), list):
-            rows = [Entry(item, rows[0].where) for item in rows[0].cells["tools"]]
-        for definition, place in rows:
-            name, tool = _tool(definition, place)
-            if name in tools:
-                raise BadFile(place, f'"{name}" is defined twice. Keep one.')
-            tools.put(name, tool, at)
+        for cells, place in rows:
+            for definition in _definitions_in(cells):
+                name, tool = _tool(definition, place)
+                if name in tools:
+                    raise BadFile(place, f'"{name}" is defined twice. Keep one.')
+                tools.put(name, tool, at)
     return tools
 
 
+def _definitions_in(data: Any) -> list[Any]:
+    """A definition alone, or those of a request, of an MCP `tools/list` result, or of the response around that."""
+    if isinstance(data, dict) and "name" not in data:
+        for key in ("tools", "functions"):
+            if isinstance(data.get(key), list):
+                return list(data[key])
+        if isinstance(data.get("result"), dict):
+            return _definitions_in(data["result"])
+    return [data]
+
+
 def _tool(definition: Any, where: Where) -> tuple[str, Map]:
-    try:
-        function = definition.get("function", definition)
-        parameters = function.get("parameters") or {}
-        name, required = function["name"] + "", parameters.get("required") or []
-        schemas = {key: _inlined(schema, parameters, 0) for key, schema in parameters.get("properties", {}).items()}
-        args = Map(where)
-        for key, schema in schemas.items():
-            args.put(key, {**schema} if key in required else {**schema, OPTIONAL: True}, where)
-    except RecursionError:
-        raise BadFile(where, "this definition's schema refers to itself. Write it out to a fixed depth.") from None
-    except (AttributeError, KeyError, TypeError):
-        shape = '{"type": "function", "function": {"name": ..., "description": ..., "parameters": ...}}'
-        raise BadFile(where, f"a tool definition looks like {shape}.") from None
+    function = definition.get("function", definition) if isinstance(definition, dict) else None
+    if not (isinstance(function, dict) and isinstance(name := function.get("name"), str)):
+        shape = '{"name": ..., "description": ..., "parameters": ...}, or has "input_schema" or "inputSchema"'
+        kind = f'"{definition["type"]}" names no tool. ' if isinstance(function, dict) and "type" in definition else ""
+        raise BadFile(where, f"{kind}A tool definition looks like {shape}.")
     tool = Map(where)
     tool.put("about", function.get("description") or "", where)
-    tool.put("args", args, where)
+    try:
+        tool.put("defined", _parameters(function, definition), where)
+    except ValueError as error:
+        raise BadFile(where, f'the tool "{name}": {error}.') from None
     return name, tool
 
 
-def _inlined(schema: Any, root: dict[str, Any], depth: int) -> Any:
-    """Each argument is checked alone, so it cannot keep a reference to the schema around it."""
-    if depth > _MAX_DEPTH:
-        raise RecursionError
-    if isinstance(schema, list):
-        return [_inlined(item, root, depth + 1) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    if isinstance(reference := schema.get("$ref"), str):
-        target = root
-        for key in reference.removeprefix("#").split("/")[1:]:
-            target = target[key]
-        rest = {key: value for key, value in schema.items() if key != "$ref"}
-        return _inlined({**target, **rest}, root, depth + 1)
-    return {key: _inlined(value, root, depth + 1) for key, value in schema.items()}
+def _parameters(function: dict[str, Any], definition: dict[str, Any]) -> Parameters | None:
+    given = [holder[key] for holder in (function, definition) for key in _SCHEMA_KEYS if holder.get(key)]
+    if given:
+        return Parameters(given[0])
+    unknown = [key for key, value in function.items() if value and key not in _HOLD_NO_ARGUMENTS]
+    if function.get("type", "function") != "function":
+        unknown.append("type")
+    if unknown and not any(key in function for key in _SCHEMA_KEYS):
+        keys = ", ".join(f'"{key}"' for key in _SCHEMA_KEYS)
+        raise ValueError(
+            f'its arguments cannot be found, and "{unknown[0]}" is not understood. Put them under one of {keys}'
+        )
+    return None

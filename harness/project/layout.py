@@ -1,12 +1,12 @@
 """A project folder. Its prompts and scenarios are loaded when they are first asked for."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePath
 
-from harness.core.errors import BadFile, HarnessError, Where, suggest
+from harness.core.errors import BadFile, Gathered, HarnessError, Where, suggest
 from harness.core.files import MAX_BYTES
 from harness.core.paths import normalised, shown
 from harness.core.yaml_files import load_yaml
@@ -26,13 +26,16 @@ class ProjectFolder:
         self.path = path
         self.root = path.parent
         self.cassettes = self.root / CASSETTES
-        self.settings = ProjectSettings.parse(load_yaml(path))
         self._prompts: dict[str, Prompt] = {}
         self._scenarios: dict[str, list[Scenario]] = {}
 
     @classmethod
     def find(cls, start: Path) -> "ProjectFolder":
         return cls(find_settings(start))
+
+    @cached_property
+    def settings(self) -> ProjectSettings:
+        return ProjectSettings.parse(load_yaml(self.path))
 
     @cached_property
     def prompt_files(self) -> dict[str, Path]:
@@ -64,19 +67,32 @@ class ProjectFolder:
 
     def scenarios(self, patterns: Sequence[str], where: Where) -> list[Scenario]:
         """Those that the globs select, each once. "file@id" selects one case."""
-        files, found = list(self.scenario_files), []
+        files, found, faults = list(self.scenario_files), [], Gathered()
         for pattern in patterns:
             file = pattern if pattern in files else pattern.partition("@")[0]
-            loaded = [scenario for name in matching(file, files, where) for scenario in self._load(name)]
-            found += loaded if file == pattern else select(loaded, [pattern], where)
+            with faults.going_on():
+                loaded = self._load_each(matching(file, files, where))
+                found += loaded if file == pattern else select(loaded, [pattern], where)
+        faults.raise_any()
         return list({scenario.id: scenario for scenario in found}.values())
 
-    def load_all(self) -> list[Prompt]:
+    def load_all(self, faults: Gathered) -> list[Prompt]:
         """Also the files that no experiment names, so that a mistake in one shows."""
-        prompts = [self.prompt(name, Where(shown(self.path))) for name in self.prompt_files]
-        for name in self.scenario_files:
-            self._load(name)
+        prompts = []
+        for name in self.prompt_files:
+            with faults.going_on():
+                prompts.append(self.prompt(name, Where(shown(self.path))))
+        with faults.going_on():
+            self._load_each(self.scenario_files)
         return prompts
+
+    def _load_each(self, names: Iterable[str]) -> list[Scenario]:
+        loaded, faults = [], Gathered()
+        for name in names:
+            with faults.going_on():
+                loaded += self._load(name)
+        faults.raise_any()
+        return loaded
 
     def _load(self, name: str) -> list[Scenario]:
         if name not in self._scenarios:

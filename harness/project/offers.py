@@ -1,12 +1,14 @@
 """What a role may call in one scenario, under the names and words that the model sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.core import wording
 from harness.core.errors import BadFile, Where, suggest
 from harness.project.arguments import Argument
+from harness.project.parameters import Parameters
 from harness.project.prompt import Variant
 from harness.project.role import Ask, RoleSettings, ToolPatch
+from harness.project.rules import ToolSettings
 from harness.project.scenario import Scenario
 
 EVERY_TOOL = "*"
@@ -21,6 +23,8 @@ class Offer:
     simulated: bool = False
     ask: Ask | None = None
     finishes: bool = False
+    parameters: Parameters | None = None  # the whole schema, where a tool definition gives one
+    null_omits: bool = False  # as under strict mode, where a model cannot leave an argument out
 
     def place_in(self, role: RoleSettings) -> Where:
         return role.finish.at("tool") if self.finishes else role.at("tools", self.target)
@@ -39,7 +43,7 @@ def offers(variant: Variant, role_name: str, scenario: Scenario) -> list[Offer]:
         if patch.hide:
             continue
         if target in tools:
-            offer = _patched(target, tools[target].about, tools[target].args, patch, patch.ask, simulated=True)
+            offer = _simulated(target, tools[target], patch)
         elif target in variant.roles:
             offer = role_offer(target, variant.roles[target], patch)
         else:
@@ -50,6 +54,8 @@ def offers(variant: Variant, role_name: str, scenario: Scenario) -> list[Offer]:
         _add(found, offer, role)
     if role.finish.tool:
         _add(found, Offer(role.finish.tool, role.finish.about, role.finish.args, role.finish.tool, finishes=True), role)
+    if role.reply.constrain == "schema" or variant.kind != "loop":  # an agent of the user's own may use strict mode
+        return [replace(offer, null_omits=True) for offer in found.values()]
     return list(found.values())
 
 
@@ -69,6 +75,14 @@ def role_offer(name: str, callee: RoleSettings, patch: ToolPatch) -> Offer:
     message = wording.ONLY_ARGUMENT if len(args) == 1 else wording.ALL_ARGUMENTS
     ask = patch.ask or Ask.model_validate({"role": name, "messages": message})
     return _patched(name, callee.about, args, patch, ask, simulated=False)
+
+
+def _simulated(target: str, tool: ToolSettings, patch: ToolPatch) -> Offer:
+    offer = _patched(target, tool.about, tool.args, patch, patch.ask, simulated=True)
+    try:
+        return replace(offer, parameters=tool.parameters.patched(patch.args)) if tool.parameters else offer
+    except ValueError as error:
+        raise BadFile(patch.at("args"), f"{target}: {error}.") from None
 
 
 def _patched(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from harness.core.errors import BadFile, HarnessError, Where, suggest
+from harness.core.errors import BadFile, Gathered, HarnessError, Where, suggest
 from harness.core.located import Map, locate, merge
 from harness.core.yaml_files import load_yaml
 from harness.project.functions import load_agent
@@ -69,7 +69,11 @@ class Prompt:
         self._environment = for_files(root, path.parent)
         self._files: dict[str, PromptFile] = {}
         single_changes = [{factor: level} for factor, levels in self.factors.items() for level in levels]
-        self.each_level = [self.variant(chosen) for chosen in ({}, *single_changes)]
+        self.each_level, faults = [], Gathered()
+        for chosen in ({}, *single_changes):
+            with faults.going_on():
+                self.each_level.append(self.variant(chosen))
+        faults.raise_any()
 
     def variant(self, chosen: Mapping[str, str]) -> Variant:
         """The variant with these levels. Every other factor stays at its first."""

@@ -1,14 +1,16 @@
 """Simulated tools and the scripted user, which are both made of rules."""
 
-from typing import Annotated, Any, Self
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Self
 
 from jinja2 import nodes
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from harness.core.errors import BadFile, Where
 from harness.core.located import NOWHERE, plain
-from harness.project.arguments import ArgumentField
-from harness.project.schema import ExpressionField, Name, OutputField, Spec, ValueField, as_list, without_nulls
+from harness.project.arguments import Argument, ArgumentField
+from harness.project.parameters import Parameters
+from harness.project.schema import ExpressionField, Name, OutputField, Spec, ValueField, as_list, compiled_by
 from harness.templates.compiled import Context, Expression, compile_node
 from harness.templates.names import Use
 
@@ -46,7 +48,7 @@ class Rule(Spec):
     when: ExpressionField | None = None
     times: int | None = Field(None, ge=1)
     chance: float | None = Field(None, ge=0, le=1)
-    set: dict[Annotated[StatePath, PlainValidator(lambda key: StatePath(key))], ValueField] = {}
+    set: dict[Annotated[StatePath, compiled_by(StatePath)], ValueField] = {}
     say: OutputField | None = None
     fail: OutputField | None = None
 
@@ -76,7 +78,32 @@ class UserRule(Rule):
 
 class ToolSettings(Spec):
     noun = "a tool"
+    hidden: ClassVar[tuple[str, ...]] = (
+        "source",
+        "defined",
+    )
+
     about: str = ""
-    args: Annotated[dict[Name, ArgumentField], BeforeValidator(without_nulls)] = {}
+    own_args: dict[Name, ArgumentField | None] = Field({}, alias="args")
     rules: Annotated[list[Rule], BeforeValidator(as_list)] = []
     python: str | None = None
+    defined: Parameters | None = None  # from `tool_definitions`
+
+    @cached_property
+    def parameters(self) -> Parameters | None:
+        """Its whole schema, if it has one."""
+        try:
+            return self.defined.patched(self.own_args) if self.defined else None
+        except ValueError as error:
+            raise BadFile(self.at("args"), f"{error}.") from None
+
+    @cached_property
+    def args(self) -> dict[str, Argument]:
+        if self.parameters:
+            return self.parameters.args
+        return {key: argument for key, argument in self.own_args.items() if argument is not None}
+
+    @property
+    def takes_further_arguments(self) -> bool:
+        """A schema that is silent on them accepts them too, but then the tool does not get them."""
+        return bool(self.parameters and self.parameters.invites_more)

@@ -1,11 +1,12 @@
 """The base of every settings block, and pydantic's complaints as one message with a line."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError, model_validator
+from pydantic.fields import FieldInfo
 
-from harness.core.errors import BadFile, Where, suggest
+from harness.core.errors import BadFile, BadFiles, Where, suggest
 from harness.core.located import Map, locate, plain
 from harness.templates.compiled import Expression, Template, Value
 
@@ -38,14 +39,28 @@ def _known_version(value: Any) -> int:
     return VERSION
 
 
+class _Carrier(ValueError):
+    """Takes a fault that knows its place through pydantic, which goes on after a ValueError alone."""
+
+
+def compiled_by(compile_source: Callable[[Any], Any]) -> PlainValidator:
+    def validate(source: Any) -> Any:
+        try:
+            return compile_source(source)
+        except BadFile as fault:
+            raise _Carrier(fault) from None
+
+    return PlainValidator(validate)
+
+
 Name = Annotated[str, BeforeValidator(as_name)]
 Names = Annotated[list[Name], BeforeValidator(as_list)]
 Data = Annotated[Any, PlainValidator(plain)]
 Version = Annotated[int, PlainValidator(_known_version)]
-ExpressionField = Annotated[Expression, PlainValidator(lambda source: Expression(source))]
-TemplateField = Annotated[Template, PlainValidator(lambda source: Template(source))]
-ValueField = Annotated[Value, PlainValidator(lambda source: Value(source))]
-OutputField = Annotated[Template | Value, PlainValidator(_output)]
+ExpressionField = Annotated[Expression, compiled_by(Expression)]
+TemplateField = Annotated[Template, compiled_by(Template)]
+ValueField = Annotated[Value, compiled_by(Value)]
+OutputField = Annotated[Template | Value, compiled_by(_output)]
 
 
 class Spec(BaseModel):
@@ -53,19 +68,38 @@ class Spec(BaseModel):
 
     model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True, defer_build=True, allow_inf_nan=False)
     noun: ClassVar[str]
+    hidden: ClassVar[tuple[str, ...]] = ("source",)  # fields that the loader fills, and no file can
     source: Annotated[Any, PlainValidator(lambda value: value)] = None
 
-    @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any) -> Any:
+    def keys_for_users(cls) -> dict[str, FieldInfo]:
+        return {field.alias or name: field for name, field in cls.model_fields.items() if name not in cls.hidden}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _all_faults(cls, data: Any, handler: Callable[[Any], Self]) -> Self:
         data = {} if data is None else data
         if not isinstance(data, dict):
-            return data
-        keys = [field.alias or name for name, field in cls.model_fields.items() if name != "source"]
-        for key in data:
-            if key not in keys:
-                raise BadFile(locate(data, key), f'unknown key "{key}" in {cls.noun}. {cls.mend(key, data, keys)}')
-        return {**without_nulls(data), "source": data}
+            return handler(data)
+        keys = list(cls.keys_for_users())
+        unknown = [key for key in data if key not in keys and not (key in cls.hidden and type(key) is str)]
+        faults = [
+            BadFile(locate(data, key), f'unknown key "{key}" in {cls.noun}. {cls.mend(key, data, keys)}')
+            for key in unknown
+        ]
+        try:
+            block = handler({**without_nulls(data), "source": data})
+        except ValidationError as error:
+            if not faults and not isinstance(data, Map):
+                raise  # so that the block around it can say where
+            # A mistyped key also leaves the right one missing, which is the same fault.
+            details = [each for each in error.errors(include_url=False) if not (unknown and each["type"] == "missing")]
+            faults += [_fault(each, data) for each in details]
+        except BadFile as fault:
+            faults += [] if unknown else [fault]
+        if faults:
+            raise _Carrier(BadFiles(faults))
+        return block
 
     @classmethod
     def mend(cls, key: str, data: Mapping[Any, Any], keys: list[str]) -> str:
@@ -82,8 +116,7 @@ class Spec(BaseModel):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            first = error.errors(include_url=False)[0]
-            raise BadFile(locate(data, *first["loc"]), _explain(first)) from None
+            raise BadFiles(_fault(each, data) for each in error.errors(include_url=False)) from None
 
 
 _EXPECTED = {
@@ -95,6 +128,14 @@ _EXPECTED = {
     "list": "a list, such as [a, b]",
     "string": 'text. Put quotes around it if it holds ": " or starts with a bracket',
 }
+
+
+def _fault(error: Mapping[str, Any], data: Any) -> BadFile:
+    cause = error.get("ctx", {}).get("error")
+    fault: BadFile = (
+        cause.args[0] if isinstance(cause, _Carrier) else BadFile(locate(data, *error["loc"]), _explain(error))
+    )
+    return fault
 
 
 def _explain(error: Mapping[str, Any]) -> str:

@@ -7,7 +7,14 @@ from pydantic import BeforeValidator, Field
 
 from harness.project.schema import VERSION, Data, Name, Names, Spec, Version, as_list
 
+SAMPLING = ("temperature", "top_p", "top_k", "seed")
 _NOT_SENT = {"source", "name", "api", "base_url", "api_key_env", "deadline", "price", "extra"}
+
+
+def repeats_itself(parameters: Mapping[str, Any]) -> bool:
+    """Whether a request with these parameters gets the same reply every time. To llama.cpp, a seed of -1 is none."""
+    greedy = parameters.get("temperature") == 0 or parameters.get("top_p") == 0 or parameters.get("top_k") == 1
+    return greedy or parameters.get("seed") not in (None, -1)
 
 
 class Price(Spec):
@@ -16,6 +23,7 @@ class Price(Spec):
     noun = '"price"'
     input: float = Field(ge=0)
     output: float = Field(0, ge=0)
+    cached_input: float | None = Field(None, ge=0)
 
 
 class ModelSettings(Spec):
@@ -49,8 +57,7 @@ class ModelSettings(Spec):
 
     @property
     def trials_are_copies(self) -> bool:
-        sent = self.parameters()
-        return sent.get("temperature") == 0 or sent.get("seed") is not None
+        return repeats_itself(self.parameters())
 
 
 class Limits(Spec):

@@ -1,11 +1,13 @@
 """The steps that `given` and `solution` are made of."""
 
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.core.errors import BadFile, Where, suggest
 from harness.core.located import NOWHERE, locate
 from harness.project.rules import ToolSettings
+from harness.project.schema import as_list
 from harness.templates.compiled import Context, Value
 
 
@@ -20,12 +22,23 @@ class Step:
     where: Where = NOWHERE
 
 
-def read_steps(source: list[Any], tools: dict[str, ToolSettings], context: Context) -> tuple[Step, ...]:
-    return tuple(_step(item, locate(source, index), tools, context) for index, item in enumerate(source))
+class WrittenStep(NamedTuple):
+    """A step as its file has it, before a case's values are filled in."""
+
+    value: Value
+    where: Where
 
 
-def _step(item: Any, where: Where, tools: dict[str, ToolSettings], context: Context) -> Step:
-    entry = Value(item)(context)
+def written_steps(source: Any) -> list[WrittenStep]:
+    items = as_list(source)
+    return [WrittenStep(Value(item), locate(items, index)) for index, item in enumerate(items)]
+
+
+def read_steps(written: list[WrittenStep], tools: dict[str, ToolSettings], context: Context) -> tuple[Step, ...]:
+    return tuple(_step(copy(value(context)), where, tools) for value, where in written)
+
+
+def _step(entry: Any, where: Where, tools: dict[str, ToolSettings]) -> Step:
     if not isinstance(entry, dict):
         return Step(entry, {}, where=where) if str(entry) in tools else Step(None, entry, where=where)
     notes = {key: entry.pop(key) for key in ("thought", "answer") if key in entry and len(entry) > 1}
@@ -42,6 +55,8 @@ def _step(item: Any, where: Where, tools: dict[str, ToolSettings], context: Cont
     args, declared = {} if args is None else args, tools[name].args
     if not isinstance(args, dict):
         raise BadFile(where, f"give the arguments of {name} by name: {{{', '.join(f'{k}: ...' for k in declared)}}}.")
+    if (parameters := tools[name].parameters) and parameters.invites_more and parameters.accepts(args):
+        return replace(step, value=args)
     for key, value in args.items():
         if key not in declared:
             raise BadFile(where, f'{name} has no argument "{key}". {suggest(key, declared)}')

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.core import wording
-from harness.core.json_data import as_text, settled
+from harness.core.json_data import as_text, settled, to_json
 from harness.core.wording import FAULTS
 from harness.project.arguments import Argument
 from harness.project.offers import Offer
+from harness.project.parameters import Parameters
 from harness.replies import loose_json
 from harness.replies.draft import NO_TOOL, Attempt
 from harness.replies.faults import Unreadable
-from harness.replies.prose import ARGUMENT_KEYS
+from harness.replies.leaks.json_calls import ARGUMENT_KEYS
 from harness.replies.surroundings import Untyped, one_value
 
 _MARKS = "`*'\"[]<>().:, \t\n"
@@ -115,6 +116,8 @@ def _shaped(attempt: Attempt, offer: Offer, faults: list[str]) -> dict[str, Any]
         if strayed:
             faults.append("args_wrong_shape")
             args = strayed
+    if offer.parameters and offer.parameters.invites_more and _fits_as_it_is(args, offer.parameters):
+        return dict(args)
     for _ in range(4):  # each round takes off one layer
         if isinstance(args, str) and not isinstance(args, Untyped) and args.lstrip().startswith(("{", '"{')):
             faults.append("args_as_string")
@@ -151,6 +154,11 @@ def _wraps(key: str, offer: Offer) -> bool:
     return key not in offer.args and key in (*ARGUMENT_KEYS, "properties", "kwargs", offer.name)
 
 
+def _fits_as_it_is(args: Any, parameters: Parameters) -> bool:
+    """Where further arguments are welcome, one called "args" is no wrapper."""
+    return isinstance(args, dict) and parameters.accepts(settled(args))
+
+
 def _fits_only_argument(value: Any, declared: Mapping[str, Argument]) -> bool:
     return len(declared) == 1 and next(iter(declared.values())).misfit(value) is None
 
@@ -172,26 +180,64 @@ def _unboxed(value: Any, argument: Argument | None, faults: list[str]) -> Any:
 
 
 def _checked(args: dict[str, Any], offer: Offer) -> dict[str, Any]:
+    declared = {key: _typed(args[key], argument) for key, argument in offer.args.items() if key in args}
+    typed = declared | {key: value for key, value in args.items() if key not in declared}
+    if not offer.parameters:
+        typed = _without_omitted(typed, offer) if offer.null_omits else typed
+        _require_each(typed, offer)
+        return dict(settled(typed))
+    if loose_json.is_doubtful(typed):
+        raise Unreadable("bad_escape")
+    given: dict[str, Any] = settled(typed)
+    if offer.null_omits:
+        given = offer.parameters.without_unwanted_nulls(given)
+    if offer.parameters.accepts(given):
+        for key, value in given.items():
+            _refuse_echo(key, value)
+        return given
+    _require_each(
+        {k: v for k, v in given.items() if k in offer.args or offer.parameters.refuses_further(k, given)}, offer
+    )
+    raise _Invalid(
+        "bad_arg_value", wording.BAD_ARGUMENTS.format(tool=offer.name, schema=to_json(offer.parameters.schema))
+    )
+
+
+def _without_omitted(args: dict[str, Any], offer: Offer) -> dict[str, Any]:
+    kept = {}
+    for key, value in args.items():
+        argument = offer.args.get(key)
+        if argument is None:
+            kept[key] = value
+        elif value is not None or argument.get("default") is None or argument.misfit(value) is None:
+            kept[key] = argument.without_unwanted_nulls(value)
+    return kept
+
+
+def _require_each(args: dict[str, Any], offer: Offer) -> None:
+    """Raises for the first argument that is unknown, missing or wrong."""
     for key in args:
         if key not in offer.args:
             raise _Invalid(
                 "wrong_arg_name", wording.NO_SUCH_ARGUMENT.format(tool=offer.name, key=key[:80], use=_use(offer))
             )
-    checked = {}
     for key, argument in offer.args.items():
         if key not in args:
             if not argument.optional:
                 raise _Invalid("missing_arg", wording.MISSING_ARGUMENT.format(key=key, use=_use(offer)))
             continue
-        value = _typed(args[key], argument)
+        value = args[key]
         if loose_json.is_doubtful(value):
             raise Unreadable("bad_escape")
-        if isinstance(value, str) and value.startswith("<") and _echoes(value, key):
-            raise _Invalid("placeholder", wording.ECHOED_PLACEHOLDER.format(key=key, value=value))
-        if (misfit := argument.misfit(value)) and not (argument.optional and value == argument.get("default")):
+        _refuse_echo(key, value)
+        is_default = not offer.parameters and argument.optional and value == argument.get("default")
+        if (misfit := argument.misfit(value)) and not is_default:
             raise _Invalid("bad_arg_value", wording.BAD_ARGUMENT.format(key=key, tool=offer.name, misfit=misfit))
-        checked[key] = settled(value)
-    return checked
+
+
+def _refuse_echo(key: str, value: Any) -> None:
+    if isinstance(value, str) and value.startswith("<") and _echoes(value, key):
+        raise _Invalid("placeholder", wording.ECHOED_PLACEHOLDER.format(key=key, value=value))
 
 
 def _echoes(value: str, key: str) -> bool:

@@ -1,5 +1,6 @@
 """Applies a role's policy to what its format found: repair or refuse, finish or call."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,9 +10,11 @@ from harness.project.offers import Offer
 from harness.project.role import RoleSettings
 from harness.replies import prose
 from harness.replies.calls import ReadCall, resolve
-from harness.replies.draft import Draft
+from harness.replies.draft import Attempt, Draft
 from harness.replies.faults import Unreadable
 from harness.replies.formats import format_of
+from harness.replies.leaks.finding import calls_in_content
+from harness.replies.reasoning import after_last_thought, without_any_thoughts
 
 MAX_REPLY = 2_000_000
 
@@ -33,7 +36,8 @@ class Reading:
 
 
 class Reader:
-    def __init__(self, role: RoleSettings, offers: list[Offer]) -> None:
+    def __init__(self, role: RoleSettings, offers: list[Offer], task: str = "") -> None:
+        self._task = task
         self.format = format_of(role)(role, offers)
         self.repair = role.reply.repair
         self.finish = self.format.finish
@@ -49,7 +53,13 @@ class Reader:
     def _read(self, reply: Reply, draft: Draft) -> Reading:
         if len(reply.text) + sum(len(str(call.arguments)) for call in reply.calls) > MAX_REPLY:
             raise Unreadable("too_large")
+        if reply.rejected:
+            raise Unreadable("rejected_by_server")
+        if reply.commentary and not (reply.text or reply.calls or reply.finish_reason == "length"):
+            return Reading("clean", (), narration=reply.commentary)
         self.format.extract(reply, draft)
+        if reply.commentary and not reply.calls:
+            draft.narration = reply.commentary
         if draft.prose.strip() or not (draft.attempts or draft.finish or draft.program):
             self._read_prose(reply, draft)
         if draft.repairs and not self.repair:
@@ -78,16 +88,15 @@ class Reader:
 
     def _read_prose(self, reply: Reply, draft: Draft) -> None:
         """Looks for a finish or a stray call in the free text. Raises if the reply then still does nothing."""
-        text, way = draft.prose, self.finish
+        text, way = without_any_thoughts(draft.prose, draft.repairs), self.finish
         value = prose.after_label(text, way.label, draft.repairs) if way.label else None
         if value is None and way.word:
             value = prose.around_stop_word(text, way.word)
             if value is None and way.word in reply.text:
                 draft.notes.append("stop_word_in_text")
         if not draft.attempts and self.format.offers and (value is None or self.format.native):
-            draft.attempts = prose.calls_in_content(text, self.format.offers, draft.repairs)
+            draft.attempts = self._calls_in(text, draft)
             if draft.attempts:
-                draft.repairs.insert(0, "call_in_content")
                 if reply.finish_reason == "length" and "invented_observation" not in draft.repairs:
                     raise Unreadable("truncated")  # a further call may have been on its way
                 if len(draft.attempts) > 1 and not self.format.several_calls:
@@ -106,9 +115,24 @@ class Reader:
         elif way.text and text.strip():
             draft.finish = Finish(text.strip())
         elif self.format.may_just_talk:
-            draft.narration = text.strip()
+            draft.narration = f"{draft.narration}\n{text}".strip()
         else:
             raise Unreadable("no_command" if draft.structured else "prose_only")
+
+    def _calls_in(self, spoken: str, draft: Draft) -> list[Attempt]:
+        """`spoken` is the prose without its reasoning, in which no call counts."""
+        offers = self.format.offers
+        attempts = calls_in_content(spoken, offers, draft.repairs, self._task)
+        if not attempts or spoken == draft.prose:
+            return attempts
+        with suppress(Unreadable):
+            if calls_in_content(after_last_thought(draft.prose), offers, [], self._task) == attempts:
+                return attempts
+        # What looked like reasoning may be the text of an argument.
+        as_written = calls_in_content(draft.prose, offers, [], self._task)
+        if len(as_written) != len(attempts):
+            raise Unreadable("call_in_content")
+        return as_written
 
     def _finish_by_tool(self, call: ReadCall, draft: Draft) -> Finish:
         declared = self.finish.args

@@ -1,4 +1,4 @@
-"""JSON Schemas for requests."""
+"""JSON Schemas for requests. The form that strict mode demands is made of them when a request is sent."""
 
 from typing import Any
 
@@ -7,21 +7,11 @@ from harness.wire.options import reply_schema, tool_definition
 
 
 def parameters(offer: Offer) -> dict[str, Any]:
+    """As the user wrote it, where a definition gives the whole."""
+    if offer.parameters:
+        return dict(offer.parameters.schema)
     required = [key for key, argument in offer.args.items() if not argument.optional]
     return {"type": "object", "properties": {key: dict(arg) for key, arg in offer.args.items()}, "required": required}
-
-
-def strict(schema: dict[str, Any]) -> dict[str, Any]:
-    """The form that strict mode demands: every property required, no others allowed, no defaults."""
-    schema = {key: value for key, value in schema.items() if key != "default"}
-    if "properties" in schema or schema.get("type") == "object":
-        properties = {key: strict(value) for key, value in schema.get("properties", {}).items()}
-        schema |= {"properties": properties, "required": list(properties), "additionalProperties": False}
-    if isinstance(schema.get("items"), dict):
-        schema["items"] = strict(schema["items"])
-    if "anyOf" in schema:
-        schema["anyOf"] = [strict(choice) for choice in schema["anyOf"]]
-    return schema
 
 
 class Fixed(dict[str, Any]):
@@ -32,16 +22,17 @@ def like_sample(sample: Any) -> dict[str, Any]:
     if isinstance(sample, Fixed):
         return dict(sample)
     if isinstance(sample, dict):
-        return {"type": "object", "properties": {key: like_sample(value) for key, value in sample.items()}}
+        properties = {key: like_sample(value) for key, value in sample.items()}
+        return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
     if isinstance(sample, list):
         return {"type": "array", "items": like_sample(sample[0] if sample else "")}
     return {"type": {bool: "boolean", int: "integer", float: "number"}.get(type(sample), "string")}
 
 
-def response_format(sample: Any) -> dict[str, Any]:
-    return reply_schema(strict(like_sample(sample)))
+def response_format(sample: Any, definitions: dict[str, Any] | None = None) -> dict[str, Any]:
+    schema = like_sample(sample)
+    return reply_schema({**schema, "$defs": definitions} if definitions else schema)
 
 
 def definition(offer: Offer, *, is_strict: bool = False) -> dict[str, Any]:
-    schema = strict(parameters(offer)) if is_strict else parameters(offer)
-    return tool_definition(offer.name, offer.about, schema, strict=is_strict)
+    return tool_definition(offer.name, offer.about, parameters(offer), strict=is_strict)

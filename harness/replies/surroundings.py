@@ -9,9 +9,7 @@ from harness.replies.faults import Unreadable
 
 _MOST_OBJECTS = 20_000
 _THINK = r"(?:think|thinking|reasoning)"
-_OPENS_THOUGHT = re.compile(rf"\s*<{_THINK}>")
 _CLOSES_THOUGHT = re.compile(rf"</{_THINK}>")
-_ORPHAN = re.compile(rf"</{_THINK}>[ \t]*$", re.MULTILINE)
 _LANDMARK = re.compile(
     rf"""(?P<object>\{{\s*+(?:["'}}/\#]|\Z))|(?P<maybe>\{{\s*+\w{{1,100}}+\s*+:)|(?P<think><{_THINK}>)"""
     r"|(?P<observation><tool_response>|^[ *#]{0,6}(?i:observation|result|tool (?:output|response|result))[ *\d]{0,6}:)",
@@ -24,20 +22,6 @@ _TOKEN = re.compile(r"<\|\w{1,30}\|>|</?(?:s|tool_call|json)>|\\n")
 _REMAINDER = re.compile(
     rf"""[\s}}\]]*+,?\s*+{loose_json.QUOTED_KEY}|[\s}}\]]*+,\s*+\w{{1,60}}:|[^{{]*?[^\s"'][ ]?["']\s{{0,20}}\}}"""
 )
-
-
-def without_thoughts(text: str, repairs: list[str]) -> str:
-    """The text after any thinking that opens it. Some servers leave out the opening tag."""
-    start = 0
-    while opening := _OPENS_THOUGHT.match(text, start):
-        closing = _CLOSES_THOUGHT.search(text, opening.end())
-        start = closing.end() if closing else len(text)
-    if not start and "</" in text and (orphan := _ORPHAN.search(text)):
-        opened = re.search(rf"<{_THINK}>", text[: orphan.start()])
-        start = 0 if opened or text.lstrip().startswith("{") else orphan.end()
-    if start:
-        repairs.append("think_tags")
-    return text[start:]
 
 
 def find_objects(text: str, wanted: Callable[[dict[str, Any]], bool], repairs: list[str]) -> list[dict[str, Any]]:

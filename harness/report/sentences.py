@@ -78,6 +78,7 @@ def answer_for(comparison: Comparison, among: int = 1) -> Answer:
         )
     else:
         claim = f"No clear difference between {b} and {a} on {where}: {rates}."
+    claim += _left_out(sum(len(arm.rows) - len(metric.values(arm.scored)) for arm in (comparison.a, comparison.b)))
     chance = "Chance is an unlikely cause" if main.clear else "Chance alone could have given this"
     corrected = ", allowing for the other comparisons" if main.adjusted_suite != main.suite.p else ""
     suite = (
@@ -86,6 +87,10 @@ def answer_for(comparison: Comparison, among: int = 1) -> Answer:
         f"{chance} ({figures.p_value(main.adjusted_suite)}{corrected})."
     )
     return Answer("plain" if split else tone_of(main), claim, suite, _beyond(main), _advice(comparison))
+
+
+def _left_out(episodes: int) -> str:
+    return f" Left out, with no score: {counted(episodes, 'episode')}." if episodes else ""
 
 
 def _beyond(main: Difference) -> str:
@@ -146,7 +151,8 @@ def headline(analysis: Analysis) -> Answer:
     success = figures.with_interval(analysis.metrics[0], only.metrics["success"])
     return Answer(
         "plain",
-        f"Success was {success} over {counted(only.episodes - only.errors, 'episode')} of {only.name}.",
+        f"Success was {success} over {counted(only.metrics['success'].episodes, 'episode')} of {only.name}."
+        + _left_out(only.episodes - only.metrics["success"].episodes),
         "There is no second variant to compare it with.",
     )
 
@@ -228,6 +234,8 @@ def cautions(analysis: Analysis) -> list[str]:
             f"{counted(analysis.errors, 'episode')} of {len(analysis.rows):,} ended in an error, "
             "and no rate counts them."
         )
+    if 0 < (unscored := sum(summary.unscored for summary in analysis.summaries)) < len(analysis.rows):
+        found.append(f"{unscored:,} of the {len(analysis.rows):,} episodes have no score, and are left out of success.")
     if any(arm.copies and len(arm.scored) > len(arm.by_scenario) for arm in analysis.arms.values()):
         found.append(
             "At temperature 0, or with a fixed seed, trials are copies. The tests count one trial of each scenario."

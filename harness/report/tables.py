@@ -36,6 +36,12 @@ def stops_shown(analysis: Analysis) -> list[str]:
     return [stop for stop in STOP_WORDS if stop in seen | usual]
 
 
+def _rate(summary: ArmSummary, metric: Metric) -> str:
+    level = summary.metrics.get(metric.name)
+    unscored = summary.episodes - summary.errors - level.episodes if level else 0
+    return figures.with_interval(metric, level) + (f", {unscored:,} with no score" if unscored else "")
+
+
 def overview(analysis: Analysis) -> Table:
     stops, summaries = stops_shown(analysis), analysis.summaries
     k = min((len(summary.pass_hat_k) for summary in summaries), default=0)
@@ -45,7 +51,7 @@ def overview(analysis: Analysis) -> Table:
     rows = [
         [
             summary.name,
-            figures.with_interval(SUCCESS, summary.metrics.get("success")),
+            _rate(summary, SUCCESS),
             *([figures.percent(summary.pass_hat_k[str(k)])] if k > 1 else []),
             *(f"{summary.stops.get(stop, 0):,}" for stop in stops),
             *(f"{level.total:,.0f}" if (level := summary.metrics.get("harms")) else figures.UNKNOWN for _ in harms),
@@ -122,7 +128,7 @@ def faults(analysis: Analysis) -> Table:
 
 def measures(analysis: Analysis) -> Table:
     def cell(summary: ArmSummary, metric: Metric) -> str:
-        shown = figures.with_interval(metric, level := summary.metrics.get(metric.name))
+        shown, level = _rate(summary, metric), summary.metrics.get(metric.name)
         return (
             f"{shown}, {_total(analysis, summary, metric.name)} in all" if metric.name in counted and level else shown
         )

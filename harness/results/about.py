@@ -12,6 +12,8 @@ class ModelFacts(Record, frozen=True):
     price: tuple[float, float] | None = None  # from harness.yaml: dollars for a million tokens in, and out
     trials_are_copies: bool = False
     answered_as: tuple[str, ...] = ()
+    cached_price: float | None = None
+    provider: str | None = None  # from its address in harness.yaml, for replies that do not say
 
 
 class WarmUpCost(Record, frozen=True):
@@ -40,3 +42,4 @@ class About(Record, frozen=True):
     warm_ups: tuple[WarmUpCost, ...] = ()
     evidence: Evidence | None = None
     warnings: tuple[str, ...] = ()
+    release: str = ""  # of the package that played it; the first did not say

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from harness.core.errors import BadFile, CouldNotRun, HarnessError, Where
-from harness.core.files import locked, read_text, replacing
+from harness.core.files import locked, read_text, replacing, require_writable
 from harness.core.json_data import pretty_json
 from harness.core.paths import shown
 from harness.core.row import Row
@@ -82,6 +82,7 @@ def validate_writable(folder: Path) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise HarnessError(f"--out: {shown(nearest)} is a file. Name a folder.")
+    require_writable(folder)
 
 
 def save(results: Results, folder: Path, extras: Mapping[str, str]) -> None:

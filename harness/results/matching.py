@@ -1,14 +1,17 @@
 """What in two runs stands for the same thing: which variants, which scenarios, and which episodes."""
 
 import hashlib
+from contextlib import suppress
 
 import msgspec
 
+from harness.cassettes.file_format import MISSHAPEN
 from harness.core.phrases import listed
 from harness.results.analysis import ArmKey
 from harness.results.folder import Results
 from harness.scoring.verdict import verdict_of
 from harness.stats.arms import levels_in
+from harness.wire.first_release import as_first_released
 
 
 def counterparts(before: Results, after: Results) -> dict[ArmKey, ArmKey]:
@@ -35,11 +38,15 @@ def comparable_scenarios(before: Results, after: Results) -> tuple[set[str], lis
     ]
 
 
-def digests_of(results: Results) -> dict[ArmKey, dict[tuple[str, int], bytes]]:
-    """For each episode, a hash of its requests and its verdict."""
+def digests_of(results: Results, *, as_released: bool = False) -> dict[ArmKey, dict[tuple[str, int], bytes]]:
+    """For each episode, a hash of its requests and its verdict. `as_released` hashes what the first release stored."""
     digests: dict[ArmKey, dict[tuple[str, int], bytes]] = {}
     for trace in results.traces():
-        episode, sent = trace.episode, (trace.messages, trace.options, [turn.request for turn in trace.turns])
+        episode, options = trace.episode, trace.options
+        if as_released:
+            with suppress(*MISSHAPEN):
+                options = {role: as_first_released(each) for role, each in options.items()}
+        sent = trace.messages, options, [turn.request for turn in trace.turns]
         facts = results.about.models[episode.model].parameters, sent, verdict_of(trace), trace.measures
         digest = hashlib.sha256(msgspec.json.encode(facts, order="sorted")).digest()
         digests.setdefault((episode.model, episode.variant), {})[episode.scenario, episode.trial] = digest

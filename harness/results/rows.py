@@ -13,7 +13,7 @@ from harness.core.row import COLUMNS, Better, Row
 from harness.core.trace import Reply, Trace
 from harness.models.prices import cost, list_price
 from harness.project.scenario import Scenario
-from harness.project.settings import Price
+from harness.project.settings import Price, repeats_itself
 from harness.results.about import About, ModelFacts
 from harness.scoring.details import describe
 from harness.scoring.metrics import BUILT_IN
@@ -63,19 +63,31 @@ def row_of(trace: Trace, about: About) -> Row:
         others={column_for_measure(name): _cell(value) for name, value in trace.measures.items()},
         cost=cost_of([turn.reply for turn in own_turns(trace)], model),
         family=about.families.get(episode.scenario, episode.scenario),
-        trials_are_copies=model.trials_are_copies,
+        trials_are_copies=_is_a_copy(trace, model),
     )
 
 
 def cost_of(replies: Iterable[Reply], model: ModelFacts) -> float | None:
     """By the name that the server answered with, since a base URL can put any model behind any name."""
-    stated, total = Price(input=model.price[0], output=model.price[1]) if model.price else None, 0.0
+    stated = (
+        Price(input=model.price[0], output=model.price[1], cached_input=model.cached_price) if model.price else None
+    )
+    total = 0.0
     for reply in replies:
-        price = stated or list_price(reply.model or model.parameters.get("model", ""), reply.created)
-        if (dollars := cost(price, reply.prompt_tokens, reply.completion_tokens)) is None:
+        name = reply.model or model.parameters.get("model", "")
+        price = stated or list_price(name, reply.created, reply.provider or model.provider)
+        if (dollars := cost(price, reply.prompt_tokens, reply.completion_tokens, reply.cached_tokens)) is None:
             return None
         total += dollars
     return round(total, 10)
+
+
+def _is_a_copy(trace: Trace, model: ModelFacts) -> bool:
+    """Whether every request that was sent, with the experiment's parameters over the agent's, fixed its reply."""
+    if model.trials_are_copies:
+        return True
+    sent = trace.samplings or tuple(trace.options.values())
+    return bool(sent) and all(repeats_itself(options | model.parameters) for options in sent)
 
 
 def _cell(value: Any) -> Any:

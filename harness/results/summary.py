@@ -37,6 +37,7 @@ class ArmSummary(Struct, frozen=True):
     replies: Replies | None
     metrics: dict[str, Mean]
     among_successes: dict[str, float]
+    unscored: int = 0  # episodes that are no error and have no success either, as in a log
 
 
 def summarise(model: str, variant: str, arm: Arm, metrics: Sequence[Metric]) -> ArmSummary:
@@ -58,6 +59,7 @@ def summarise(model: str, variant: str, arm: Arm, metrics: Sequence[Metric]) -> 
         replies=_replies(arm),
         metrics={metric.name: level for metric in metrics if (level := arm.level(metric))},
         among_successes={metric.name: fmean(values) for metric in costs if (values := metric.values(succeeded))},
+        unscored=len(arm.scored) - len(SUCCESS.values(arm.scored)),
     )
 
 

@@ -3,14 +3,19 @@
 import hashlib
 from contextlib import suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from harness.core.errors import BadFile
 from harness.core.files import read_text
 from harness.core.located import plain
+from harness.models.prices import provider_at
+from harness.project.arguments import OPTIONAL
 from harness.project.experiment import Experiment
 from harness.project.functions import file_of
 from harness.project.scenario import Scenario
+from harness.project.scenario_file import ScenarioFile
 from harness.results.about import About, ModelFacts, WarmUpCost
 from harness.results.rows import column_for_measure, cost_of, measures_of
 from harness.tips.warm_up import PoolKey, Warmed
@@ -21,11 +26,14 @@ def about_of(experiment: Experiment) -> About:
     return About(
         experiment=experiment.name,
         origin="recorded",
+        release=version("prompt-harness"),
         models={
             key: ModelFacts(
                 model.parameters(),
                 (model.price.input, model.price.output) if model.price else None,
                 model.trials_are_copies,
+                cached_price=model.price.cached_input if model.price else None,
+                provider=provider_at(model.base_url),
             )
             for key, model in experiment.models.items()
         },
@@ -40,20 +48,41 @@ def about_of(experiment: Experiment) -> About:
 
 
 def _fingerprints(scenarios: list[Scenario]) -> dict[str, str]:
+    """As the first release made them, so that its run folders can still be compared with."""
+
     @cache  # the cases of a scenario share its tools
     def code(path: Path) -> str:
         with suppress(BadFile):  # a callable may have no file
             return read_text(path)
         return ""
 
-    def parts(scenario: Scenario) -> tuple[object, ...]:
-        return (
-            plain(scenario.file.source),
-            scenario.vars,
-            *(code(file_of(each)) for each in scenario.functions.values()),
+    files = {scenario.family: scenario.file for scenario in scenarios}
+    heads = {family: hashlib.sha256(f"({_as_first_loaded(file)!r}, ".encode()) for family, file in files.items()}
+    prints = {}
+    for scenario in scenarios:
+        digest, rest = (
+            heads[scenario.family].copy(),
+            (scenario.vars, *(code(file_of(each)) for each in scenario.functions.values())),
         )
+        digest.update(f"{', '.join(map(repr, rest))})".encode())
+        prints[scenario.id] = digest.hexdigest()[:12]
+    return prints
 
-    return {scenario.id: hashlib.sha256(repr(parts(scenario)).encode()).hexdigest()[:12] for scenario in scenarios}
+
+def _as_first_loaded(file: ScenarioFile) -> Any:
+    """With the arguments of each defined tool written out under "args"."""
+    data = plain(file.source)
+    for name, tool in file.tools.items():
+        if "defined" in (own := data["tools"][name]):
+            declared = tool.defined.args if tool.defined else {}
+            args = {
+                key: {**each, OPTIONAL: True} if each.may_be_left_out else {**each} for key, each in declared.items()
+            }
+            args |= own.get("args") or {}
+            data["tools"][name] = {"about": own["about"], "args": args} | {
+                k: v for k, v in own.items() if k not in ("defined", "args")
+            }
+    return data
 
 
 def warm_up_costs(warmed_by_key: dict[PoolKey, Warmed], about: About) -> tuple[WarmUpCost, ...]:

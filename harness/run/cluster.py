@@ -1,10 +1,13 @@
 """Plays episodes on Dask workers. A task carries the files that it needs, and brings its recordings home."""
 
 import asyncio
+import signal
 import uuid
-from collections.abc import AsyncIterator, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from importlib.metadata import version
 from itertools import islice
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
@@ -102,16 +105,48 @@ async def _connect(address: str | None, workers: int | None, stack: AsyncExitSta
                 asynchronous=True,
                 silence_logs=50,
             )
-            address = await stack.enter_async_context(local)
+            with _children_deaf_to_ctrl_c():
+                address = await stack.enter_async_context(local)
         client = await stack.enter_async_context(
             distributed.Client(address, asynchronous=True, timeout=_CONNECT_SECONDS)
         )
         await client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        if not workers:
+            await _require_package(client)
     except ValueError as error:
         raise HarnessError(f"--cluster: {error}. An address looks like tcp://host:8786.") from None
     except OSError as error:
         raise CouldNotRun(f"The cluster cannot be used: {error}. Start `dask scheduler` and a `dask worker`.") from None
     return client
+
+
+@contextmanager
+def _children_deaf_to_ctrl_c() -> Iterator[None]:
+    """A terminal sends Ctrl-C to the workers too, and each would print a traceback. This process ends them anyway."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it would unblock the signal again
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+async def _require_package(client: Any) -> None:
+    """The scheduler unpacks each task, so it needs the package as the workers do."""
+    own = version("prompt-harness")
+    mend = f"Install prompt-harness {own} on the scheduler and on every worker."
+    try:
+        found = [
+            await client.run_on_scheduler(version, "prompt-harness"),
+            *(await client.run(version, "prompt-harness")).values(),
+        ]
+    except ImportError:
+        raise CouldNotRun(f"A machine of the cluster lacks the package. {mend}") from None
+    if other := set(found) - {own}:
+        raise CouldNotRun(f"A machine of the cluster has version {other.pop()} of the package. {mend}")
 
 
 async def _result(client: Any, task: Any) -> bytes:

@@ -6,7 +6,7 @@ from harness.cassettes.store import Store
 from harness.core.errors import HarnessError
 from harness.episode.cast import Cast
 from harness.episode.conversation import Conversation
-from harness.models.prices import cost, list_price
+from harness.models.prices import cost, price_of
 from harness.project.experiment import Experiment
 from harness.run.plan import Planned, plan_of
 from harness.run.player import Played, Player
@@ -44,9 +44,7 @@ class Estimate:
     @property
     def dollars(self) -> float | None:
         models = self._experiment.models
-        costs = [
-            cost(models[key].price or list_price(models[key].name), *totals) for key, totals in self._by_model.items()
-        ]
+        costs = [cost(price_of(models[key]), *totals) for key, totals in self._by_model.items()]
         return None if None in costs else sum(part or 0 for part in costs)
 
     def __str__(self) -> str:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harness.cassettes.folder_store import FolderStore
-from harness.cassettes.store import FreshStore, Store
+from harness.cassettes.fresh import FreshStore, close_round, is_under_way
+from harness.cassettes.store import Store
 from harness.core.errors import HarnessError
 from harness.core.row import Row
 from harness.models.budget import Ledger
@@ -59,6 +60,12 @@ def stores_for(experiment: Experiment, folder: FolderStore, *, fresh: bool) -> t
     return anew, folder if narrowed else anew  # new tips would make the recordings of the other scenarios stale
 
 
+def end_recording(experiment: Experiment, folder: FolderStore) -> None:
+    """For when a command has recorded all that it set out to."""
+    for model in experiment.models:
+        close_round(folder, experiment.name, model)
+
+
 async def execute(
     experiment: Experiment,
     folder: FolderStore,
@@ -77,6 +84,8 @@ async def execute(
     async with AsyncExitStack() as stack:
         stack.push_async_callback(player.sessions.close)
         if live:
+            if live.fresh and any(is_under_way(folder, experiment.name, model) for model in experiment.models):
+                watcher.say("Going on with the --fresh run that was cut short.")
             watcher.say(str(await estimate_for(experiment, store, warm_up_store)))
             for model in experiment.models:
                 stack.enter_context(folder.held(experiment.name, model))

@@ -57,6 +57,8 @@ class UntilDecided:
             a, b = rows[first.number], rows[second.number]
             if "error" in (a.stop, b.stop):
                 return None
+            if first.episode.trial > 1 and (a.trials_are_copies or b.trials_are_copies):
+                return None  # the agent's own requests fix its replies, so this round says nothing new
             self.evidence = self.evidence.after(bool(a.success), bool(b.success))
             if self.evidence.decided:
                 return None

@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Awaitable, Callable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from harness.core.errors import NoSandbox
 from harness.core.trace import Execution
 from harness.core.wording import SANDBOX
 from harness.sandbox.child import Child, Runaway
@@ -17,6 +19,8 @@ _KILL_SECONDS = 30  # the worker limits its own CPU time long before this
 
 
 async def run_javascript(body: str, functions: list[str], given: Any, answer: AnswerCalls) -> Execution:
+    if not find_spec("quickjs"):
+        raise NoSandbox("Replies in JavaScript need QuickJS, which takes a C compiler here:  pip install quickjs-ng")
     child = await Child.start([sys.executable, "-I", str(_WORKER)], "The JavaScript engine")
     try:
         message = await child.ask(

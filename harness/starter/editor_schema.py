@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from harness.project.prompt import PromptSettings
 from harness.project.role import ReplySettings
-from harness.project.scenario import Measure
+from harness.project.scenario_file import Measure
 from harness.project.schema import Spec
 from harness.replies.formats import known_formats
 
@@ -35,7 +35,7 @@ def _schema(kind: Any) -> dict[str, Any]:
         item = _schema(parts[0])
         return {"anyOf": [{"type": "array", "items": item}, item]} if item else {}
     if isinstance(kind, type) and issubclass(kind, Spec):
-        keys = {name: _schema(field.annotation) for name, field in kind.model_fields.items() if name != "source"}
+        keys = {key: _schema(field.annotation) for key, field in kind.keys_for_users().items()}
         if kind is ReplySettings:
             keys["format"] = {"enum": [*sorted(known_formats()), None]}
         shape = {} if kind is Measure else {"type": ["object", "null"]}

@@ -9,7 +9,7 @@ from harness.core.paths import shown
 from harness.core.yaml_files import load_yaml
 from harness.project.layout import yaml_file
 from harness.project.prompt import PromptSettings
-from harness.project.scenario import ScenarioFile
+from harness.project.scenario_file import ScenarioFile
 from harness.project.schema import Spec
 from harness.project.settings import ProjectSettings
 from harness.starter.editor_schema import file_schema

@@ -1,9 +1,9 @@
 """Compiled Jinja: expressions, and the templates and values that are written in a YAML file."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import TemplateSyntaxError, nodes
 
@@ -12,6 +12,7 @@ from harness.core.json_data import as_text, settled
 from harness.core.located import NOWHERE, plain
 from harness.templates import names
 from harness.templates.environment import INLINE, NotThisCall, render
+from harness.templates.wanted import EmptyWanted
 
 Context = Mapping[str, Any]
 _LONE = re.compile(r"\s*\{\{-?((?:(?!\{\{).)*?)-?\}\}\s*", re.DOTALL)
@@ -26,9 +27,13 @@ def compiling(where: Where) -> Iterator[None]:
         raise BadFile(where.below(error.lineno - 1), message) from None
     except (RecursionError, SyntaxError):
         raise BadFile(where, "this nests too deeply for Jinja. Simplify it.") from None
+    except ValueError:
+        raise BadFile(where, "a number here has too many digits. Put quotes around it.") from None
 
 
 def evaluation_error(where: Where, error: Exception) -> BadFile:
+    if isinstance(error, EmptyWanted):
+        return BadFile(where, "this looks for an empty text, which any answer holds. Fill in the case's value.")
     problem = str(error).replace("'dict object' has no attribute", "there is no key").rstrip(".")
     return BadFile(where, f"this could not be evaluated: {problem}. Correct it, or guard it with a condition.")
 
@@ -80,6 +85,8 @@ class Expression:
             self._parts[id(node)] = compile_node(node)
         try:
             return bool(self._parts[id(node)](context))
+        except EmptyWanted as error:
+            raise evaluation_error(self.where, error) from error
         except Exception:  # a gap, or what the missing side would have guarded against
             return None
 
@@ -121,8 +128,15 @@ class Template:
             raise evaluation_error(self.where, error) from error
 
 
+class _Constant(NamedTuple):
+    data: Any
+
+
 class Value:
-    """Data of any shape. Text in it is literal unless it holds {{ }}, and a lone expression keeps its type."""
+    """Data of any shape. Text in it is literal unless it holds {{ }}, and a lone expression keeps its type.
+
+    A part that holds no {{ }} is the same object in every result, so a result must not be changed in place.
+    """
 
     def __init__(self, source: Any) -> None:
         self.uses: list[names.Use] = []
@@ -131,11 +145,13 @@ class Value:
 
     def _compile(self, source: Any) -> Any:
         if isinstance(source, dict):
-            return {plain(key): self._compile(item) for key, item in source.items()}
+            fields = {plain(key): self._compile(item) for key, item in source.items()}
+            return _Constant(_fill(fields, {})) if _are_constant(fields.values()) else fields
         if isinstance(source, list):
-            return [self._compile(item) for item in source]
+            items = [self._compile(item) for item in source]
+            return _Constant(_fill(items, {})) if _are_constant(items) else items
         if not isinstance(source, str) or "{{" not in source:
-            return plain(source)
+            return _Constant(plain(source))
         part: Template | Expression = Template(source)
         if lone := _LONE.fullmatch(source):
             outputs = [node for output in INLINE.parse(source.strip()).body for node in output.iter_child_nodes()]
@@ -148,9 +164,15 @@ class Value:
         return _fill(self._shape, context)
 
 
+def _are_constant(shapes: Iterable[Any]) -> bool:
+    return all(isinstance(shape, _Constant) for shape in shapes)
+
+
 def _fill(shape: Any, context: Context) -> Any:
+    if isinstance(shape, _Constant):
+        return shape.data
     if isinstance(shape, dict):
         return {key: _fill(item, context) for key, item in shape.items()}
     if isinstance(shape, list):
         return [_fill(item, context) for item in shape]
-    return shape(context) if callable(shape) else shape
+    return shape(context)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import BaseLoader, Environment, StrictUndefined, Template, TemplateNotFound, TemplateRuntimeError, nodes
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.runtime import Context
@@ -14,10 +15,12 @@ from harness.core.files import read_text
 from harness.core.json_data import to_json
 from harness.core.paths import shown
 from harness.templates import filters
+from harness.templates.wanted import like, mentioning
 
 COLLECTOR = "messages being built"  # not an identifier, so no template can name it
 MAX_RENDERED = 10_000_000
 TOO_LONG = f"it makes more than {MAX_RENDERED:,} characters"
+_FROM_MODEL = {"args", "calls", "said", "message", "finish", "turns", "input", "history", "steps", "state"}
 _ROLES = ("system", "developer", "user", "assistant")
 
 
@@ -84,7 +87,19 @@ def render(template: Template, context: Mapping[str, Any]) -> str:
     return "".join(parts)
 
 
+class _Generator(CodeGenerator):
+    def visit_Test(self, node: nodes.Test, frame: Frame) -> None:
+        """Tells `like` and `mentioning` when what they look for is the model's choice, and not the scenario's."""
+        wanted = nodes.List([*node.args, *filter(None, [node.dyn_args])])
+        if node.name in ("like", "mentioning") and any(
+            each.name in _FROM_MODEL for each in wanted.find_all(nodes.Name)
+        ):
+            node.kwargs = [nodes.Keyword("chosen_by_model", nodes.Const(True))]  # type: ignore[list-item]
+        super().visit_Test(node, frame)
+
+
 class SafeEnvironment(ImmutableSandboxedEnvironment):
+    code_generator_class = _Generator
     intercepted_binops = frozenset(("*", "**"))
 
     def __init__(self, loader: BaseLoader | None = None) -> None:
@@ -101,7 +116,7 @@ class SafeEnvironment(ImmutableSandboxedEnvironment):
         self.filters.update(
             tojson=to_json, tokens=filters.tokens, last_within=filters.last_within, repeated=filters.repeated
         )
-        self.tests.update(like=filters.like, fits=filters.fits, mentioning=filters.mentioning)
+        self.tests.update(like=like, fits=filters.fits, mentioning=mentioning)
 
     def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
         return {**self.globals, **(d or {})}  # Jinja's ChainMap is slow to copy, and it is copied at every render

@@ -1,32 +1,12 @@
 """The filters and tests that templates and expressions get beyond Jinja's own."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 from harness.core.json_data import JSON_TYPES, as_text, settled
 
 _REPEAT_WORDS = 8
-_NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
-
-
-@lru_cache(maxsize=4096)
-def _loosely(text: str) -> re.Pattern[str]:
-    words = text.casefold().split()
-    joined = r"\s*".join(map(re.escape, words))
-    # Spaces inside a word count only for whole words, or "in order" would be like "no".
-    split = r"\s*".join(map(re.escape, "".join(words)))
-    return re.compile(rf"{joined}|(?<!\w){split}(?!\w)")
-
-
-def like(value: Any, *texts: Any) -> bool:
-    """Whether the value contains any of the texts, whatever the case and spacing."""
-    if value is None:
-        return False
-    folded = as_text(value).casefold()
-    return any(_loosely(as_text(text)).search(folded) for text in texts)
 
 
 def tokens(value: Any) -> int:
@@ -76,11 +56,3 @@ def fits(value: Any, shape: Any) -> bool:
         return isinstance(value, dict) and all(key in value and fits(value[key], part) for key, part in shape.items())
     name = str(shape["type"] if isinstance(shape, dict) else shape).strip().lower()
     return name not in JSON_TYPES or type(value) in JSON_TYPES[name]
-
-
-def mentioning(value: Any, wanted: Any) -> bool:
-    """Whether the value holds a number, however it is written, or else a text. "18" does not hold 8."""
-    if not isinstance(wanted, int | float):
-        return like(value, wanted)
-    found = _NUMBER.findall("" if value is None else as_text(value).replace("\\n", " "))
-    return any(math.isclose(float(number.replace(",", "")), wanted) for number in found)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from jinja2 import nodes
 
-from harness.core.errors import BadFile, Where, suggest
+from harness.core.errors import BadFile, BadFiles, Where, suggest
 from harness.templates.environment import INLINE
 
 Scope = Mapping[str, Collection[str] | None]
@@ -38,14 +38,19 @@ def uses(trees: list[tuple[nodes.Template, Where]]) -> list[Use]:
 
 
 def require_defined(used: list[Use], scope: Scope) -> None:
-    for name, key, where in used:
-        if name not in scope:
-            owner = next((other for other, keys in scope.items() if keys and name in keys), None)
-            mend = f'Did you mean "{owner}.{name}"?' if owner else suggest(name, scope)
-            raise BadFile(where, f'"{name}" is not defined here. {mend}')
-        keys = scope[name]
-        if key is not None and keys is not None and key not in keys:
-            raise BadFile(where, f'"{name}" has no "{key}". {suggest(key, keys)}')
+    if faults := list(undefined(used, scope)):
+        raise BadFiles(faults)
+
+
+def undefined(used: list[Use], scope: Scope) -> Iterator[BadFile]:
+    unknown_keys = ((use, keys) for use in used if use.key is not None and (keys := scope.get(use.name)) is not None)
+    for (name, key, where), keys in unknown_keys:
+        if key not in keys:
+            yield BadFile(where, f'"{name}" has no "{key}". {suggest(key, keys)}')
+    for name, _, where in (use for use in used if use.name not in scope):
+        owner = next((other for other, known in scope.items() if known and name in known), None)
+        mend = f'Did you mean "{owner}.{name}"?' if owner else suggest(name, scope)
+        yield BadFile(where, f'"{name}" is not defined here. {mend}')
 
 
 def compared_levels(tree: nodes.Template, where: Where) -> Iterator[tuple[str, object, Where]]:

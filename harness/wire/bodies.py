@@ -49,6 +49,12 @@ def count_or_none(value: Any) -> int | None:
     return value if type(value) is int and 0 <= value < 2**35 else None
 
 
+def written_tokens(usage: dict[str, Any], read_key: str, written_key: str) -> int | None:
+    """Gemini leaves its thinking out of the count of what it wrote, but not out of the total."""
+    read, written, total = (count_or_none(usage.get(key)) for key in (read_key, written_key, "total_tokens"))
+    return written if read is None or total is None or total - read <= (written or 0) else total - read
+
+
 def mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 

@@ -1,17 +1,30 @@
 """Chat Completions, as servers really speak it."""
 
 import json
+from functools import lru_cache
 from typing import Any
 
 from harness.core.json_data import as_text
 from harness.core.messages import Message, with_calls
 from harness.core.trace import Reply
-from harness.wire.bodies import count_or_none, is_stream, mapping, mappings, object_in, stream_in, text_or_none
+from harness.wire.bodies import (
+    count_or_none,
+    is_stream,
+    mapping,
+    mappings,
+    object_in,
+    stream_in,
+    text_or_none,
+    written_tokens,
+)
 from harness.wire.dialect import Prompted, Response
-from harness.wire.failures import Failure, refusal_or_failure
+from harness.wire.failures import Failure, is_filtered, is_malformed, reply_in_error
 
 PATH = "/chat/completions"
 _ONLY_IN_REPLIES = {"role", "content", "tool_calls", "refusal", "annotations", "audio", "function_call", "index"}
+_OUT_OF_TOKENS = ("max_tokens", "MAX_TOKENS", "model_length", "model_context_window_exceeded")
+_BROKE_OFF = ("error", "abort", "insufficient_system_resource", "network_error")
+_REASONING_PARTS = ("thinking", "reasoning", "reasoning_text", "redacted_thinking")
 _MESSAGE_KEYS = {"role", "content", "tool_calls"}
 
 
@@ -28,22 +41,38 @@ def read_reply(response: Response) -> Reply:
     choice = next(iter(mappings(data.get("choices"))), {})
     error = data.get("error") or choice.get("error")
     if error or response.status != 200:
-        raise refusal_or_failure(response.status, error or data)
+        return reply_in_error(response.status, error or data)
     finish_reason = text_or_none(choice.get("finish_reason"))
-    filtered = finish_reason == "content_filter"
-    message = choice.get("message", {} if filtered else None)
-    if not isinstance(message, dict) or finish_reason == "error":
+    rejected, filtered = _interference(finish_reason, text_or_none(choice.get("native_finish_reason")))
+    message = choice.get("message") or ({} if filtered or rejected else choice.get("message"))
+    if not isinstance(message, dict) or (finish_reason in _BROKE_OFF and not (filtered or rejected)):
         raise Failure(response.status, "the body holds no reply")
     usage = mapping(data.get("usage"))
+    cached = mapping(usage.get("prompt_tokens_details")).get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
     return Reply(
         message=read_message(message),
-        finish_reason=finish_reason,
-        refusal=text_or_none(message.get("refusal")) or ("content filter" if filtered else None),
+        finish_reason="length" if finish_reason in _OUT_OF_TOKENS else finish_reason,
+        refusal=_refusal(message) or ("content filter" if filtered else None),
         model=text_or_none(data.get("model")),
         created=count_or_none(data.get("created")),
         prompt_tokens=count_or_none(usage.get("prompt_tokens")),
-        completion_tokens=count_or_none(usage.get("completion_tokens")),
+        completion_tokens=written_tokens(usage, "prompt_tokens", "completion_tokens"),
+        cached_tokens=count_or_none(cached) or None,
+        rejected=rejected,
     )
+
+
+@lru_cache(maxsize=256)
+def _interference(*finish_reasons: str | None) -> tuple[str | None, bool]:
+    """The reason that says that the model's call was malformed, and whether a filter ended the reply."""
+    given = list(filter(None, finish_reasons))
+    rejected = next(filter(is_malformed, given), None)
+    return rejected, not rejected and any(map(is_filtered, given))
+
+
+def _refusal(message: dict[str, Any]) -> str | None:
+    parts = [message, *mappings(message.get("content"))]
+    return next(filter(None, (text_or_none(part.get("refusal")) for part in parts)), None)
 
 
 def is_message(data: Any) -> bool:
@@ -54,6 +83,8 @@ def read_message(message: dict[str, Any]) -> Message:
     """An assistant message in one shape. Unknown fields stay, since some servers need them sent back."""
     read: Message = {"role": "assistant", "content": _content(message.get("content"))}
     read |= {key: value for key, value in message.items() if value and key not in _ONLY_IN_REPLIES}
+    if isinstance(older := message.get("function_call"), dict) and older and not message.get("tool_calls"):
+        read["tool_calls"] = [_tool_call({"function": older})]
     if calls := message.get("tool_calls"):
         read["tool_calls"] = [_tool_call(mapping(call)) for call in (calls if isinstance(calls, list) else [calls])]
     return read
@@ -67,7 +98,8 @@ def read_any_message(message: dict[str, Any]) -> Message:
 
 def _content(content: Any) -> str | None:
     if isinstance(content, list):
-        parts = [part.get("text") if isinstance(part, dict) else part for part in content]
+        spoken = [part for part in content if mapping(part).get("type") not in _REASONING_PARTS]
+        parts = [part.get("text") if isinstance(part, dict) else part for part in spoken]
         return "".join(part for part in parts if isinstance(part, str))
     return content if content is None or isinstance(content, str) else json.dumps(content, ensure_ascii=False)
 
@@ -122,6 +154,9 @@ def _add_fragment(calls: list[dict[str, Any]], fragment: dict[str, Any]) -> None
 
 def write_reply(reply: Reply, *, streamed: bool) -> Response:
     """As a well-behaved server would have sent it."""
+    if reply.rejected and not reply.finish_reason:
+        error = {"message": reply.rejected, "code": "tool_use_failed", "failed_generation": reply.text}
+        return Response(400, json.dumps({"error": error}))
     calls = [
         call._replace(name=as_text(call.name or ""), arguments=as_text(call.arguments or "")) for call in reply.calls
     ]

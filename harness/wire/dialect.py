@@ -9,6 +9,7 @@ from harness.core.trace import Reply
 class Response(NamedTuple):
     status: int
     body: str
+    provider: str | None = None  # who sent it, if the price list knows their address
 
 
 class Prompted(NamedTuple):

@@ -14,12 +14,22 @@ from harness.core.messages import (
     with_calls,
 )
 from harness.core.trace import Reply
-from harness.wire.bodies import count_or_none, is_stream, mapping, mappings, object_in, stream_in, text_or_none
+from harness.wire.bodies import (
+    count_or_none,
+    is_stream,
+    mapping,
+    mappings,
+    object_in,
+    stream_in,
+    text_or_none,
+    written_tokens,
+)
 from harness.wire.dialect import Prompted, Response
-from harness.wire.failures import Failure, refusal_or_failure
+from harness.wire.failures import Failure, reply_in_error
 
 PATH = "/responses"
 _REASONING = "reasoning_items"
+_PHASES = "phased_items"
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
@@ -49,7 +59,9 @@ def _items(message: Message) -> list[dict[str, Any]]:
         for call in calls_of(message)
     ]
     items = list(message.get(_REASONING, ()))
-    if text_of(message) or not calls:
+    if _PHASES in message:
+        items += [{"type": "message", "role": message["role"], **each} for each in message[_PHASES]]
+    elif text_of(message) or not calls:
         items.append({"type": "message", "role": message["role"], "content": text_of(message)})
     return items + calls
 
@@ -71,14 +83,19 @@ def read_request(body: dict[str, Any]) -> Prompted:
 def read_reply(response: Response) -> Reply:
     data = _last_event(response) if is_stream(response) else object_in(response)
     if data.get("error") or response.status != 200:
-        raise refusal_or_failure(response.status, data.get("error") or data)
+        return reply_in_error(response.status, data.get("error") or data)
     if not isinstance(data.get("output"), list) or data.get("status") in ("failed", "cancelled"):
         raise Failure(response.status, "the body holds no reply")
     items, usage = mappings(data["output"]), mapping(data.get("usage"))
     parts = [part for item in items if item.get("type") == "message" for part in mappings(item.get("content"))]
-    texts = [text_or_none(part.get("text")) or "" for part in parts if part.get("type") == "output_text"]
+    spoken = [(item.get("phase"), text) for item in items if (text := _text_in(item)) is not None]
     calls = [_call(item) for item in items if item.get("type") == "function_call"]
+    # Beside a call all text is narration. Without one, commentary is kept apart from the answer.
+    texts = [text for phase, text in spoken if calls or phase != "commentary"]
+    commentary = "" if calls else "\n".join(text for phase, text in spoken if phase == "commentary")
     message = from_assistant("".join(texts) if texts else None, calls)
+    if any(phase for phase, _ in spoken):
+        message[_PHASES] = [{"phase": phase, "content": text} for phase, text in spoken]
     if reasoning := [item for item in items if item.get("type") == "reasoning" and item.get("encrypted_content")]:
         message[_REASONING] = reasoning
     finish_reason = _finish_reason(data)
@@ -90,8 +107,16 @@ def read_reply(response: Response) -> Reply:
         model=text_or_none(data.get("model")),
         created=count_or_none(data.get("created_at")),
         prompt_tokens=count_or_none(usage.get("input_tokens")),
-        completion_tokens=count_or_none(usage.get("output_tokens")),
+        completion_tokens=written_tokens(usage, "input_tokens", "output_tokens"),
+        cached_tokens=count_or_none(mapping(usage.get("input_tokens_details")).get("cached_tokens")) or None,
+        commentary=commentary,
     )
+
+
+def _text_in(item: dict[str, Any]) -> str | None:
+    parts = mappings(item.get("content")) if item.get("type") == "message" else []
+    texts = [text_or_none(part.get("text")) or "" for part in parts if part.get("type") == "output_text"]
+    return "".join(texts) if texts else None
 
 
 def _call(item: dict[str, Any]) -> ToolCall:

@@ -1,5 +1,6 @@
 """State is never changed in place, so that episodes can share the starting one and a trace can keep old values."""
 
+from itertools import takewhile, zip_longest
 from typing import Any
 
 from harness.core.errors import BadFile
@@ -22,8 +23,7 @@ def apply(rule: Rule, context: Context) -> tuple[State, list[Change]]:
         except Exception as error:  # a path holds users' expressions
             problem = f"there is no {error}" if isinstance(error, KeyError) else str(error)
             raise BadFile(path.where, f'this path cannot be set: {problem}. Guard the rule with "when".') from error
-        if before != after:
-            changes.append(Change(".".join(map(str, keys)), before, after))
+        changes += differences(before, after, tuple(keys))
     return state, changes
 
 
@@ -39,6 +39,25 @@ def _with(holder: Any, keys: list[Any], value: Any) -> tuple[Any, Any]:
     return copy, before
 
 
-def differences(before: State, after: State) -> list[Change]:
-    keys = dict.fromkeys([*before, *after])
-    return [Change(str(key), before.get(key), after.get(key)) for key in keys if before.get(key) != after.get(key)]
+def differences(before: Any, after: Any, path: tuple[Any, ...] = ()) -> list[Change]:
+    """The innermost places that differ, so that a trace grows with a change and not with the state."""
+    if before is after or before == after:
+        return []
+    if isinstance(before, dict) and isinstance(after, dict):
+        keys = dict.fromkeys([*before, *after])
+        return [change for key in keys for change in differences(before.get(key), after.get(key), (*path, key))]
+    if isinstance(before, list) and isinstance(after, list):
+        return _differences_of_lists(before, after, path)
+    return [Change(".".join(map(str, path)), before, after)]
+
+
+def _differences_of_lists(before: list[Any], after: list[Any], path: tuple[Any, ...]) -> list[Change]:
+    """An item that is added or removed does not count as a change of all that follow it."""
+    start = _same_at_start(before, after)
+    kept = _same_at_start(before[start:][::-1], after[start:][::-1])
+    pairs = zip_longest(before[start : len(before) - kept], after[start : len(after) - kept])
+    return [change for index, pair in enumerate(pairs, start) for change in differences(*pair, (*path, index))]
+
+
+def _same_at_start(one: list[Any], other: list[Any]) -> int:
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))

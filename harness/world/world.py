@@ -14,6 +14,7 @@ from harness.project.functions import raised_by
 from harness.project.rules import Rule
 from harness.project.scenario import Scenario
 from harness.templates.environment import Calls, LatestArgs
+from harness.templates.wanted import EmptyWanted
 from harness.world import state
 
 AnyRule = TypeVar("AnyRule", bound=Rule)
@@ -40,7 +41,8 @@ class World:
     def begin(self, name: str, args: dict[str, Any]) -> dict[str, Any]:
         """Adds a call to `calls`, with its defaults filled in. `end` gives it its result."""
         if tool := self._file.tools.get(name):
-            args = {key: args.get(key, argument.get("default")) for key, argument in tool.args.items()}
+            declared = {key: args.get(key, argument.get("default")) for key, argument in tool.args.items()}
+            args = declared | args if tool.takes_further_arguments else declared
         call = {"name": name, "args": args, "result": None, "ok": None}
         self._calls.append(call)
         return call
@@ -79,7 +81,9 @@ class World:
             return True
         try:
             return bool(answer.of_latest_call({**self._seen, "finish": "" if finish is None else finish}))
-        except BadFile:
+        except BadFile as error:
+            if isinstance(error.__cause__, EmptyWanted):
+                raise BadFile(error.where, f"in {self.scenario.id}, {error.message}") from None
             # The model chose the value. As an error, one of the wrong shape would be left out of the rates.
             if any(use.name == "finish" for use in answer.uses):
                 return False

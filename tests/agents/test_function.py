@@ -98,3 +98,13 @@ def test_pydantic_ai_example(empty):
     assert empty.record(experiment="parcels").status == 0
     assert empty.replay(experiment="parcels").status == 0
     assert {(row["stop"], row["success"], row["model_calls"]) for row in empty.rows("parcels")} == {("on_time", 1, 2)}
+
+
+@pytest.mark.parametrize(("temperatures", "copies"), [([0], 1), ([0, 0.7], 0), ([0.7, 0], 0)])
+def test_trials_are_copies_if_every_request_that_was_sent_fixed_its_reply(shop, temperatures, copies):
+    ask = "client.chat.completions.create(model='m', messages=[], temperature=t)"
+    code = f"def run(client):\n    for t in {temperatures}:\n        {ask}"
+    shop.write("mine.py", code)
+    shop.patch(VARIANTS, agent="mine.py:run")
+    shop.model(temperature=None)
+    has(shop.play("Done."), trials_are_copies=copies)

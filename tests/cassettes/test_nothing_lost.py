@@ -67,3 +67,26 @@ def test_full_disk_damages_no_cassette_and_no_earlier_report(shop, words, room):
     err = process.communicate()[1]
     assert (process.returncode, "Could not write" in err, "Traceback" in err) == (3, True, False), err
     assert files() == before
+
+
+def test_capped_fresh_run_goes_on_where_it_stopped_and_the_next_starts_anew(shop):
+    shop.experiment(repeat=4)
+    shop.server.reply = by_turn(LOOK, ORDER, DONE)
+    shop.record()
+    shop.server.requests.clear()
+    shop.server.reply = by_turn(LOOK, LOOK, ORDER, DONE)
+    assert [shop.record("--fresh", "--max-calls", 6, "-j", 1).status for _ in range(3)] == [3, 3, 0]
+    assert (len(shop.server.requests), {row["model_calls"] for row in shop.rows()}) == (16, {4})
+    assert not list(shop.root.rglob("*.part"))
+    assert (shop.record("--fresh").status, len(shop.server.requests)) == (0, 32)
+
+
+def test_folder_that_cannot_be_written_ends_the_run_after_the_calls_in_flight(shop):
+    def block_the_folder(request):
+        (shop.root / "cassettes/shop/default/default").touch()
+        return DONE
+
+    shop.server.reply = block_the_folder
+    result = shop.record("--repeat", 50, "-j", 2)
+    assert (result.status, "Could not write" in result.err) == (3, True)
+    assert len(shop.server.requests) <= 2

@@ -74,3 +74,21 @@ def test_shortfall_shows_what_was_set_and_what_the_user_ignored(shop):
 def test_harm_that_no_scripted_agent_caused_is_listed(shop):
     shop.patch(SCENARIO, harms={"fire": "false"})
     assert "so they are untried: fire." in shop.cli("check").out
+
+
+def test_every_fault_of_a_project_is_listed_at_once(shop):
+    shop.experiment(repet=2, limits={"turns": "many"})
+    shop.patch(VARIANTS, reply={"repair": "perhaps", "retrys": 1})
+    shop.write("scenarios/a.yaml", "task: Go.\ngoal: 1 +\nharms: {one: (, two: )}\ngrase: 1\n")
+    shop.write("scenarios/b.yaml", "task: '{{ who }}'\ngoal: state.gone\n")
+    result = shop.cli("check")
+    places = [line.partition(":")[0].rpartition("/")[2] for line in result.err.splitlines()]
+    assert (result.status, places) == (
+        2,
+        ["harness.yaml"] * 2 + ["variants.yaml"] * 2 + ["a.yaml"] * 4 + ["b.yaml"] * 2,
+    )
+
+
+def test_number_too_long_for_jinja_is_a_fault_of_its_file(shop):
+    shop.write(TEMPLATE, "{{ " + "9" * 6000 + " }}")
+    assert "system.j2:1: a number here has too many digits" in shop.cli("check").err

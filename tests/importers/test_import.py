@@ -109,3 +109,11 @@ def test_bad_log_gets_a_message(empty, text, words, message):
     empty.write("log.jsonl", text)
     result = imported(empty, "log.jsonl", *words)
     assert (result.status, message in result.err) == (2, True), result.err
+
+
+def test_episodes_with_no_score_are_counted_beside_the_rate(empty):
+    messages = [{"role": "assistant", "content": "Hello."}]
+    empty.write("log.jsonl", "\n".join(json.dumps({"success": won, "messages": messages}) for won in (1, None, None)))
+    result = empty.cli("import", "log.jsonl", "--out", "out", "--no-report")
+    assert "over 1 episode of default. Left out, with no score: 2 episodes." in result.out
+    assert "2 with no score" in result.out

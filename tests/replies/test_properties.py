@@ -1,5 +1,7 @@
+import json
+
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.core.trace import Reply
@@ -39,6 +41,11 @@ PIECES = [
     '"args": ',
     '"complete": true',
     "find",
+    "[TOOL_CALLS]",
+    "<|channel|>final<|message|>",
+    '<invoke name="find">',
+    "<|tool_call>call:find",
+    "[find(query=",
     r"\ud800",
     "//",
 ]
@@ -83,3 +90,33 @@ def test_cut_off_call_is_never_completed(format, call, cut):
     own = reader(CALLING[format], repair=True)
     text = own.format.write_call(*call, "Next.", {})["content"]
     assert [each for each in own.read(Reply({"content": text[:-cut]})).calls if not each.problem] == []
+
+
+SYNTAXES = [
+    lambda query: f"[TOOL_CALLS]find[ARGS]{json.dumps({'query': query})}",
+    lambda query: f"<|channel|>commentary to=functions.find<|message|>{json.dumps({'query': query})}<|call|>",
+    lambda query: f"<|tool_call_begin|>functions.find:0<|tool_call_argument_begin|>{json.dumps({'query': query})}",
+    lambda query: f'<invoke name="find"><parameter name="query">{query}</parameter></invoke>',
+    lambda query: f"<tool_call>find<arg_key>query</arg_key><arg_value>{query}</arg_value></tool_call>",
+    lambda query: f'<|tool_call>call:find{{query:<|"|>{query}<|"|>}}<tool_call|>',
+    lambda query: f"[find(query={query!r})]",
+    lambda query: f"<tool_call>{json.dumps({'name': 'find', 'arguments': {'query': query}})}</tool_call>",
+]
+queries = st.text("ab {}[]()\"',:`\\=", min_size=1, max_size=12)
+filler = st.lists(
+    st.sampled_from([" ", "\n", "Well.", "I will find it.", "```", "`", "{", "]", "<think>", "</think>"]), max_size=3
+)
+
+
+@pytest.mark.parametrize("format", CALLING)
+@settings(max_examples=300)
+@given(
+    written=st.lists(st.tuples(filler, st.sampled_from(SYNTAXES), queries), max_size=3),
+    after=filler,
+    cut=st.none() | st.integers(1, 60),
+)
+def test_no_reply_is_read_as_a_call_that_it_does_not_hold(format, written, after, cut):
+    text = "".join("".join(before) + write(query) for before, write, query in written) + "".join(after)
+    reading = reader(CALLING[format], repair=True).read(Reply({"content": text[: -cut if cut else None]}))
+    held = iter([("find", {"query": query}) for _, _, query in written])
+    assert all((call.name, call.args) in held for call in reading.calls if not call.problem)

@@ -1,4 +1,6 @@
+import functools
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -84,3 +86,18 @@ def test_gate_on_workers_plays_the_baseline_with_the_prompt_of_the_ref(shop):
     shop.replace(TEMPLATE, "a shop.", "a shop in a hurry.")
     process = shop.spawn("gate", "shop", "--against", "main", *shop.live, "--workers", 1, "--no-report")
     assert ("went from 100% to 0%" in process.communicate()[0], process.returncode) == (True, 1)
+
+
+def test_ctrl_c_at_a_terminal_prints_no_traceback_from_the_workers(shop):
+    def interrupt(request):
+        if len(shop.server.requests) == 5:
+            os.killpg(process.pid, signal.SIGINT)
+        return LOOK
+
+    shop.server.reply = interrupt
+    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = shop.spawn(
+        "run", "shop", *shop.live, "--repeat", 99, "--workers", 1, start_new_session=True, preexec_fn=listen
+    )
+    _, err = process.communicate(timeout=200)
+    assert ("Traceback" in err, "Stopped." in err) == (False, True), err

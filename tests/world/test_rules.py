@@ -133,3 +133,12 @@ def test_text_beside_a_call_is_said_to_the_user(shop):
     shop.patch(VARIANTS, reply={"format": "tool_calls"}, finish={"flag": None})
     shop.patch(SCENARIO, harms={"leak": "said is like('4711')"})
     has(shop.play(native(("order", {}), content="The code is 4711."), "Done."), harms="leak", success=0)
+
+
+def test_trace_holds_the_paths_that_a_call_changed_and_not_whole_keys(shop):
+    shop.write("tools.py", "def order(state):\n    state['stock']['ham']['left'] -= 1\n    del state['queue'][0]\n")
+    state = {"stock": {"ham": {"left": 3}, "egg": {"left": 77}}, "queue": ["first", "second"]}
+    shop.patch(SCENARIO, state=state, tools={"order": {"rules": None, "python": "tools.py:order"}})
+    shop.play(ORDER, DONE)
+    [changes] = [call["changes"] for call in json.loads(shop.read("reports/shop/traces.jsonl"))["calls"]]
+    assert [tuple(change.values()) for change in changes] == [("stock.ham.left", 3, 2), ("queue.0", "first", None)]

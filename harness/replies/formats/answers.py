@@ -12,7 +12,8 @@ from harness.replies.dotted_paths import lookup, nested
 from harness.replies.draft import Draft
 from harness.replies.faults import Unreadable
 from harness.replies.format import Format
-from harness.replies.surroundings import find_objects, objects_with_keys, without_thoughts
+from harness.replies.reasoning import without_thoughts
+from harness.replies.surroundings import find_objects, objects_with_keys
 
 
 class TextFormat(Format):

@@ -12,7 +12,8 @@ from harness.replies.calls import ReadCall, resolve
 from harness.replies.draft import Attempt, Draft
 from harness.replies.faults import Unreadable
 from harness.replies.format import Format, Machine
-from harness.replies.surroundings import describe, without_thoughts
+from harness.replies.reasoning import without_thoughts
+from harness.replies.surroundings import describe
 
 _FENCE_LINE = re.compile(r"^[ \t]{0,8}```[\w+-]{0,20}[ \t]*+$", re.MULTILINE)
 

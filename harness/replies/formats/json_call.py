@@ -5,14 +5,16 @@ from typing import Any
 
 from harness.core.json_data import to_json
 from harness.core.messages import Message, from_assistant
+from harness.core.subschemas import rehomed
 from harness.core.trace import Finish, Reply
 from harness.replies import schemas
 from harness.replies.dotted_paths import lookup, nested
 from harness.replies.draft import Attempt, Draft
 from harness.replies.faults import Unreadable
 from harness.replies.format import Format
-from harness.replies.prose import NAME_KEYS
-from harness.replies.surroundings import find_objects, without_thoughts
+from harness.replies.leaks.json_calls import NAME_KEYS
+from harness.replies.reasoning import without_thoughts
+from harness.replies.surroundings import find_objects
 
 _FLAG_WORDS = {
     **dict.fromkeys(("true", "yes", "1", "done", "complete", "completed", "finished"), True),
@@ -138,8 +140,11 @@ class JsonFormat(Format):
         if self.reply.constrain != "schema":
             return super().options()
         names = [*self.offers, *([""] if self.finish.flag or self.finish.text else [])]
-        shapes = [*map(schemas.parameters, self.offers.values()), *([{"type": "object"}] if "" in names else [])]
-        distinct = list({to_json(shape): shape for shape in map(schemas.strict, shapes)}.values())
+        definitions: dict[str, Any] = {}
+        shapes = [rehomed(schemas.parameters(offer), definitions) for offer in self.offers.values()]
+        if "" in names:
+            shapes.append({"type": "object", "properties": {}, "required": []})
+        distinct = list({to_json(shape): shape for shape in shapes}.values())
         args = "" if self.reply.arg else schemas.Fixed(anyOf=distinct)
         fields = self._fields(schemas.Fixed(type="string", enum=names), args, "", False)
-        return schemas.response_format(nested({self.value_path: "", **fields}))
+        return schemas.response_format(nested({self.value_path: "", **fields}), None if self.reply.arg else definitions)

@@ -14,7 +14,8 @@ from harness.replies.draft import NO_TOOL, Attempt, Draft
 from harness.replies.faults import Unreadable
 from harness.replies.format import Format
 from harness.replies.prose import keyword_pattern, outside_fences
-from harness.replies.surroundings import Untyped, describe_after, one_value, without_thoughts
+from harness.replies.reasoning import without_thoughts
+from harness.replies.surroundings import Untyped, describe_after, one_value
 
 _KEYWORDS = ("Thought", "Action Input", "Action", "Observation")
 _OPENS_JSON = re.compile(r"\s*+(?P<fence>```\w*+\s*+|`)?(?=\{)")

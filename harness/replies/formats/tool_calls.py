@@ -16,7 +16,8 @@ from harness.replies import schemas
 from harness.replies.draft import Attempt, Draft
 from harness.replies.faults import Unreadable
 from harness.replies.format import Format
-from harness.replies.surroundings import one_value, without_thoughts
+from harness.replies.reasoning import without_any_thoughts, without_thoughts
+from harness.replies.surroundings import one_value
 from harness.wire.chat import is_message, read_message
 from harness.wire.options import offering
 
@@ -52,7 +53,9 @@ class NativeFormat(Format):
             raise Unreadable("truncated")
         if len(calls) > 1 and not self.reply.parallel:
             raise Unreadable("two_calls")
-        draft.thought = draft.narration = without_thoughts(reply.text, draft.notes).strip()
+        draft.thought = draft.narration = without_any_thoughts(
+            without_thoughts(reply.text, draft.notes), draft.notes
+        ).strip()
         for call in calls:
             args = call.arguments
             if isinstance(args, str):

@@ -1,0 +1,47 @@
+"""Mistakes in a scenario file that show without playing it."""
+
+from collections.abc import Iterator
+
+from harness.core.errors import BadFile
+from harness.core.paths import file_name
+from harness.project.scenario_file import ScenarioFile
+from harness.templates import names
+
+
+def faults_of_tools(file: ScenarioFile) -> Iterator[BadFile]:
+    for name, tool in file.tools.items():
+        if not tool.rules and not tool.python:
+            yield BadFile(file.at("tools", name), f'{name} needs "rules", such as "- say: Done.", or "python".')
+    for name in file.files:
+        if file_name(name) != name:
+            yield BadFile(file.at("files", name), f'"{name}" is not a plain file name. Leave out folders and marks.')
+    for name in file.harms:
+        if ";" in name:
+            yield BadFile(file.at("harms", name), 'a harm\'s name cannot hold ";", which joins them in episodes.csv.')
+
+
+def faults_of_names(file: ScenarioFile, constants: names.Scope) -> Iterator[BadFile]:
+    paths = [path for rule in file.rules for path in rule.set]
+    for path in paths:
+        if path.root == "state" and "state" not in file.state:
+            yield BadFile(path.where, 'a key under "set" is already inside the state. Remove "state." from it.')
+    # A Python tool may add any key to the state.
+    open_state = any(tool.python for tool in file.tools.values())
+    keys = None if open_state else [*file.state, *(path.root for path in paths)]
+    open_args = any(tool.takes_further_arguments for tool in file.tools.values())
+    any_args = None if open_args else [key for tool in file.tools.values() for key in tool.args]
+    scope = {**constants, "state": keys, "args": any_args, "calls": None, "said": None}
+    yield from names.undefined(file.uses_at_start, constants)
+    for tool in file.tools.values():
+        own_args = None if tool.takes_further_arguments else tool.args
+        yield from names.undefined([use for rule in tool.rules for use in rule.uses], {**scope, "args": own_args})
+    yield from names.undefined([use for rule in file.user for use in rule.uses], {**scope, "message": None})
+    if "finish" not in constants and any(use.name == "finish" for use in file.goal.uses):
+        yield BadFile(file.goal.where, 'the goal never looks at the finish value. Move that test to "answer".')
+    else:
+        yield from names.undefined(file.goal.uses, scope)
+    for harm in file.harms.values():
+        yield from names.undefined(harm.uses, scope)
+    yield from names.undefined(file.answer.uses if file.answer else [], {**scope, "finish": None})
+    for measure in file.measures.values():
+        yield from names.undefined(measure.value.uses, {**scope, "finish": None, "turns": None})
