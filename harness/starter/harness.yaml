@@ -1,12 +1,17 @@
 version: 1
 
 models:
-  # The model that the cassettes were recorded with. To try your own:
-  #   harness run stopping --record --model gpt-4o-mini --repeat 2
+  # The model that the cassettes were recorded with. To try another:
+  #   harness run stopping --record --model luna --repeat 2
   smollm2:
     name: smollm2-1.7b
     temperature: 0.7
     max_tokens: 120
+  luna:
+    name: gpt-6-luna
+    reasoning_effort: none
+    temperature: 0.7
+    max_completion_tokens: 120
 
 experiments:
   stopping:

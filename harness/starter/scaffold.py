@@ -25,7 +25,7 @@ _SCHEMAS: dict[str, tuple[type[Spec], str]] = {
 def first_experiment() -> tuple[str, list[str]]:
     """Its name, and the folders that it needs. pyproject.toml packs those into the wheel, under project/."""
     settings = ProjectSettings.parse(load_yaml(_HERE / "harness.yaml"))
-    [(name, experiment)], [model] = settings.experiments.items(), settings.models
+    [(name, experiment)], model = settings.experiments.items(), next(iter(settings.models))
     cassettes = [
         f"cassettes/{name}/{model}/{factor}={level}"
         for factor, levels in experiment.vary.items()

@@ -15,8 +15,14 @@ REPLY = by_turn(LOOK, ORDER, DONE)
 
 
 @pytest.fixture
-def cluster(tmp_path):
+def cluster(tmp_path, request):
     """A scheduler and two workers, each with a key of its own, in a folder that holds no project."""
+
+    if version := getattr(request, "param", None):  # the current folder comes first where Python looks for packages
+        (tmp_path / f"prompt_harness-{version}.dist-info").mkdir()
+        (tmp_path / f"prompt_harness-{version}.dist-info/METADATA").write_text(
+            f"Name: prompt-harness\nVersion: {version}\n"
+        )
 
     def start(*words, key=""):
         command = [
@@ -101,3 +107,9 @@ def test_ctrl_c_at_a_terminal_prints_no_traceback_from_the_workers(shop):
     )
     _, err = process.communicate(timeout=200)
     assert ("Traceback" in err, "Stopped." in err) == (False, True), err
+
+
+@pytest.mark.parametrize("cluster", ["0.0.1"], indirect=True)
+def test_cluster_with_another_version_of_the_package_is_refused_before_any_call(shop, cluster):
+    result = shop.record("--cluster", cluster[0])
+    assert (result.status, "has version 0.0.1" in result.err, shop.server.requests) == (3, True, []), result.err
