@@ -16,6 +16,7 @@ import numpy as np
 
 from harness.core.row import Row
 from harness.gate.rules import Sides, apply_rules, overall
+from harness.gate.sequential import Lane, UntilGateDecides
 from harness.project.settings import GateSettings
 from harness.scoring.metrics import BUILT_IN, SUCCESS
 from harness.stats import methods
@@ -28,6 +29,9 @@ SIZES = [(3, 1), (3, 10), (6, 5), (12, 1), (12, 5), (12, 10), (30, 1), (30, 5), 
 FEW = [(6, 5), (12, 5), (30, 2)]
 CALLS = BUILT_IN["model_calls"]
 MEAN_RATE = 0.35 + 0.45 / 2
+AIRLINE = np.repeat([0, 0.25, 0.5, 0.75, 1], [14, 12, 10, 4, 10])
+STORED = [(12, 20), (12, 5), (12, 1), (50, 20), (50, 5), (50, 1)]  # scenarios, and the baseline's trials
+OUTCOMES = Row(scenario="", success=0), Row(scenario="", success=1)
 dice = np.random.default_rng(0)
 
 
@@ -153,6 +157,42 @@ def count_gate_says(verdict, count, trials, ratio=1, ceiling=0.1):
     return counts(count, trials, ratio, 1, 3).decide(ceiling) == verdict
 
 
+def lopsided(count, trials, drop):
+    """Twenty stored trials against a few new ones."""
+    while (rates := difficulties(count)).mean() < drop:
+        pass
+    stored, new = np.full(count, 20.0), np.full(count, float(trials))
+    totals = dice.binomial(20, rates), dice.binomial(trials, dropped(rates, drop))
+    return methods.suite_rates(methods.Strata(totals[0], stored, totals[1], new, np.arange(count)))
+
+
+def lopsided_coverage(count, trials):
+    drop = dice.choice([0, 0.1, 0.3])
+    return covers(lopsided(count, trials, drop).interval, -drop)
+
+
+def sequential_gate(count, stored, drop):
+    """The product's own sampler, on synthetic scenarios or on 50 like tau-bench's. Gives its verdict and its cost."""
+    while (rates := AIRLINE if count == len(AIRLINE) else difficulties(count)).mean() < drop:
+        pass
+    chances = {True: rates.tolist(), False: dropped(rates, drop).tolist()}
+    lane = Lane("", ("", ""), ("", ""), [str(at) for at in range(count)])
+    sampler, rows, paid = UntilGateDecides("", [lane], [(SUCCESS, 0.1)], stored, lambda lane: False), {}, 0
+    while batch := sampler.next(rows):
+        for planned, luck in zip(batch, dice.random(len(batch)).tolist(), strict=True):
+            rows[planned.number] = OUTCOMES[luck < chances[planned.baseline][int(planned.episode.scenario)]]
+            paid += not planned.baseline or planned.episode.trial > stored
+    return lane.looks["success"].decision, paid
+
+
+def sequential_says(verdict, count, stored, drop=0):
+    return sequential_gate(count, stored, drop)[0] == verdict
+
+
+def sequential_cost(count, stored):
+    return sequential_gate(count, stored, 0)[1] / 100
+
+
 class Claim(NamedTuple):
     """How often `happens`, in percent, at each size of scenarios × trials. The tests try the `hardest` alone."""
 
@@ -162,6 +202,7 @@ class Claim(NamedTuple):
     happens: Callable[[int, int], bool]
     hardest: tuple[int, int]
     sizes: list[tuple[int, int]] = SIZES
+    unit: str = "%"
 
     def excess(self, share):
         return share - self.limit if self.sign == "≤" else self.limit - share
@@ -219,6 +260,31 @@ CLAIMS = [
         FEW,
     ),
     Claim("Counts: gate catches 50% growth", "≥", 90, partial(counts_regress, ratio=1.5), (30, 5), [(30, 5)]),
+    Claim(
+        "20 stored trials: suite coverage", "≥", 93, lopsided_coverage, (12, 2), [(12, 1), (12, 2), (30, 2), (12, 5)]
+    ),
+    Claim(f"Sequential gate {IDLE}", "≤", 1, partial(sequential_says, "regressed"), (12, 5), STORED),
+    Claim(
+        "Sequential gate passes a drop equal to the tolerance",
+        "≤",
+        9,
+        partial(sequential_says, "no_regression", drop=0.1),
+        (12, 20),
+        STORED,
+    ),
+    Claim(
+        "Sequential gate passes a harmless edit", "≥", 90, partial(sequential_says, "no_regression"), (12, 20), STORED
+    ),
+    Claim(
+        "Sequential gate catches a 20-point drop",
+        "≥",
+        95,
+        partial(sequential_says, "regressed", drop=0.2),
+        (12, 20),
+        STORED,
+    ),
+    Claim("Episodes paid for a harmless edit, synthetic", "≤", 80, sequential_cost, (12, 20), [(12, 20)], ""),
+    Claim("Episodes paid for a harmless edit, like tau-bench", "≤", 110, sequential_cost, (50, 20), [(50, 20)], ""),
 ]
 
 
@@ -241,7 +307,8 @@ def main():
         (count, trials), worst = max(shares.items(), key=lambda entry: claim.excess(entry[1]))
         mark = " MISSED" if claim.excess(worst) > 0 else ""
         missed = missed or bool(mark)
-        print(f"| {claim.name} | {claim.sign} {claim.limit}% | {worst:.1f}%{mark} | {count} × {trials} |", flush=True)
+        figures = f"{claim.sign} {claim.limit}{claim.unit} | {worst:.1f}{claim.unit}{mark}"
+        print(f"| {claim.name} | {figures} | {count} × {trials} |", flush=True)
     sys.exit(1 if missed else 0)
 
 

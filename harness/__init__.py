@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from harness.core.errors import HarnessError, ToolError
 
 if TYPE_CHECKING:
-    from harness.agents.function import Tool
+    from harness.agents.function_call import Tool
     from harness.api.objects import Project, Run, open_run
     from harness.cassettes.serializer import CassetteSerializer
 
 __all__ = ["CassetteSerializer", "HarnessError", "Project", "Run", "Tool", "ToolError", "open_run"]
-_HOMES = {"Tool": "harness.agents.function", "CassetteSerializer": "harness.cassettes.serializer"}
+_HOMES = {"Tool": "harness.agents.function_call", "CassetteSerializer": "harness.cassettes.serializer"}
 
 
 def __getattr__(name: str) -> Any:

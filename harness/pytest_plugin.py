@@ -47,7 +47,11 @@ class Harness:
         gate: dict[str, Any] = self._call("gate", experiment, against, **options)
         if gate["exit_status"]:
             episode = next((finding["episode"] for finding in gate["findings"] if finding["episode"]), "")
-            _fail("\n\n".join(filter(None, [gate["headline"], "\n".join(gate["diff"]), episode])))
+            _fail(
+                "\n\n".join(
+                    filter(None, [gate["headline"], "\n".join(gate["yardstick_changes"] + gate["diff"]), episode])
+                )
+            )
         return gate
 
     def _call(self, method: str, *args: str, **options: Any) -> Any:

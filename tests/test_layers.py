@@ -19,6 +19,7 @@ LAYERS = [
     {"tips"},
     {"run"},
     {"gate", "check", "importers"},
+    {"diagnose"},
     {"report", "starter"},
     {"api"},
     {"cli", "pytest_plugin", "__init__"},

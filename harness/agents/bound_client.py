@@ -11,7 +11,7 @@ from harness.wire import chat
 from harness.wire.bodies import is_stream
 from harness.wire.dialect import Prompted
 
-_NOT_FORWARDED = ("model", "stream", "stream_options")
+_NOT_FORWARDED = ("stream", "stream_options")
 
 
 def bound_client(

@@ -1,51 +1,24 @@
 """Runs the user's own agent in place of the loop. Its client and its tools lead back to the episode's stage."""
 
 import asyncio
-import inspect
 import threading
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NoReturn
 
-from harness.agents.bound_client import bound_client
-from harness.core.errors import Cutoff, HarnessError
-from harness.core.json_data import as_text, settled
+from harness.agents.function_call import Ended, Given, invoke
+from harness.agents.function_process import process_for
+from harness.core.errors import BadFile, Cutoff, HarnessError, NoRequest, Where
+from harness.core.json_data import as_text
 from harness.core.messages import Message, from_assistant, from_user, text_of
+from harness.core.paths import shown
 from harness.core.trace import Finish, Reply, Request, Turn
 from harness.episode.stage import Stage
-from harness.project.functions import AGENT_PARAMETERS, raised_by
-from harness.project.offers import Offer
+from harness.project.functions import PythonFunction
 from harness.replies import schemas
 from harness.replies.calls import resolve
 from harness.replies.draft import Attempt
 from harness.wire.dialect import Prompted
-from harness.wire.options import tool_definition
 
-
-class Tool:
-    """A simulated tool, as an agent of your own gets it. Call it with arguments by name, and it gives text."""
-
-    def __init__(self, offer: Offer, call: Callable[[str, dict[str, Any]], str]) -> None:
-        self.name: str = offer.name
-        self.description: str = offer.about
-        self.parameters: dict[str, Any] = schemas.parameters(offer)
-        self._call = call
-
-    @property
-    def definition(self) -> dict[str, Any]:
-        """The tool as an entry of `tools` in a Chat Completions request."""
-        return tool_definition(self.name, self.description, self.parameters)
-
-    def __call__(self, /, **args: Any) -> str:
-        return self._call(self.name, args)
-
-
-class BadRequest(Exception):
-    """The agent asked the client for something that it cannot record."""
-
-
-class _Ended(BaseException):
-    """Unwinds the agent once the episode is over. It is no Exception, so that the agent's own retries let it by."""
+_OF_THE_EXPERIMENT = ("model",)
 
 
 async def run(stage: Stage) -> Any:
@@ -56,7 +29,8 @@ class _Host:
     """Calls the function, and serves what it asks for."""
 
     def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+        assert isinstance(stage.cast.variant.agent, PythonFunction)
+        self._stage, self._agent = stage, stage.cast.variant.agent
         self._speaker = stage.cast.start
         self._turn: Turn | None = None
         self._refused: list[tuple[str, Any]] = []  # the latest reply's invalid calls, which are already on the trace
@@ -78,51 +52,38 @@ class _Host:
         raise Cutoff("turns", f"it reached the limit on turns ({stage.log.limits.turns})")
 
     async def _call_agent(self, task: str, history: list[Message]) -> Any:
-        function = self._stage.cast.variant.agent
-        assert function
-        is_async = inspect.iscoroutinefunction(function)
-        context = self._speaker.context_for(self._stage.tips, self._stage.cast.first_input)
-        offered = {
-            "prompt": text_of(self._speaker.system_for(context)[0]),
-            "task": task,
-            "history": history,
-            "tools": [Tool(offer, self._use_tool) for offer in self._speaker.offers if offer.simulated],
-            "client": bound_client(self._ask, self._refuse, is_async=is_async),
-            "model": self._stage.model.name,
-        }
-        assert tuple(offered) == AGENT_PARAMETERS
-        declared = inspect.signature(function).parameters
-        takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in declared.values())
-        given = {name: value for name, value in offered.items() if takes_all or name in declared}
+        stage, speaker, checkout = self._stage, self._speaker, self._stage.cast.variant.checkout
+        prompt = text_of(speaker.system_for(speaker.context_for(stage.tips, stage.cast.first_input))[0])
+        tools = [(offer.name, offer.about, schemas.parameters(offer)) for offer in speaker.offers if offer.simulated]
+        call = process_for(checkout).invoke if checkout else invoke
         try:
-            value = await (function(**given) if is_async else _in_thread(lambda: function(**given)))
-            value = value.model_dump(mode="json") if hasattr(value, "model_dump") else value
-        except (_Ended, BaseExceptionGroup, Exception) as error:
-            if self._ended:
-                raise self._ended from None
-            if not self._turn:  # the model has had no say yet, so this cannot be the prompt's doing
-                raise raised_by(function, error) from error
-            raise Cutoff("exception", f"the agent raised {type(error).__name__}: {error}") from None
+            returned = await call(self._agent, Given(prompt, task, history, tools, stage.model.name), self)
         except asyncio.CancelledError as cancelled:
             self._ended = Cutoff("exception", str(cancelled))  # stops an agent that runs in a thread
             raise
         if self._ended:
             raise self._ended
-        with suppress(TypeError):
-            return settled(value)
-        return str(value)
+        if not self._turn:  # the model has had no say yet, so this cannot be the prompt's doing
+            raise returned.fault or NoRequest(
+                f"{shown(self._agent.path)}: the agent returned, and no request had reached the harness. "
+                'Have it use the "client" that it is given, or run it as a command.'
+            )
+        if returned.fault:
+            raise Cutoff("exception", f"the agent raised {returned.raised}")
+        return returned.value
 
     def _end(self, error: Exception) -> NoReturn:
         self._ended = self._ended or error
-        raise _Ended
+        raise Ended
 
-    def _refuse(self, problem: str) -> NoReturn:
-        assert self._stage.cast.variant.agent
-        self._end(raised_by(self._stage.cast.variant.agent, BadRequest(problem)))
+    def refuse(self, problem: str) -> NoReturn:
+        self._end(BadFile(Where(shown(self._agent.path)), f"{problem}."))
 
-    async def _ask(self, prompted: Prompted) -> Reply:
+    async def ask(self, prompted: Prompted) -> Reply:
         stage, speaker = self._stage, self._speaker
-        request = Request(speaker.name, 0, prompted.messages, prompted.options)
+        stage.log.note_overridden(prompted.options, stage.model.parameters)
+        options = {key: value for key, value in prompted.options.items() if key not in _OF_THE_EXPERIMENT}
+        request = Request(speaker.name, 0, prompted.messages, options)
         async with self._one_request:  # a cassette holds one order of requests
             if self._ended:
                 self._end(self._ended)
@@ -139,12 +100,12 @@ class _Host:
                 self._end(error)
             return turn.reply
 
-    def _use_tool(self, name: str, args: dict[str, Any]) -> str:
+    def use_tool(self, name: str, args: dict[str, Any]) -> str:
         stage, speaker = self._stage, self._speaker
         with self._one_call:
             if self._ended:
                 self._end(self._ended)
-            read = resolve(Attempt(name, settled(args)), speaker.format.offers, repair=False)
+            read = resolve(Attempt(name, args), speaker.format.offers, repair=False)
             try:
                 if (read.name, read.args) in self._refused:
                     self._refused.remove((read.name, read.args))
@@ -152,14 +113,3 @@ class _Host:
                 return stage.call_tool(read, speaker, self._turn)
             except (Cutoff, HarnessError) as error:
                 self._end(error)
-
-
-async def _in_thread(function: Callable[[], Any]) -> Any:
-    """A thread for each episode, since the default pool would hold the run below its -j."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    pool = ThreadPoolExecutor(1)
-    try:
-        return await asyncio.get_running_loop().run_in_executor(pool, function)
-    finally:
-        pool.shutdown(wait=False)

@@ -43,6 +43,8 @@ async def play(
         ending = ending_of(error)
     if any(log.samplings):
         facts["samplings"] = tuple(log.samplings)
+    if log.overridden:
+        facts["overridden"] = log.overridden
     events = tuple(log.turns), tuple(log.calls), tuple(log.messages)
     return Trace(episode, cast.first_message, ending, *events, log.options, grace=scenario.file.grace, **facts)
 

@@ -16,6 +16,7 @@ _LONGEST_PROGRAM = 1_000
 
 class Script:
     name = SCRIPTED
+    parameters: dict[str, Any] = {}
 
     def __init__(self, cast: Cast, steps: Iterable[Step | str]) -> None:
         """A step that is a string is sent as it is."""

@@ -1,9 +1,9 @@
 """What each command does, from a project to a folder with its report. The command line and the API call these."""
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -14,16 +14,17 @@ from harness.core.errors import BadFile, HarnessError, Where
 from harness.core.files import read_text, write_text
 from harness.core.json_data import pretty_json
 from harness.core.paths import file_name, shown
-from harness.gate.steps import run_gate
-from harness.models.budget import ledger_for
+from harness.gate.baselines import against_ref
+from harness.gate.steps import estimate_gate, gate_against_ref, gate_against_run
+from harness.models.budget import Ledger, ledger_for
 from harness.project.experiment import Experiment, load_experiment
 from harness.project.layout import ProjectFolder, find_settings
 from harness.report.gate import GateSummary, summary_of_gate
 from harness.results import folder
 from harness.results.folder import Results
 from harness.run.estimate import Estimate, estimate_for
-from harness.run.execute import Finished, Watcher, end_recording, execute, stores_for
-from harness.run.samplers import FixedSize, Sampler, UntilDecided
+from harness.run.execute import Conditions, Finished, Watcher, end_recording, execute, stores_for
+from harness.run.samplers import FixedSize, UntilDecided
 
 
 def page(results: Results, before: Results | None = None, gate: GateSummary | None = None) -> str:
@@ -54,12 +55,9 @@ def estimate(project: ProjectFolder, name: str, options: Options) -> Estimate:
     return wait_for(estimate_for(experiment, *stores))
 
 
-def _executing(
-    experiment: Experiment, options: Options, watcher: Watcher, command: str
-) -> Callable[[Experiment, FolderStore, Sampler], Coroutine[Any, Any, Finished]]:
-    """All that one command plays shares its cap."""
+def _conditions(experiment: Experiment, options: Options, watcher: Watcher, command: str) -> Conditions:
     ledger = ledger_for(experiment, options.caps, options.base_url) if options.record else None
-    return partial(execute, live=options.live, ledger=ledger, pace=options.pace, watcher=watcher, command=command)
+    return Conditions(options.live, ledger, options.pace, watcher, command)
 
 
 def run(project: ProjectFolder, name: str, options: Options, watcher: Watcher) -> tuple[Finished, Path]:
@@ -68,9 +66,9 @@ def run(project: ProjectFolder, name: str, options: Options, watcher: Watcher) -
     # A replay goes a pair at a time, so that it asks for no episode past the one that decided.
     pairs_at_once = max(1, options.jobs // 2) if options.record else 1
     sampler = UntilDecided(experiment, pairs_at_once) if options.until_decided else FixedSize(experiment)
-    executing = _executing(experiment, options, watcher, options.recording_command("run", name))
+    conditions = _conditions(experiment, options, watcher, options.recording_command("run", name))
     store = FolderStore(project.cassettes)
-    finished = wait_for(executing(experiment, store, sampler))
+    finished = wait_for(execute(experiment, store, sampler, conditions))
     if options.record and not finished.error:
         end_recording(experiment, store)
     folder.save(
@@ -79,34 +77,46 @@ def run(project: ProjectFolder, name: str, options: Options, watcher: Watcher) -
     return finished, out
 
 
+def _is_run(against: str) -> bool:
+    return Path(against, folder.SUMMARY).exists()
+
+
+def estimate_of_gate(start: Path, name: str, against: str, options: Options) -> Estimate:
+    settings = find_settings(start)
+    if _is_run(against):
+        return estimate(ProjectFolder(settings), name, options)
+    with against_ref(settings, against, lambda project: load_experiment(project, name, options.selection)) as sides:
+        return wait_for(estimate_gate(sides, fresh=options.fresh, until_decided=options.until_decided))
+
+
 def gate(start: Path, name: str, against: str, options: Options, watcher: Watcher) -> tuple[GateSummary, Path]:
     from harness.report.junit import junit
     from harness.report.markdown import markdown
 
     settings = find_settings(start)
     out = _out(settings.parent, f"{name}-gate", options)
-    if Path(against, folder.SUMMARY).exists() and Path(against).resolve() == out.resolve():
+    if _is_run(against) and Path(against).resolve() == out.resolve():
         raise HarnessError("--out would overwrite the run that --against names. Choose another folder.")
     folder.drop_verdict(out)
-    project = ProjectFolder(settings)
-    experiment = _load(project, name, options, out)
-    if options.until_decided:
-        raise HarnessError("A gate's tests need a size that is fixed beforehand. Leave out --until-decided.")
-    command = options.recording_command("gate", name, "--against", against)
-    executing = _executing(experiment, options, watcher, command)
+    load = partial(_load, name=name, options=options, out=out)
+    with ExitStack() as stack:
+        sides = None if _is_run(against) else stack.enter_context(against_ref(settings, against, load))
+        experiment = sides.today if sides else load(ProjectFolder(settings))
+        conditions = _conditions(
+            experiment, options, watcher, options.recording_command("gate", name, "--against", against)
+        )
+        ledger = conditions.ledger or Ledger({})  # with no cap, it only counts what is paid
+        conditions = conditions._replace(ledger=ledger)
+        if sides:
+            done = wait_for(gate_against_ref(sides, conditions, until_decided=options.until_decided))
+        else:
+            done = wait_for(gate_against_run(experiment, against, conditions, until_decided=options.until_decided))
+    done.accepts_test_changes = options.accept_test_changes
 
-    sides: list[tuple[Experiment, FolderStore]] = []
+    def command(word: str, *flags: str) -> str:
+        return options.command(word, name, "--against", against, *flags)
 
-    async def play(experiment: Experiment, store: FolderStore, heading: str = "") -> Finished:
-        if heading and options.record:
-            watcher.say(heading)
-        sides.append((experiment, store))
-        return await executing(experiment, store, FixedSize(experiment))
-
-    done = wait_for(run_gate(experiment, against, play, command))
-    for side in sides if options.record and not done.error else ():
-        end_recording(*side)
-    summary, results = summary_of_gate(done, experiment.settings.gate), done.after.results
+    summary, results = summary_of_gate(done, experiment.settings.gate, ledger.spent, command), done.after.results
     files = {folder.GATE: pretty_json(summary), folder.JUNIT: junit(summary), folder.MARKDOWN: markdown(summary)}
     if options.report:
         files[folder.REPORT] = page(results, done.before, summary)

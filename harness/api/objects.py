@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
@@ -124,9 +125,12 @@ class Project:
             raise finished.error
         return Run(finished.results, path)
 
-    def gate(self, experiment: str, against: StrPath, **options: Unpack[RunOptions]) -> dict[str, Any]:
+    def gate(
+        self, experiment: str, against: StrPath, *, accept_test_changes: bool = False, **options: Unpack[RunOptions]
+    ) -> dict[str, Any]:
         """Does what `harness gate` does, and gives what gate.json holds."""
-        summary, _ = commands.gate(self.root, experiment, str(against), _options(options), Watcher())
+        chosen = replace(_options(options), accept_test_changes=accept_test_changes)
+        summary, _ = commands.gate(self.root, experiment, str(against), chosen, Watcher())
         return dict(json.loads(pretty_json(summary)))
 
 

@@ -24,6 +24,7 @@ class Options:
     out: str | PathLike[str] | None = None
     report: bool = True
     until_decided: bool = False
+    accept_test_changes: bool = False
     max_calls: int | None = None
     max_tokens: int | None = None
     max_dollars: float | None = None
@@ -65,9 +66,9 @@ class Options:
     def caps(self) -> dict[str, float | None]:
         return {"calls": self.max_calls, "tokens": self.max_tokens, "dollars": self.max_dollars}
 
-    def recording_command(self, *words: str) -> str:
-        """The command that records what this one selects. An address that may hold a secret is left out."""
-        selection, address = self.selection, self.base_url
+    def command(self, *words: str) -> str:
+        """Another command on what this one selects. An address that may hold a secret is left out."""
+        selection, address = self.selection, self.base_url if "--record" in words else None
         if address and ("@" in address or "?" in address):
             address = "URL"
         flags = [("--model", self.model), ("--base-url", address), ("--repeat", self.repeat)]
@@ -76,8 +77,10 @@ class Options:
             *(("--scenario", one) for one in selection.scenarios),
         ]
         given = [word for flag, value in flags if value for word in (flag, str(value))]
-        if self.fresh:
-            given.append("--fresh")
-        if self.until_decided:
+        if self.until_decided and "--until-decided" not in words:
             given.append("--until-decided")
-        return shlex.join(["harness", *words, "--record", *given])
+        return shlex.join(["harness", *words, *given])
+
+    def recording_command(self, *words: str) -> str:
+        switches = {"--fresh": self.fresh, "--accept-test-changes": self.accept_test_changes}
+        return " ".join([self.command(*words, "--record"), *(flag for flag, is_on in switches.items() if is_on)])

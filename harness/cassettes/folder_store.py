@@ -5,7 +5,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.cassettes.exchange import Exchange, Recording
-from harness.cassettes.file_format import Writer, file_of_interactions, journal_lines, read_cassette, read_journal
+from harness.cassettes.file_format import (
+    VERSION,
+    Writer,
+    file_of_interactions,
+    journal_lines,
+    read_cassette,
+    read_journal,
+)
 from harness.cassettes.paths import Paths
 from harness.core.errors import CouldNotRun
 from harness.core.files import cannot_write, locked, read_bytes, replacing, require_writable
@@ -16,8 +23,12 @@ JOURNAL = ".part"
 
 
 class FolderStore:
-    def __init__(self, root: Path, sources: Sequence[Path] = ()) -> None:
-        """It writes under `root`. It reads from the `sources` in order, or with none from `root`."""
+    def __init__(self, root: Path, sources: Sequence[Path] = (), *, exact: bool = False) -> None:
+        """It writes under `root`. It reads from the `sources` in order, or with none from `root`.
+
+        With `exact`, a cassette of version 1 serves no schema that differs in what that version left out.
+        """
+        self._exact = exact
         self.root = root
         self.paths = Paths(root)
         self._sources = [self.paths if source == root else Paths(source) for source in sources or [root]]
@@ -26,6 +37,8 @@ class FolderStore:
     def load(self, episode: Episode, *, unfinished: bool) -> list[Recording]:
         paths = filter(None, (source.to_read(episode) for source in self._sources))
         recordings = [read_cassette(read_bytes(path), str(path)) for path in paths]
+        if self._exact:
+            recordings = [recording._replace(version=VERSION) for recording in recordings]
         if unfinished and (journal := self._journal(episode)).exists():
             recordings.append(Recording(str(journal), read_journal(read_bytes(journal)), finished=False))
         return recordings

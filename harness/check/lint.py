@@ -13,7 +13,7 @@ from harness.episode.cast import Cast, Speaker
 from harness.episode.conversation import Conversation
 from harness.project.experiment import Experiment
 from harness.project.schema import Spec
-from harness.stats.comparison import TOLERANCE
+from harness.project.settings import TOLERANCE
 from harness.stats.planning import CRITICAL_TRIALS, episodes_to_pass
 from harness.templates.compiled import Expression, Template, Value
 

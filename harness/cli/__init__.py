@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from harness.cli import projects, reading, running
+from harness.cli.exits import outlive_closed_pipes
 from harness.core.errors import HarnessError
 
 app = typer.Typer(
@@ -50,6 +51,7 @@ for command in _COMMANDS:
 
 def main() -> None:
     gc.set_threshold(50_000)  # imports and episodes make many objects and few cycles
+    outlive_closed_pipes()
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             is_json = stream is sys.stdout and "--json" in sys.argv  # which is UTF-8 whatever the locale
@@ -66,7 +68,9 @@ def main() -> None:
             file=sys.stderr,
         )
         sys.exit(getattr(error, "exit_status", 3))
-    except Exception:  # Python's own status for a crash is 1, which would read as "regressed"
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException:  # Python's own status for a crash is 1, which would read as "regressed"
         import traceback
 
         traceback.print_exc()

@@ -26,3 +26,14 @@ MaxTokens = Annotated[int | None, Option(metavar="N", help="Stop after about thi
 MaxDollars = Annotated[float | None, Option(metavar="X", help="Stop after spending about this much.")]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run the episodes on this Dask scheduler.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Run the episodes on a local cluster of N processes.")]
+
+
+Estimate = Annotated[bool, Option("--estimate", help="Say what recording would take, and stop.")]
+AcceptTestChanges = Annotated[
+    bool,
+    Option("--accept-test-changes", help="Let it pass although scenarios or rules were removed, loosened or edited."),
+]
+GateUntilDecided = Annotated[
+    bool, Option("--until-decided", help="Play ten episodes at a time, until the gate can decide.")
+]
+Against = Annotated[str, Option(metavar="GIT_REF_OR_RUN", help="The baseline: a git ref, or a run folder.")]

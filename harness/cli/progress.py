@@ -19,7 +19,8 @@ class ProgressBar(Watcher):
             *columns, console=self._terminal.console, transient=True, redirect_stdout=False, refresh_per_second=4
         )
         self._task: TaskID | None = None
-        self._done = self._total = 0
+        self._done = 0
+        self._total: int | None = None
         self._said = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -34,7 +35,7 @@ class ProgressBar(Watcher):
     def say(self, text: str) -> None:
         self._terminal.line(text)
 
-    def start(self, episodes: int) -> None:
+    def start(self, episodes: int | None) -> None:
         self._done, self._total = 0, episodes
         if self._terminal.console.is_terminal:
             self._bar.start()
@@ -46,4 +47,4 @@ class ProgressBar(Watcher):
             self._bar.advance(self._task)
         elif time.monotonic() - self._said > _SECONDS_BETWEEN_LINES:
             self._said = time.monotonic()
-            self.say(f"{self._done:,} of {self._total:,} episodes")
+            self.say(f"{self._done:,} of {self._total:,} episodes" if self._total else f"{self._done:,} episodes")

@@ -78,13 +78,15 @@ def prune(delete: Annotated[bool, Option("--delete", help="Delete them.")] = Fal
     from harness.cassettes.folder_store import FolderStore
     from harness.core.paths import shown
     from harness.core.phrases import counted
+    from harness.gate.baselines import pinned_cassettes
     from harness.project.layout import ProjectFolder
     from harness.report.terminal import Terminal
-    from harness.run.plan import every_episode
+    from harness.run.plan import episodes_in_use
 
     project, terminal = ProjectFolder.find(Path()), Terminal()
     store = FolderStore(project.cassettes)
-    paths = store.list_unused(every_episode(project))
+    pinned = pinned_cassettes(project)
+    paths = [path for path in store.list_unused(episodes_in_use(project, store)) if path not in pinned]
     for path in paths:
         terminal.line(shown(path))
     if delete:

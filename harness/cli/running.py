@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from harness.cli import options as o
+from harness.cli.exits import own_exit_status
 
 if TYPE_CHECKING:
     from harness.api.options import Options
@@ -50,7 +51,7 @@ def run(
     no_report: o.NoReport = False,
     open_report: o.Open = False,
     as_json: o.Json = False,
-    estimate: Annotated[bool, typer.Option("--estimate", help="Say what recording would take, and stop.")] = False,
+    estimate: o.Estimate = False,
     until_decided: Annotated[
         bool, typer.Option("--until-decided", help="Stop an A/B once the evidence allows. --repeat is the cap.")
     ] = False,
@@ -74,8 +75,7 @@ def run(
     project = ProjectFolder.find(Path())
     if estimate:
         found = commands.estimate(project, experiment, options)
-        figures = {name: getattr(found, name) for name in ("episodes", "calls", "tokens", "dollars")}
-        print(pretty_json(figures).rstrip() if as_json else found)
+        print(pretty_json(found.as_json()).rstrip() if as_json else found)
         return
     with ProgressBar() as progress, redirect_stdout(sys.stderr):  # the user's own Python may print
         finished, folder = commands.run(project, experiment, options, progress)
@@ -93,7 +93,7 @@ def run(
 
 def gate(
     experiment: o.Experiment,
-    against: Annotated[str, typer.Option(metavar="GIT_REF_OR_RUN", help="The baseline: a git ref, or a run folder.")],
+    against: o.Against,
     record: o.Record = False,
     fresh: o.Fresh = False,
     model: o.Model = None,
@@ -106,6 +106,9 @@ def gate(
     no_report: o.NoReport = False,
     open_report: o.Open = False,
     as_json: o.Json = False,
+    estimate: o.Estimate = False,
+    until_decided: o.GateUntilDecided = False,
+    accept_test_changes: o.AcceptTestChanges = False,
     max_calls: o.MaxCalls = None,
     max_tokens: o.MaxTokens = None,
     max_dollars: o.MaxDollars = None,
@@ -123,7 +126,11 @@ def gate(
     from harness.core.json_data import pretty_json
     from harness.report.terminal import Terminal
 
-    with ProgressBar() as progress, redirect_stdout(sys.stderr):
+    if estimate:
+        found = commands.estimate_of_gate(Path(), experiment, against, options)
+        print(pretty_json(found.as_json()).rstrip() if as_json else found)
+        return
+    with ProgressBar() as progress, redirect_stdout(sys.stderr), own_exit_status():
         summary, folder = commands.gate(Path(), experiment, against, options, progress)
     if as_json:
         print(pretty_json(summary), end="")

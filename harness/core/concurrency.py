@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from harness.core.errors import CouldNotRun
+
 T = TypeVar("T")
 
 
@@ -29,12 +31,17 @@ async def each(items: Iterable[T], jobs: int, do: Callable[[T], Awaitable[None]]
 def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
     """Runs it to its end, even where a loop is already running, as in a notebook."""
     try:
+        return _in_own_thread(coroutine) if _has_a_loop() else asyncio.run(coroutine)
+    except SystemExit as error:  # from a task that the user's code started; its status must not become ours
+        raise CouldNotRun(f"Your Python called sys.exit({error.code!r}). Return or raise in its place.") from None
+
+
+def _has_a_loop() -> bool:
+    try:
         asyncio.get_running_loop()
     except RuntimeError:
-        pass
-    else:
-        return _in_own_thread(coroutine)
-    return asyncio.run(coroutine)
+        return False
+    return True
 
 
 def _in_own_thread(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -108,6 +108,12 @@ class CapReached(CouldNotRun):
     reason = "cap"
 
 
+class NoRequest(CouldNotRun):
+    """The user's own agent ended without asking the model, so nothing of its prompt was tested."""
+
+    reason = "no_request"
+
+
 class Stale(CouldNotRun):
     """A request is not on the cassette."""
 

@@ -1,6 +1,7 @@
 """Reading users' files as text, and writing ours so that a crash leaves the old one or the new one."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,11 +10,12 @@ from typing import BinaryIO
 
 from charset_normalizer import from_bytes
 
-from harness.core.errors import BadFile, CannotWrite, Where
+from harness.core.errors import BadFile, CannotWrite, CouldNotRun, Where
 from harness.core.paths import shown
 
 MAX_BYTES = 10_000_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # bytes that fit several are read as the first
+LFS_POINTER = re.compile(rb"version https://git-lfs\S+\r?\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\s+size \d+\s*\Z")
 _LOCK = ".lock.part"
 
 
@@ -21,9 +23,12 @@ def read_bytes(path: Path, limit: int | None = None) -> bytes:
     try:
         if limit and path.stat().st_size > limit:
             raise BadFile(Where(shown(path)), f"this file is larger than {limit // 1_000_000} MB. Split it.")
-        return path.read_bytes()
+        data = path.read_bytes()
     except OSError as error:
         raise BadFile(Where(shown(path)), f"cannot read this file: {error.strerror}.") from None
+    if LFS_POINTER.match(data):
+        raise CouldNotRun(f"{shown(path)} is in Git LFS, and has not been fetched. Fetch it:  git lfs pull")
+    return data
 
 
 def read_text(path: Path, limit: int | None = MAX_BYTES) -> str:

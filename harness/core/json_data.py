@@ -1,5 +1,6 @@
 """Plain JSON data: making it, writing it and reading it."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -59,3 +60,8 @@ def storable(data: Any) -> Any:
     """JSON data that can be written again: half of a surrogate pair becomes U+FFFD, and NaN becomes null."""
     whole = json.dumps(data, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return json.loads(whole, parse_constant=lambda _: None)
+
+
+def digest(data: Any) -> str:
+    """A short name that changes when the data does."""
+    return hashlib.sha256(msgspec.json.encode(data)).hexdigest()[:12]

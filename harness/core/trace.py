@@ -85,6 +85,7 @@ class Turn(Record, frozen=True):
     unanswered: bool = False  # there is a scripted user, and no rule of theirs matched
     harms: tuple[str, ...] = ()  # first caused by this turn's text
     given: bool = False
+    options: dict[str, Any] | None = None  # of its request, where they differ from those of the role's turn before
 
 
 class Call(Record, frozen=True):
@@ -130,7 +131,7 @@ class Trace(Record, frozen=True):
     turns: tuple[Turn, ...] = ()
     calls: tuple[Call, ...] = ()
     messages: tuple[Message, ...] = ()  # each distinct message once, however many requests held it
-    options: dict[str, dict[str, Any]] = {}  # by role: all that its requests held beside their messages
+    options: dict[str, dict[str, Any]] = {}  # by role: all that its first request held beside its messages
     goal_met: bool = False
     answer_passed: bool = False
     harms: tuple[str, ...] = ()
@@ -138,10 +139,15 @@ class Trace(Record, frozen=True):
     measures: dict[str, Any] = {}
     tips: tuple[str, ...] = ()  # the ids of those that were near enough to the task
     samplings: tuple[dict[str, Any], ...] = ()  # each distinct temperature, seed and the like that the agent chose
+    overridden: dict[str, Any] = {}  # parameters that the agent chose, and that the experiment replaced
     logged_success: bool | None = None  # of an imported episode, which has no goal to be judged by
 
     def request(self, turn: Turn) -> list[Message]:
         return [self.messages[position] for position in turn.request]
+
+    def options_of(self, turn: Turn) -> dict[str, Any]:
+        changes = (each.options for each in reversed(self.turns[: turn.id + 1]) if each.role == turn.role)
+        return next((options for options in changes if options is not None), self.options.get(turn.role, {}))
 
     def calls_by_turn(self) -> dict[int | None, list[Call]]:
         made: dict[int | None, list[Call]] = defaultdict(list)

@@ -1,5 +1,6 @@
 """Collects an episode's turns and calls as they happen, and charges them to its one budget."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,7 +18,9 @@ class Log:
         self.messages: list[Message] = []
         self.options: dict[str, dict[str, Any]] = {}
         self.samplings: list[dict[str, Any]] = []
+        self.overridden: dict[str, Any] = {}
         self.limits = limits
+        self._latest_options: dict[str, dict[str, Any]] = {}
         self._spent = {"turns": 0, "calls": 0}
         self._positions: dict[Any, int] = {}
 
@@ -31,8 +34,6 @@ class Log:
 
     def keep(self, request: Request) -> tuple[int, ...]:
         """The positions of a request's messages. Each is stored once, or a trace would grow with its square."""
-        if request.options:
-            self.options[request.role] = request.options
         if (
             sampling := {key: request.options[key] for key in SAMPLING if key in request.options}
         ) not in self.samplings:
@@ -46,6 +47,16 @@ class Log:
                 self.messages.append(message)
             positions.append(position)
         return tuple(positions)
+
+    def changed_options(self, request: Request) -> dict[str, Any] | None:
+        """None unless they differ from those of the role's last request. Its first ones are kept for the trace."""
+        before, self._latest_options[request.role] = self._latest_options.get(request.role), request.options
+        if before is None and request.options:
+            self.options[request.role] = request.options
+        return None if before is None or before is request.options or before == request.options else request.options
+
+    def note_overridden(self, chosen: Mapping[str, Any], in_their_place: Mapping[str, Any]) -> None:
+        self.overridden |= {key: value for key, value in chosen.items() if in_their_place.get(key, value) != value}
 
     def amend_turn(self, turn: Turn, **facts: Any) -> None:
         self.turns[turn.id] = replace(self.turns[turn.id], **facts)

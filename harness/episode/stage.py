@@ -56,6 +56,7 @@ class Stage:
             mixed=bool(reading and reading.mixed),
             finish=reading.finish if reading else None,
             given=bool(self.given),
+            options=self.log.changed_options(request),
         )
         self.log.turns.append(turn)
         if not reading:

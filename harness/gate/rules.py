@@ -1,18 +1,19 @@
 """Whether a change may pass: each rule of the gate, tested on each variant."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from harness.core.errors import BadFile, suggest
 from harness.core.row import Better, Metric, Row
 from harness.project.experiment import Experiment
-from harness.project.settings import Bound, GateSettings
+from harness.project.settings import TOLERANCE, Bound, GateSettings
 from harness.results.rows import measures_of
 from harness.scoring.metrics import BUILT_IN, HARM, SUCCESS, metric_named
 from harness.stats import methods
 from harness.stats.arms import Arm, paired
-from harness.stats.comparison import TOLERANCE, Decision, Difference, difference_of
+from harness.stats.comparison import Decision, Difference, difference_of
+from harness.stats.sequential import Look
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Sides:
     before: Arm | None
     after: Arm
     unchanged: bool = False
+    looks: Mapping[str, Look] = field(default_factory=dict)  # in a sequential gate, the last for each metric
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,15 @@ class Ruling:
     bound: Bound | None = None
     mean: float | None = None
     culprits: Sequence[Row] = ()
+    look: Look | None = None  # what decided it, in a sequential gate
 
     def as_json(self) -> dict[str, Any]:
         head = {"variant": self.variant, "rule": self.rule, "metric": self.metric.name, "verdict": self.decision}
         if self.bound:
             return head | {"min": self.bound.min, "max": self.bound.max, "mean": self.mean}
+        if self.look:  # a p-value or an interval is not valid after stopping early
+            change = -self.look.difference if self.metric.better == "lower" else self.look.difference
+            return head | {"tolerance": self.tolerance, "difference": change, "variance": self.look.variance}
         tested = self.difference.as_json() if self.difference else {}
         return head | {"scenario": self.scenario, "tolerance": self.tolerance, "p_worse_holm": self.p} | tested
 
@@ -53,7 +59,7 @@ def apply_rules(
     variants: Sequence[Sides], settings: GateSettings, critical: Sequence[str], measures: Mapping[str, Better | None]
 ) -> list[Ruling]:
     rows = [row for sides in variants for arm in (sides.before, sides.after) if arm for row in arm.scored]
-    rules = _rules(settings, rows, measures)
+    rules = tested_rules(settings, rows, measures)
     tested = [ruling for sides in variants for ruling in _tests(sides, rules, critical)]
     adjusted = iter(methods.holm([ruling.difference.p_worse for ruling in tested if ruling.difference]))
     rulings = [_decided(ruling, next(adjusted)) if ruling.difference else ruling for ruling in tested]
@@ -70,7 +76,7 @@ def overall(rulings: Sequence[Ruling]) -> Decision:
     )
 
 
-def _rules(
+def tested_rules(
     settings: GateSettings, rows: Sequence[Row], measures: Mapping[str, Better | None]
 ) -> list[tuple[Metric, float]]:
     tolerances = {SUCCESS.name: TOLERANCE, **settings.drop, **settings.growth}
@@ -83,9 +89,8 @@ def _tests(sides: Sides, rules: Sequence[tuple[Metric, float]], critical: Sequen
     for metric, tolerance in rules:
         pairs = paired(sides.before, sides.after, metric)
         difference = difference_of(metric, pairs) if pairs else None
-        yield Ruling(
-            sides.name, "growth" if metric.kind == "count" else "drop", metric, "inconclusive", tolerance, difference
-        )
+        rule: Literal["growth", "drop"] = "growth" if metric.kind == "count" else "drop"
+        yield Ruling(sides.name, rule, metric, "inconclusive", tolerance, difference, look=sides.looks.get(metric.name))
     for pair in paired(sides.before, sides.after, SUCCESS):
         if pair.scenario in critical:
             difference = difference_of(SUCCESS, [pair])
@@ -96,6 +101,8 @@ def _tests(sides: Sides, rules: Sequence[tuple[Metric, float]], critical: Sequen
 
 def _decided(ruling: Ruling, p: float) -> Ruling:
     assert ruling.difference
+    if ruling.look:
+        return replace(ruling, decision=ruling.look.decision or "inconclusive")
     if ruling.rule != "critical":
         return replace(ruling, p=p, decision=ruling.difference.decide(ruling.tolerance, p))
     # Corrected, a complete break of five trials could not fail a gate that has three tests.

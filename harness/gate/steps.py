@@ -1,199 +1,214 @@
-"""Runs both sides of a gate, and sets each variant against its earlier self."""
+"""Plays the sides of a gate, and sets each variant against its earlier self."""
 
-import tempfile
-from dataclasses import dataclass, field
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal, Protocol
+from statistics import fmean
 
 from harness.cassettes.folder_store import FolderStore
-from harness.cassettes.staleness import request_lines
 from harness.core.errors import CouldNotRun, HarnessError
 from harness.core.paths import shown
 from harness.core.phrases import counted
-from harness.gate import baseline, git
-from harness.gate.rules import Ruling, Sides, apply_rules, overall, validate_gate
-from harness.project.earlier import LeftOut, experiment_at
-from harness.project.experiment import Experiment, Selection, load_experiment
-from harness.project.layout import CASSETTES, ProjectFolder, select
+from harness.core.row import Row
+from harness.gate.baselines import Against, confirm_own_agent, in_terms_of_ref, refuse_leaks
+from harness.gate.changes import since_run
+from harness.gate.outcome import Gate, LeftOut
+from harness.gate.rules import Sides, apply_rules, tested_rules, validate_gate
+from harness.gate.sameness import Sameness, Witness
+from harness.gate.sequential import Lane, UntilGateDecides, why_size_is_fixed
+from harness.project.experiment import Experiment
+from harness.project.layout import CASSETTES, select
+from harness.project.settings import TOLERANCE
 from harness.results import folder
-from harness.results.about import About
-from harness.results.folder import Results
-from harness.results.matching import comparable_scenarios, counterparts, digests_of
+from harness.results.matching import comparable_scenarios, counterparts
 from harness.results.rows import measures_of
-from harness.run.execute import Finished
-from harness.run.plan import plan_of
-from harness.run.player import Played, Player
+from harness.run.estimate import Estimate, estimate_for
+from harness.run.execute import Conditions, Finished, Playing, end_recording, execute, follow, stores_for
+from harness.run.plan import Planned, plan_of, size_of
+from harness.run.samplers import FixedSize
 from harness.scoring.metrics import SUCCESS
 from harness.stats.arms import Arm
-
-GateVerdict = Literal["regressed", "no_regression", "inconclusive", "error"]
-_EXIT_STATUS = {"no_regression": 0, "pass": 0, "regressed": 1, "fail": 1, "exit_4": 4}
-_BASELINES = "_baseline"  # under cassettes/
+from harness.stats.sequential import trials_to_pass
 
 
-@dataclass
-class Gate:
-    against: str
-    before: Results
-    after: Finished
-    error: HarnessError | None
-    diff: list[str]
-    left_out: list[LeftOut]
-    ran_before: bool  # the baseline was played now, and not read from a run folder
-    notes: list[str] = field(default_factory=list)
-    sides: list[Sides] = field(default_factory=list)
-    rulings: list[Ruling] = field(default_factory=list)
-    on_inconclusive: str = "exit_4"
+async def gate_against_ref(against: Against, conditions: Conditions, *, until_decided: bool) -> Gate:
+    today, old, ref = against.today, against.earlier.baseline, against.checkout.name
+    after, before = (Playing(*side, conditions) for side in zip((today, old), against.stores(), strict=True))
+    sameness = Sameness(Witness(before.tally.about), Witness(after.tally.about))
+    before.tally.listeners.append(sameness.before.see)
+    after.tally.listeners.append(sameness.after.see)
+    if conditions.live:
+        conditions.watcher.say(
+            str(await estimate_gate(against, fresh=conditions.live.fresh, until_decided=until_decided))
+        )
+    sequential = _sequential(against, sameness, conditions) if _is_sequential(against, until_decided) else None
+    await follow(sequential or _BothSides(today, old), conditions, after, before)
+    refuse_leaks(against.checkout)
 
-    @property
-    def played(self) -> list[About]:
-        """The sides that this gate played."""
-        return [self.after.results.about, self.before.about] if self.ran_before else [self.after.results.about]
-
-    @property
-    def verdict(self) -> GateVerdict:
-        return "error" if self.error else overall(self.rulings)
-
-    @property
-    def exit_status(self) -> int:
-        if self.error:
-            return self.error.exit_status
-        return _EXIT_STATUS[self.on_inconclusive if self.verdict == "inconclusive" else self.verdict]
-
-
-class PlaySide(Protocol):
-    async def __call__(self, experiment: Experiment, store: FolderStore, heading: str = "") -> Finished: ...
-
-
-async def run_gate(experiment: Experiment, against: str, play: PlaySide, command: str) -> Gate:
-    """`command` is what a message gives as the way to record."""
-    validate_gate(experiment)
-    if Path(against, folder.SUMMARY).exists():
-        gate = await _against_run(experiment, against, play)
-    else:
-        with tempfile.TemporaryDirectory(prefix="harness-ref-") as then:
-            try:
-                gate = await _against_ref(experiment, against, Path(then), play, command)
-            except HarnessError as error:
-                raise error.reworded(f"{shown(Path(then))}/", f"{against}:") from None
-    if not gate.error:
-        settings = experiment.settings.gate
-        critical = [
-            scenario.id for scenario in select(experiment.every_scenario, settings.critical, settings.at("critical"))
-        ]
-        gate.sides = _sides(gate)
-        gate.on_inconclusive = settings.inconclusive
-        gate.rulings = apply_rules(gate.sides, settings, critical, measures_of(experiment.every_scenario))
-    return gate
-
-
-async def _against_ref(today: Experiment, ref: str, then: Path, play: PlaySide, command: str) -> Gate:
-    commit = git.commit_of(today.root, ref)
-    git.extract(today.root, commit, today.name, then)
-    old, left_out = experiment_at(then, ref, today)
-    if any(variant.agent for variant in old.variants):
-        await _validate_own_agent(then, ref, today.name, today.selection.model)
-    # What the ref lacks is kept apart, for as long as the ref's own cassettes stay the same.
-    now, stored = today.root / CASSETTES, then / CASSETTES
-    added = now / _BASELINES / git.recordings_id(today.root, commit, today.name)
-    after = await play(today, FolderStore(now, [now, stored]), "The working tree:")
-    before = await play(old, FolderStore(added, [added, stored, now]), f"The baseline, {ref}:")
-
-    error = after.error or _baseline_error(before, ref, then, command)
-    left_out += baseline.files_left_out(then, ref, old, today)
-    diff = baseline.diff_of(then, old, today) + _model_diff(before.results, after.results)
-    gate = Gate(ref, before.results, after, error, diff, left_out, ran_before=True)
-    if before.results.about.live_calls:
+    lanes = sequential.lanes if sequential and not sequential.met_copies else []
+    now, then = after.finished(sequential=bool(lanes)), before.finished(sequential=bool(lanes))
+    gate = Gate(
+        ref,
+        then.results,
+        now,
+        now.error or _baseline_error(then, against, conditions),
+        against.changes,
+        ran_before=True,
+    )
+    if gate.error:
+        return gate
+    for side in (after, before) if conditions.live else ():
+        end_recording(side.experiment, side.folder)
+    _compare(gate, today, sameness, lanes)
+    if old.runs_own_agent and gate.changes.agent and any(sides.unchanged for sides in gate.sides):
+        await confirm_own_agent(against)
+    if not lanes and (until_decided or today.settings.gate.until_decided):
         gate.notes.append(
-            f"The baseline's new recordings are in {shown(added)}. Commit them, so that CI can replay it."
+            f"This gate had a fixed size, since {why_size_is_fixed([today, old]) or 'trials are copies'}."
         )
-    elif any(added.rglob("*.json")):
-        gate.notes.append(f"The baseline's recordings in {shown(added)} go before those in {ref}.")
+    if then.results.about.live_calls:
+        gate.notes.append(
+            f"The baseline's new recordings are in {shown(against.added)}. Commit them, so that CI can replay it."
+        )
     return gate
 
 
-async def _validate_own_agent(then: Path, ref: str, name: str, model: str | None) -> None:
-    """The ref's function imports and reads today's other files. If that changes what it sends, it is no baseline."""
-    experiment = load_experiment(ProjectFolder.find(then), name, Selection(model=model))
-    replayed: list[Played] = []
-    await Player(experiment).play(plan_of(experiment), FolderStore(then / CASSETTES), 1, replayed.append)
-    if diff := next((played.trace.ending.diff for played in replayed if played.trace.ending.diff), None):
-        raise CouldNotRun(
-            "\n".join(
-                [
-                    f"The agent of {ref} no longer sends what {ref} recorded, so it is no baseline:",
-                    *(f"  {line}" for line in diff),
-                    "Most likely it imports or reads a file that has changed. Move that text into a template, or run "
-                    f"the experiment in a checkout of {ref} and give its run folder to --against.",
-                ]
-            )
+async def gate_against_run(today: Experiment, run: str, conditions: Conditions, *, until_decided: bool) -> Gate:
+    validate_gate(today)
+    before, store = folder.load(Path(run)), FolderStore(today.root / CASSETTES)
+    if before.about.stopped_early:
+        raise HarnessError(
+            f"{run} stopped once it was decided, which biases it as a baseline. Name a run of fixed size."
+        )
+    after = await execute(today, store, FixedSize(today), conditions)
+    gate = Gate(run, before, after, after.error, since_run(before, after.results), ran_before=False)
+    if not gate.error and (errors := before.analysis.errors):
+        gate.error = CouldNotRun(f"{errors:,} episodes of {run} ended in an error, so it is no baseline. Run it again.")
+    if gate.error:
+        return gate
+    if conditions.live:
+        end_recording(today, store)
+    sameness = Sameness(Witness(before.about), Witness(after.results.about))
+    if not before.about.yardstick:
+        sameness = Sameness(*(Witness(side.about, as_released=True) for side in (before, after.results)))
+    for witness, side in zip(sameness, (before, after.results), strict=True):
+        for trace in side.traces():
+            witness.see(trace)
+    _compare(gate, today, sameness, [])
+    if until_decided or today.settings.gate.until_decided:
+        gate.notes.append("This gate had a fixed size, since a run folder cannot play more trials.")
+    return gate
+
+
+async def estimate_gate(against: Against, *, fresh: bool, until_decided: bool) -> Estimate:
+    """For a sequential gate, what a harmless edit takes if every rate stays as the baseline's recordings have it."""
+
+    async def of(side: int, trials: int) -> Estimate:
+        experiment = replace((today, against.earlier.baseline)[side], repeat=trials)
+        return await estimate_for(experiment, *stores_for(experiment, against.stores()[side], fresh=fresh))
+
+    today, gate = against.today, against.today.settings.gate
+    trials = stored = today.repeat
+    if _is_sequential(against, until_decided):
+        trials = stored = 1
+        if against.changes.agent:
+            known = (await of(1, gate.baseline_trials)).successes
+            rates = [fmean(known.get(scenario.id) or [0.5]) for scenario in today.scenarios]
+            trials = trials_to_pass(rates, gate.baseline_trials, gate.drop.get(SUCCESS.name, TOLERANCE))
+            stored = max(trials, gate.baseline_trials)
+    estimate = await of(0, trials)
+    if against.changes.agent or fresh:  # otherwise today's recordings serve the baseline too
+        estimate.include(await of(1, stored))
+    return estimate
+
+
+def _is_sequential(against: Against, asked: bool) -> bool:
+    is_wanted = asked or against.today.settings.gate.until_decided
+    return is_wanted and not why_size_is_fixed([against.today, against.earlier.baseline])
+
+
+class _BothSides:
+    """The sampler of a gate whose size is fixed."""
+
+    def __init__(self, today: Experiment, old: Experiment) -> None:
+        first = size_of(today)
+        self.size: int | None = first + size_of(old)
+        earlier = (Planned(first + each.number, each.episode, baseline=True) for each in plan_of(old))
+        self._batches = iter([itertools.chain(plan_of(today), earlier)])
+
+    def next(self, rows: Mapping[int, Row]) -> Iterable[Planned] | None:
+        return next(self._batches, None)
+
+
+def _sequential(against: Against, sameness: Sameness, conditions: Conditions) -> UntilGateDecides:
+    today, old, settings = against.today, against.earlier.baseline, against.today.settings.gate
+    earlier = counterparts(old.arms, today.arms)
+    lanes = [
+        Lane(
+            key[1] if len(today.models) == 1 else ":".join(key),
+            earlier.get(key),
+            key,
+            [scenario.id for variant, scenario in today.pairs if variant.id == key[1]],
+        )
+        for key in today.arms
+    ]
+
+    def is_same(lane: Lane) -> bool:
+        return bool(lane.old and sameness.holds(lane.old, lane.new, set(lane.scenarios)))
+
+    def show(lane: Lane) -> None:
+        a, m, b, n = lane.sums[SUCCESS.name]
+        state = "decided" if lane.is_decided else "going on"
+        conditions.watcher.say(
+            f"{lane.name}: success {(b / n).mean():.0%} in {n.sum():,.0f} episodes, "
+            f"against {(a / m).mean():.0%} in {m.sum():,.0f}; {state}."
         )
 
+    sampler = UntilGateDecides(today.name, lanes, tested_rules(settings, [], {}), settings.baseline_trials, is_same)
+    sampler.fixed_trials = today.repeat
+    if not (against.changes.agent or against.changes.shares_files):
+        sampler.trials_to_confirm = 1
+    if conditions.live:
+        sampler.on_look = show
+    return sampler
 
-def _baseline_error(before: Finished, ref: str, then: Path, command: str) -> HarnessError | None:
+
+def _baseline_error(before: Finished, against: Against, conditions: Conditions) -> HarnessError | None:
     if not before.error:
         return None
-    head = f"The baseline, {ref}, could not be run on today's scenarios."
+    head = f"The baseline, {against.checkout.name}, could not be run on today's scenarios."
     failed = [row for row in before.results.rows if row.stop == "error"]
     if all(row.end_reason == "stale" for row in failed):  # a diff would be against today's recordings
         example = f"{failed[0].variant} on {failed[0].scenario}, trial {failed[0].trial}"
         missing = f"It has no recording of {counted(len(failed), 'episode')}, such as {example}."
-        return CouldNotRun(f"{head} {missing}\nRecord them:  {command}")
-    error = before.error.reworded(f"{shown(then)}/", f"{ref}:")
-    error.args = (f"{head}\n{error}",)
-    return error
+        return CouldNotRun(f"{head} {missing}\nRecord them:  {conditions.command}")
+    return CouldNotRun(f"{head}\n{in_terms_of_ref(str(before.error), against.checkout, against.today.root)}")
 
 
-async def _against_run(today: Experiment, against: str, play: PlaySide) -> Gate:
-    before = folder.load(Path(against))
-    if before.about.evidence:
-        raise HarnessError(
-            f"{against} stopped once it was decided, which biases it as a baseline. Name a run of fixed size."
-        )
-    after = await play(today, FolderStore(today.root / CASSETTES))
-    error = after.error
-    if not error and (errors := before.analysis.errors):
-        error = CouldNotRun(f"{errors:,} episodes of {against} ended in an error, so it is no baseline. Run it again.")
-    samples = [next(iter(results.traces()), None) for results in (before, after.results)]
-    lines = [
-        request_lines({"messages": trace.request(trace.turns[0])}) if trace and trace.turns else [] for trace in samples
-    ]
-    comparable = all(samples) and len({trace.episode.scenario for trace in samples if trace}) == 1 and all(lines)
-    diff = baseline.unified(lines[0], lines[1], "the first request") if comparable else []
-    diff += _model_diff(before, after.results)
-    kept = counterparts(before, after.results).values()
-    left_out = [LeftOut.gone(arm.id, against) for key, arm in before.analysis.arms.items() if key not in kept]
-    return Gate(against, before, after, error, diff, left_out, ran_before=False)
-
-
-def _model_diff(before: Results, after: Results) -> list[str]:
-    old, new = (
-        [f"{key}: {line}" for key, facts in side.about.models.items() for line in request_lines(facts.parameters)]
-        for side in (before, after)
-    )
-    return baseline.unified(old, new, "model settings")
-
-
-def _sides(gate: Gate) -> list[Sides]:
-    before, after = gate.before, gate.after.results
-    earlier, (scenarios, notes) = counterparts(before, after), comparable_scenarios(before, after)
-    if not earlier or not scenarios:
-        what = "scenario is the same" if earlier else "variant is"
-        raise HarnessError(
-            " ".join([f"No {what} on both sides, so there is nothing to compare with {gate.against}.", *notes])
-        )
-    gate.left_out += [LeftOut("some scenarios", note) for note in notes]
-    old, new = digests_of(before), digests_of(after, as_released=not before.about.release)
-    sides = []
+def _compare(gate: Gate, today: Experiment, sameness: Sameness, lanes: list[Lane]) -> None:
+    before, after, changes = gate.before, gate.after.results, gate.changes
+    earlier, scenarios = counterparts(before.analysis.arms, after.analysis.arms), {row.scenario for row in after.rows}
+    if not gate.ran_before:
+        scenarios, notes = comparable_scenarios(before, after)
+        gate.left_out += [LeftOut("some scenarios", note) for note in notes]
+        if not scenarios:
+            nothing = f"No scenario is the same on both sides, so there is nothing to compare with {gate.against}."
+            raise HarnessError(" ".join([nothing, *notes]))
+    looks = {lane.new: lane.looks for lane in lanes}
     for key, arm in after.analysis.arms.items():
         if key not in earlier:
             won = f"Its success is {sum(SUCCESS.values(arm.scored)):,} of {len(arm.scored):,}."
             gate.left_out.append(LeftOut(arm.id, f"{arm.id} is not in {gate.against}, and was not compared. {won}"))
-            sides.append(Sides(arm.id, None, arm))
+            gate.sides.append(Sides(arm.id, None, arm))
             continue
         then = Arm(gate.against, before.analysis.arms[earlier[key]].only(scenarios).rows)
-        same = all(
-            old[earlier[key]].get(place) == digest for place, digest in new[key].items() if place[0] in scenarios
-        )
-        sides.append(Sides(arm.id, then, arm, unchanged=same))
-    return sides
+        gate.sides.append(Sides(arm.id, then, arm, sameness.holds(earlier[key], key, scenarios), looks.get(key, {})))
+        if before.about.yardstick:
+            changes.untested += [each for each in sameness.untested(earlier[key], key) if each not in changes.untested]
+    if changes.shares_files and not changes.agent and any(sides.before and not sides.unchanged for sides in gate.sides):
+        changes.agent.append("a file that it shares with the tools")
+    settings = today.settings.gate
+    critical = [scenario.id for scenario in select(today.every_scenario, settings.critical, settings.at("critical"))]
+    gate.on_inconclusive = settings.inconclusive
+    gate.rulings = apply_rules(gate.sides, settings, critical, measures_of(today.every_scenario))

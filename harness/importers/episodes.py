@@ -99,7 +99,9 @@ def _trace(episode: Episode, logged: Logged) -> Trace:
         faults += [kind for read in reads if read for kind in read.faults]
         asks = [message["content"] for message in following if message["role"] == "user" and message["content"]]
         user = "\n".join(asks) if asks and not attempts else None
-        positions = log.keep(Request(_ROLE, 0, request, offering(logged.fields["tools"] if offers else [])))
+        asked = Request(_ROLE, 0, request, offering(logged.fields["tools"] if offers else []))
+        positions = log.keep(asked)
+        log.changed_options(asked)
         log.turns.append(
             turn := Turn(number, None, _ROLE, positions, reply, status, False, tuple(dict.fromkeys(faults)), user=user)
         )

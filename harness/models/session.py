@@ -23,6 +23,8 @@ from harness.wire.dialects import DIALECTS
 
 class Model(Protocol):
     name: str
+    parameters: dict[str, Any]
+    """Those that the experiment sets, in the place of any that the agent chose."""
 
     async def ask(self, request: Request) -> Reply: ...
 
@@ -57,7 +59,7 @@ class _Served:
 
 class Session:
     def __init__(self, recorder: Recorder, model: _Served, embedder: _Served | None) -> None:
-        self.name = model.name
+        self.name, self.parameters = model.name, model.parameters
         self.recorder = recorder
         self._model = model
         self._embedder = embedder

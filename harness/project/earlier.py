@@ -1,77 +1,77 @@
-"""An experiment with the agent that a git ref had, set on today's scenarios."""
+"""An experiment with the agent that a git ref had, set on today's yardstick."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.core.errors import HarnessError
-from harness.project.experiment import Experiment, combinations, design_of, learning_of, models_of
+from harness.core.errors import BadFile, HarnessError
+from harness.core.json_data import to_json
+from harness.project.checkout import Checkout
+from harness.project.experiment import (
+    Experiment,
+    Selection,
+    combinations,
+    design_of,
+    learning_of,
+    load_experiment,
+    models_of,
+)
 from harness.project.layout import ProjectFolder, yaml_file
-from harness.project.prompt import Variant
-from harness.project.settings import ModelSettings
+from harness.project.prompt import Prompt, Variant
+from harness.project.rules import ToolSettings
+from harness.project.scenario import Scenario
+from harness.project.settings import ExperimentSettings, ModelSettings
 
 _HOW_TO_REACH = {"base_url", "api_key_env", "deadline", "price"}
+Tools = dict[str, ToolSettings]
 
 
-class LeftOut(NamedTuple):
-    """Something that differs between the two sides, and that the gate does not judge."""
-
-    name: str
-    why: str
-
-    @classmethod
-    def gone(cls, name: str, against: str) -> "LeftOut":
-        return cls(name, f"{name} is only in {against}, and was not compared.")
+class Earlier(NamedTuple):
+    baseline: Experiment
+    own: Experiment | None  # on the ref's own scenarios, unless they cannot be loaded
+    fault: str = ""  # why not
 
 
-def experiment_at(then: Path, ref: str, today: Experiment) -> tuple[Experiment, list[LeftOut]]:
-    """Its prompt, tips and model settings are the ref's."""
-    if not (path := yaml_file(then, "harness")):
+def experiment_at(checkout: Checkout, root: Path, today: Experiment) -> Earlier:
+    """`root` is the project's folder in the checkout."""
+    ref = checkout.name
+    if not (path := yaml_file(root, "harness")):
         raise HarnessError(f"--against: {ref} has no harness.yaml in this folder. Commit the project there first.")
-    project = ProjectFolder(path)
+    project = ProjectFolder(path, checkout)
     if not (settings := project.settings.experiments.get(today.name)):
         raise HarnessError(
             f'--against: {ref} has no experiment "{today.name}", so there is no baseline. Commit it there first.'
         )
     prompt = project.prompt(settings.prompt, settings.at("prompt"))
-    old = {frozenset(levels.items()): levels for levels in combinations(settings, *design_of(settings, prompt))}
+    try:
+        own, fault = load_experiment(project, today.name, Selection(model=today.selection.model)), ""
+    except BadFile as error:
+        own, fault = None, str(error)
 
-    def key_of(levels: dict[str, str]) -> frozenset[tuple[str, str]]:
-        return frozenset((factor, levels[factor]) for factor in today.vary)
-
-    variants: dict[str, Variant] = {
-        variant.id: prompt.variant(old[key]) for variant in today.variants if (key := key_of(variant.levels)) in old
-    }
-    if not variants:
-        now, before = (
-            ", ".join(each.id for each in today.variants),
-            ", ".join(prompt.variant(each).id for each in old.values()),
-        )
-        raise HarnessError(
-            f"No variant is on both sides: {ref} has {before}, and this run has {now}. Keep one of the ids."
-        )
-    still = {key_of(levels) for levels in combinations(today.settings, *design_of(today.settings, today.prompt))}
-
-    models = {
-        key: _reached(each, today.models.get(key))
-        for key, each in models_of(project, settings, today.selection.model).items()
-    }
+    variants = _variants(prompt, settings, today)
+    tools = _tools_then(own.every_scenario if own else [], today.every_scenario)
+    scenarios = {each.id: replace(each, tools_shown=tools[each.family]) for each in today.scenarios}
+    pairs = [(variants[variant.id], scenarios[each.id]) for variant, each in today.pairs if variant.id in variants]
     learning = learning_of(project, settings)
     learning = replace(learning, embedder=learning.embedder and _reached(learning.embedder, today.learning.embedder))
-    shared = {key: settings for key, settings in models.items() if key in today.models}
-    if not shared and not len(models) == len(today.models) == 1:
-        raise HarnessError(f"No model is on both sides: {ref} has {', '.join(models)}. Choose one with --model.")
-    pairs = [(variants[variant.id], scenario) for variant, scenario in today.pairs if variant.id in variants]
-    experiment = replace(
-        today, prompt=prompt, pairs=pairs, learning=learning, models=shared or models, earlier=(ref, then)
-    )
-    gone = [prompt.variant(levels).id for key, levels in old.items() if key not in still]
-    gone += [f"the model {key}" for key in models if key not in experiment.models]
-    left_out = [LeftOut.gone(name, ref) for name in gone]
-    if settings.limits.model_dump(exclude={"source"}) != today.settings.limits.model_dump(exclude={"source"}):
-        why = f"The limits differ from {ref}. That is not compared, since both sides ran under today's."
-        left_out.append(LeftOut("the limits", why))
-    return experiment, left_out
+    models = _models(project, settings, today)
+    baseline = replace(today, prompt=prompt, pairs=pairs, learning=learning, models=models, earlier=checkout)
+    return Earlier(baseline, own, fault)
+
+
+def _variants(prompt: Prompt, settings: ExperimentSettings, today: Experiment) -> dict[str, Variant]:
+    """By today's id. If no variant has kept its id, the first of each side stand for each other."""
+    old = {frozenset(levels.items()): levels for levels in combinations(settings, *design_of(settings, prompt))}
+    keys = {each.id: frozenset((factor, each.levels[factor]) for factor in today.vary) for each in today.variants}
+    kept = {name: prompt.variant(old[key]) for name, key in keys.items() if key in old}
+    return kept or {today.variants[0].id: prompt.variant(next(iter(old.values())))}
+
+
+def _models(project: ProjectFolder, settings: ExperimentSettings, today: Experiment) -> dict[str, ModelSettings]:
+    old = models_of(project, settings, today.selection.model)
+    kept = {key: _reached(model, today.models[key]) for key, model in old.items() if key in today.models}
+    first = next(iter(old))
+    return kept or {first: _reached(old[first], next(iter(today.models.values())))}
 
 
 def _reached(old: ModelSettings, current: ModelSettings | None) -> ModelSettings:
@@ -79,3 +79,36 @@ def _reached(old: ModelSettings, current: ModelSettings | None) -> ModelSettings
     if not current or current.name != old.name:
         return old
     return old.model_copy(update={field: getattr(current, field) for field in _HOW_TO_REACH})
+
+
+def _tools_then(then: list[Scenario], now: list[Scenario]) -> dict[str, Tools]:
+    """For each of today's scenario files, the tools as the ref's agent was shown them."""
+    before, today = ({each.family: each for each in side} for side in (then, now))
+    forerunners = {family: before[family].file.tools for family in today if family in before}
+    gone = [each.file.tools for family, each in before.items() if family not in today]
+    # A new file often shares its tools with one that the ref had, or is one that was renamed.
+    described = {
+        (name, to_json(tool.as_shown)): old[name]
+        for family, old in forerunners.items()
+        for name, tool in today[family].file.tools.items()
+        if name in old
+    }
+
+    def forerunner_of(tools: Tools) -> Tools:
+        renamed = next((old for old in gone if old.keys() == tools.keys()), tools)
+        return {name: described.get((name, to_json(tool.as_shown)), renamed[name]) for name, tool in tools.items()}
+
+    return {
+        family: _served(forerunners[family] if family in forerunners else forerunner_of(each.file.tools), each)
+        for family, each in today.items()
+    }
+
+
+def _served(old: Tools, scenario: Scenario) -> Tools:
+    """The old tools, as far as today's rules can answer them."""
+    tools, shown = scenario.file.tools, {}
+    for name in (name for name in old if name in tools):
+        needed = {key for key, argument in tools[name].args.items() if not argument.optional}
+        fits = needed <= old[name].args.keys()
+        shown[name] = old[name] if fits else tools[name].model_copy(update={"about": old[name].about})
+    return shown | {step.tool: tools[step.tool] for step in scenario.given if step.tool in tools.keys() - shown.keys()}

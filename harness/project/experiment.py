@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness.core.errors import BadFile, HarnessError, Where, suggest
 from harness.core.paths import inside
+from harness.project.checkout import Checkout
 from harness.project.layout import ProjectFolder, select
 from harness.project.offers import validate_tool_names
 from harness.project.prompt import Prompt, Variant, variant_id
@@ -53,7 +54,7 @@ class Experiment:
     models: dict[str, ModelSettings]
     repeat: int
     selection: Selection
-    earlier: tuple[str, Path] | None = None  # in a gate's baseline: the git ref that the agent is from, and its files
+    earlier: Checkout | None = None  # in a gate's baseline, where the agent is from
 
     @property
     def variants(self) -> list[Variant]:
@@ -62,6 +63,15 @@ class Experiment:
     @property
     def scenarios(self) -> list[Scenario]:
         return list({scenario.id: scenario for _, scenario in self.pairs}.values())
+
+    @property
+    def arms(self) -> list[tuple[str, str]]:
+        """Each model with each variant."""
+        return list(product(self.models, (variant.id for variant in self.variants)))
+
+    @property
+    def runs_own_agent(self) -> bool:
+        return any(variant.agent for variant in self.variants)
 
 
 def settings_of(project: ProjectFolder, name: str) -> ExperimentSettings:

@@ -4,7 +4,8 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,31 +15,39 @@ from harness.core.paths import inside, shown
 AGENT_PARAMETERS = ("prompt", "task", "history", "tools", "client", "model")
 
 
-def load_agent(root: Path, reference: str, where: Where) -> Callable[..., Any]:
-    function = load_function(root, reference, where)
-    for name, parameter in inspect.signature(function).parameters.items():
-        if (
-            name not in AGENT_PARAMETERS
-            and parameter.default is parameter.empty
-            and parameter.kind < parameter.VAR_KEYWORD
-        ):
+@dataclass(frozen=True)
+class PythonFunction:
+    """Its file is not run until `loaded` is asked for."""
+
+    path: Path
+    name: str
+    where: Where
+
+    @classmethod
+    def named(cls, root: Path, reference: str, where: Where) -> "PythonFunction":
+        """From a reference such as `tools.py:refund`, whose path starts at the project's root."""
+        file, _, name = reference.rpartition(":")
+        if not file.endswith(".py"):
+            raise BadFile(where, "name a file and a function in it, such as tools.py:refund.")
+        return cls(inside(root, root, file, where), name, where)
+
+    @cached_property
+    def loaded(self) -> Callable[..., Any]:
+        members = _run_module(self.path, self.path.stat().st_mtime_ns)
+        functions = [key for key, member in members.items() if callable(member)]
+        if self.name not in functions:
             raise BadFile(
-                where, f'the agent takes "{name}", which the harness does not give. {suggest(name, AGENT_PARAMETERS)}'
+                self.where, f'{self.path.name} has no function "{self.name}". {suggest(self.name, functions)}'
             )
-    return function
+        return members[self.name]  # type: ignore[no-any-return]
 
-
-def load_function(root: Path, reference: str, where: Where) -> Callable[..., Any]:
-    """The function that `tools.py:refund` names. The path starts at the project's root."""
-    file, _, name = reference.rpartition(":")
-    if not file.endswith(".py"):
-        raise BadFile(where, "name a file and a function in it, such as tools.py:refund.")
-    path = inside(root, root, file, where)
-    members = _run_module(path, path.stat().st_mtime_ns)
-    functions = [key for key, member in members.items() if callable(member)]
-    if name not in functions:
-        raise BadFile(where, f'{file} has no function "{name}". {suggest(name, functions)}')
-    return members[name]  # type: ignore[no-any-return]
+    def as_agent(self) -> Callable[..., Any]:
+        for name, parameter in inspect.signature(self.loaded).parameters.items():
+            is_needed = parameter.default is parameter.empty and parameter.kind < parameter.VAR_KEYWORD
+            if is_needed and name not in AGENT_PARAMETERS:
+                mend = suggest(name, AGENT_PARAMETERS)
+                raise BadFile(self.where, f'the agent takes "{name}", which the harness does not give. {mend}')
+        return self.loaded
 
 
 @cache
@@ -50,7 +59,7 @@ def _run_module(path: Path, _modified: int) -> dict[str, Any]:
         sys.path.append(str(path.parent))  # so that it can import the modules beside it
     try:
         exec(compile(path.read_bytes(), path, "exec"), vars(module))  # leaves no __pycache__ in the project
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise python_error(path, error) from error
     return vars(module)
 

@@ -10,6 +10,7 @@ from harness.core.errors import BadFile, Gathered, HarnessError, Where, suggest
 from harness.core.files import MAX_BYTES
 from harness.core.paths import normalised, shown
 from harness.core.yaml_files import load_yaml
+from harness.project.checkout import Checkout
 from harness.project.prompt import Prompt
 from harness.project.scenario import Scenario, load_scenarios
 from harness.project.settings import ProjectSettings
@@ -22,8 +23,8 @@ _NEVER_READ = ("node_modules", "__pycache__")
 
 
 class ProjectFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, checkout: Checkout | None = None) -> None:
+        self.path, self.checkout = path, checkout
         self.root = path.parent
         self.cassettes = self.root / CASSETTES
         self._prompts: dict[str, Prompt] = {}
@@ -62,7 +63,7 @@ class ProjectFolder:
             mend = suggest(name, self.prompt_files)
             raise BadFile(where, f"there is no file prompt_variants/{name}/variants.yaml. {mend}")
         if name not in self._prompts:
-            self._prompts[name] = Prompt(self.root, self.prompt_files[name])
+            self._prompts[name] = Prompt(self.root, self.prompt_files[name], self.checkout)
         return self._prompts[name]
 
     def scenarios(self, patterns: Sequence[str], where: Where) -> list[Scenario]:
@@ -96,7 +97,11 @@ class ProjectFolder:
 
     def _load(self, name: str) -> list[Scenario]:
         if name not in self._scenarios:
-            self._scenarios[name] = load_scenarios(self.root, self.scenario_files[name], name)
+            scenarios = load_scenarios(self.root, self.scenario_files[name], name)
+            if not self.checkout or self.checkout.is_working_tree:
+                for function in scenarios[0].functions.values():
+                    _ = function.loaded  # so that a mistake in it shows at once
+            self._scenarios[name] = scenarios
         return self._scenarios[name]
 
 

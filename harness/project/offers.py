@@ -31,7 +31,7 @@ class Offer:
 
 
 def offers(variant: Variant, role_name: str, scenario: Scenario) -> list[Offer]:
-    role, tools = variant.roles[role_name], scenario.file.tools
+    role, tools = variant.roles[role_name], scenario.tools_shown
     wanted = role.may_call
     if wanted is None:
         served = [other for other in variant.roles.values() if other.hand_over and other.hand_over.chooser == role_name]

@@ -1,8 +1,8 @@
 """A prompt folder: its settings, its factors, and the variants that they make."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -10,7 +10,8 @@ from pydantic import BeforeValidator
 from harness.core.errors import BadFile, Gathered, HarnessError, Where, suggest
 from harness.core.located import Map, locate, merge
 from harness.core.yaml_files import load_yaml
-from harness.project.functions import load_agent
+from harness.project.checkout import Checkout
+from harness.project.functions import PythonFunction
 from harness.project.role import RoleSettings, Word
 from harness.project.schema import VERSION, Name, Spec, Version, as_name, without_nulls
 from harness.templates.environment import for_files
@@ -40,18 +41,12 @@ class Variant:
     start: str
     roles: dict[str, RoleSettings]
     templates: dict[str, PromptFile]
-    agent: Callable[..., Any] | None  # the user's own, in place of the loop
+    agent: PythonFunction | None  # the user's own, in place of the loop
+    checkout: Checkout | None = None  # in a gate, the files that this agent runs from
 
     @property
     def kind(self) -> str:
         return "function" if self.agent else "loop"
-
-    @property
-    def agent_file(self) -> str | None:
-        """From the project's root."""
-        start = self.roles[self.start]
-        reference = start.agent if isinstance(start, PromptSettings) else None
-        return reference and PurePath(reference.rpartition(":")[0]).as_posix()
 
     @property
     def uses_tips(self) -> bool:
@@ -59,9 +54,9 @@ class Variant:
 
 
 class Prompt:
-    def __init__(self, root: Path, path: Path) -> None:
+    def __init__(self, root: Path, path: Path, checkout: Checkout | None = None) -> None:
         self.name = path.parent.name
-        self._root = root
+        self.root, self.folder, self._checkout = root, path.parent, checkout
         self._base = load_yaml(path)
         self.factors = _factors(self._base)
         self.places = {factor: locate(self._base, "factors", factor) for factor in self.factors}
@@ -90,8 +85,10 @@ class Prompt:
             raise BadFile(settings.at("roles", settings.name), "the starting role has this name. Rename one of them.")
         roles: dict[str, RoleSettings] = {settings.name: settings, **settings.roles}
         templates = {name: self._file(role.prompt, role.at("prompt")) for name, role in roles.items() if role.prompt}
-        agent = load_agent(self._root, settings.agent, settings.at("agent")) if settings.agent else None
-        return Variant(variant_id(chosen), levels, settings.name, roles, templates, agent)
+        agent = PythonFunction.named(self.root, settings.agent, settings.at("agent")) if settings.agent else None
+        if agent and not self._checkout:  # in a gate, a process of its own loads it
+            agent.as_agent()
+        return Variant(variant_id(chosen), levels, settings.name, roles, templates, agent, self._checkout)
 
     def validate_level(self, factor: str, level: str | None, where: Where | None) -> None:
         if factor not in self.factors:

@@ -103,6 +103,17 @@ class ToolSettings(Spec):
             return self.parameters.args
         return {key: argument for key, argument in self.own_args.items() if argument is not None}
 
+    @cached_property
+    def as_shown(self) -> dict[str, Any]:
+        """What the model is told of it."""
+        if self.parameters:
+            return {"about": self.about, "schema": self.parameters.schema}
+        return {
+            "about": self.about,
+            "args": self.args,
+            "optional": [key for key, arg in self.args.items() if arg.optional],
+        }
+
     @property
     def takes_further_arguments(self) -> bool:
         """A schema that is silent on them accepts them too, but then the tool does not get them."""

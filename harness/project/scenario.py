@@ -1,7 +1,6 @@
 """A scenario, loaded: the task, the simulated world, and what counts as done."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,8 @@ from harness.core.paths import inside
 from harness.core.yaml_files import load_yaml
 from harness.project.cases import Columns, read_cases
 from harness.project.definitions import tools_from
-from harness.project.functions import load_function
+from harness.project.functions import PythonFunction
+from harness.project.rules import ToolSettings
 from harness.project.scenario_faults import faults_of_names, faults_of_tools
 from harness.project.scenario_file import ScenarioFile
 from harness.project.schema import (
@@ -37,7 +37,8 @@ class Scenario:
     files: dict[str, str]
     given: tuple[Step, ...]
     solution: tuple[Step, ...] | None
-    functions: dict[str, Callable[..., Any]]
+    functions: dict[str, PythonFunction]
+    tools_shown: dict[str, ToolSettings]  # what the model is told of; a gate's baseline has them as its ref did
 
     def within(self, limits: Limits) -> Limits:
         """The experiment's limits, with this scenario's own on turns if that is lower."""
@@ -65,13 +66,15 @@ def load_scenarios(root: Path, path: Path, name: str) -> list[Scenario]:
     if faults:
         raise BadFiles(faults)
     functions = {
-        key: load_function(root, tool.python, tool.at("python")) for key, tool in file.tools.items() if tool.python
+        key: PythonFunction.named(root, tool.python, tool.at("python"))
+        for key, tool in file.tools.items()
+        if tool.python
     }
     return [_filled(file, case, name, values, functions) for case, values in cases.items()]
 
 
 def _filled(
-    file: ScenarioFile, name: str, family: str, values: dict[str, Any], functions: dict[str, Callable[..., Any]]
+    file: ScenarioFile, name: str, family: str, values: dict[str, Any], functions: dict[str, PythonFunction]
 ) -> Scenario:
     context = {**values, "vars": values}
     return Scenario(
@@ -86,6 +89,7 @@ def _filled(
         given=read_steps(file.given, file.tools, context),
         solution=None if file.solution is None else read_steps(file.solution, file.tools, context),
         functions=functions,
+        tools_shown=file.tools,
     )
 
 

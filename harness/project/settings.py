@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, Field
 from harness.project.schema import VERSION, Data, Name, Names, Spec, Version, as_list
 
 SAMPLING = ("temperature", "top_p", "top_k", "seed")
+TOLERANCE = 0.1
+"""The drop in a rate that counts as a regression, unless a rule says otherwise."""
 _NOT_SENT = {"source", "name", "api", "base_url", "api_key_env", "deadline", "price", "extra"}
 
 
@@ -104,6 +106,8 @@ class GateSettings(Spec):
     bounds: dict[Name, Bound] = {}
     critical: Names = []
     inconclusive: Literal["exit_4", "pass", "fail"] = "exit_4"
+    until_decided: bool = False
+    baseline_trials: int = Field(1, ge=1, le=1_000)
 
 
 class TipSettings(Spec):

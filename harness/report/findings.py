@@ -1,6 +1,5 @@
 """One rule of a gate in words: what was measured, and what would settle it."""
 
-import math
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Literal
@@ -8,14 +7,14 @@ from typing import Literal
 from msgspec import Struct
 
 from harness.core.row import Row
+from harness.gate.outcome import Gate, GateVerdict
 from harness.gate.rules import Ruling, Sides
-from harness.gate.steps import Gate, GateVerdict
 from harness.project.settings import Bound
 from harness.report import figures
 from harness.report.episode_text import episode_lines
-from harness.stats.arms import Pair, strata_of
+from harness.stats.arms import Pair
 from harness.stats.comparison import ALARM, Comparison, Difference
-from harness.stats.planning import CRITICAL_TRIALS, episodes_to_pass, trials_to_rule_out
+from harness.stats.planning import CRITICAL_TRIALS
 
 
 class Finding(Struct, frozen=True):
@@ -66,12 +65,13 @@ def _tested(ruling: Ruling, sides: Sides) -> tuple[str, str, Sequence[Row]]:
         return rule, f"{metric.label} is unknown, so it cannot be tested.", ()
     levels = Comparison(sides.before, sides.after, []).levels(difference)
     before, after = (figures.amount(metric, level.mean) for level in levels)
-    text = (
-        f"{metric.label}{where} went from {before} to {after}: {figures.estimate(difference)} "
-        f"(95% interval {figures.interval(metric, difference.suite)}; one-sided {figures.p_value(ruling.p)})."
-    )
+    text = f"{metric.label}{where} went from {before} to {after}: {figures.estimate(difference)}"
+    if ruling.look:
+        text += f", in {len(sides.after.scored):,} episodes against {len(sides.before.scored):,}."
+    else:
+        text += f" (95% interval {figures.interval(metric, difference.suite)}; one-sided {figures.p_value(ruling.p)})."
     if ruling.decision == "inconclusive":
-        text += f" {_way_forward(ruling, difference, copies=sides.before.copies or sides.after.copies)}"
+        text += f" {_why_unsettled(ruling, difference)}"
     rows = sides.after.by_scenario[_most_worse(difference).scenario]
     return rule, text, sorted(rows, key=lambda row: -difference.loss(metric.read(row) or 0))
 
@@ -80,24 +80,18 @@ def _most_worse(difference: Difference) -> Pair:
     return max(difference.pairs, key=lambda pair: difference.loss(fmean(pair.b) - fmean(pair.a)))
 
 
-def _way_forward(ruling: Ruling, difference: Difference, *, copies: bool) -> str:
+def _why_unsettled(ruling: Ruling, difference: Difference) -> str:
     metric, pairs, loss = ruling.metric, difference.pairs, difference.loss(difference.estimate)
+    if ruling.look:
+        if not ruling.look.decision:
+            return "The gate stopped at another rule before this one was decided."
+        return "That is too near the tolerance for the gate to call. Whether it is acceptable is for you to judge."
     if metric.kind == "count" and loss < ruling.tolerance <= difference.loss(difference.total_ratio):
         total, scenario = figures.change(metric, difference.total_ratio), _most_worse(difference).scenario
         return f"That is a typical scenario. The total is {total}, which is past the ceiling: look at {scenario}."
     if ruling.p <= ALARM:
-        unclear = "It is worse, but perhaps within the tolerance."
-    else:
-        unclear = "That neither shows a regression nor rules one out."
-    if metric.kind != "rate" or copies:
-        trials = None
-    elif metric.better == "higher" and not any(any(pair.a) for pair in pairs):
+        return "It is worse, but perhaps within the tolerance."
+    unclear = f"That neither shows a regression, which takes p ≤ {ALARM}, nor rules one out."
+    if metric.better == "higher" and not any(any(pair.a) for pair in pairs):
         return f"{unclear} The baseline is at 0%, so no drop can show: add scenarios that it passes."
-    elif ruling.p <= ALARM:
-        trials = trials_to_rule_out(strata_of(pairs), ruling.tolerance - loss)
-    elif all(len({*pair.a, *pair.b}) == 1 for pair in pairs):  # nothing has varied so far
-        trials = math.ceil(episodes_to_pass(ruling.tolerance) / len(pairs))
-    else:
-        trials = difference.needs(ruling.tolerance)[0]
-    more = f"About --repeat {max(trials, len(pairs[0].b) + 1)} should" if trials else "More scenarios would"
-    return f"{unclear} {more} settle it."
+    return unclear

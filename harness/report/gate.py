@@ -1,15 +1,18 @@
 """A gate's result in words. It is stored as gate.json, and every other form is made from it."""
 
+import shlex
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
 
-from harness.core.phrases import listed
+from harness.core.phrases import counted, listed
 from harness.core.row import Metric
+from harness.gate.outcome import Gate, GateVerdict
 from harness.gate.rules import Sides
-from harness.gate.steps import Gate, GateVerdict
+from harness.models.budget import Spend
 from harness.project.settings import GateSettings
-from harness.report import sentences
+from harness.report import figures, sentences
 from harness.report.findings import Finding, finding_for
 from harness.report.sentences import STOP_WORDS, Tone
 from harness.report.tables import Table
@@ -28,6 +31,20 @@ TONES: dict[str, Tone] = {  # the gravest first
 }
 
 
+class Paid(Struct, frozen=True):
+    episodes: int = 0
+    calls: int = 0
+    tokens: int = 0
+    dollars: float | None = None
+
+    def __str__(self) -> str:
+        if not self.calls:
+            return "Nothing was paid for."
+        money = f", about ${figures.number(self.dollars)}" if self.dollars else ""
+        size = f"{counted(self.episodes, 'episode')}, {counted(self.calls, 'call')} and {self.tokens:,} tokens"
+        return f"Paid for: {size}{money}."
+
+
 class GateSummary(Struct, frozen=True):
     format: int
     experiment: str
@@ -44,6 +61,15 @@ class GateSummary(Struct, frozen=True):
     changes: list[list[str]]
     diff: list[str]
     notes: list[str]
+    agent_changes: list[str] = []
+    yardstick_changes: list[str] = []
+    paid: Paid = Paid()
+    next_step: str = ""
+
+    @property
+    def what_changed(self) -> list[str]:
+        agent = [f"Agent: {listed(self.agent_changes)}."] if self.agent_changes else []
+        return [*agent, *(f"Yardstick: {change}" for change in self.yardstick_changes)]
 
     @property
     def rules_table(self) -> Table:
@@ -57,7 +83,8 @@ class GateSummary(Struct, frozen=True):
         return Table("Changes in how episodes stopped", header, self.changes, note="These are counts, not tests.")
 
 
-def summary_of_gate(gate: Gate, settings: GateSettings) -> GateSummary:
+def summary_of_gate(gate: Gate, settings: GateSettings, spent: Spend, command: Callable[..., str]) -> GateSummary:
+    """`command` takes the name of a command and further flags, and gives it with this gate's own options."""
     after, compared = gate.after.results, [sides for sides in gate.sides if sides.before]
     verdict = gate.verdict
     unchanged = bool(compared) and all(sides.unchanged for sides in compared)
@@ -70,26 +97,29 @@ def summary_of_gate(gate: Gate, settings: GateSettings) -> GateSummary:
         if sides.unchanged and sides.name not in faulted
     ]
     findings += [Finding(name, "all", "not_judged", why) for name, why in gate.left_out]
+    findings += [Finding("the yardstick", "all", "not_judged", change) for change in gate.changes.yardstick]
+    findings += [Finding("a setting of the agent", "all", "not_judged", change) for change in gate.changes.untested]
+    if gate.is_blocked and not gate.error:
+        findings.insert(0, Finding("all", "all that changed is judged", "inconclusive", _why_blocked(gate)))
     comparisons = [
         found
         for sides in compared
         if sides.before and not sides.unchanged
         for found in compare_arms([(sides.before, sides.after.only(sides.before.by_scenario))], [SUCCESS])
     ]
-    notes = [*(why for _, why in gate.left_out), *gate.notes]
-    notes += [note for comparison in comparisons for note in _notes(comparison)]
+    notes = [*(why for _, why in gate.left_out), *gate.changes.untested, *gate.notes]
+    notes += [note for comparison in comparisons for note in _notes(comparison, after.about.sequential)]
     bounded = any(name == "harms" or name.startswith(HARM) for name in settings.bounds)
     if not (bounded or gate.error) and (harmful := sum(bool(row.harms) for row in after.rows)):
         notes.append(f"{harmful:,} of the {len(after.rows):,} episodes did harm. A bound under gate can forbid that.")
-    if (
-        any(ruling.difference and ruling.decision == "regressed" for ruling in gate.rulings)
-        and not gate.before.about.live_calls
+    if any(ruling.difference and ruling.decision == "regressed" for ruling in gate.rulings) and not (
+        gate.before.about.live_calls or after.about.sequential
     ):
         notes.append(
             "The baseline is a stored sample, and a lucky one stays lucky. With a git ref, "
             "--record --fresh samples both sides anew."
         )
-    if verdict == "inconclusive" and settings.inconclusive != "exit_4":
+    if verdict == "inconclusive" and settings.inconclusive != "exit_4" and not gate.is_blocked:
         notes.append(f"harness.yaml makes an inconclusive gate {settings.inconclusive}.")
     return GateSummary(
         format=FORMAT,
@@ -105,13 +135,50 @@ def summary_of_gate(gate: Gate, settings: GateSettings) -> GateSummary:
         findings=sorted(findings, key=lambda finding: list(TONES).index(finding.verdict)),
         checks=[ruling.as_json() for ruling in gate.rulings],
         changes=[row for sides in compared for row in _changes(sides)],
-        diff=gate.diff,
+        diff=gate.changes.diff,
+        agent_changes=gate.changes.agent,
+        yardstick_changes=gate.changes.yardstick,
+        paid=Paid(
+            sum(side.live_episodes for side in gate.played),
+            round(spent.calls),
+            round(spent.tokens),
+            spent.dollars or None,
+        ),
+        next_step=_next_step(gate, settings, command),
         notes=list(dict.fromkeys([*notes, *after.about.warnings])),
     )
 
 
-def _notes(comparison: Comparison) -> list[str]:
-    return [*filter(None, [sentences.broken_note(comparison)]), *notes_on(comparison)]
+def _notes(comparison: Comparison, sequential: bool) -> list[str]:
+    """A sequential gate has unequal trials by design, and often too few to call a scenario broken."""
+    return [] if sequential else [*filter(None, [sentences.broken_note(comparison)]), *notes_on(comparison)]
+
+
+def _why_blocked(gate: Gate) -> str:
+    if gate.changes.untested:
+        return f"{gate.changes.untested[0]} To pass it untested, add --accept-test-changes."
+    return (
+        f"The agent changed, and so did its yardstick. {gate.changes.yardstick[0]} "
+        "Make two pull requests, or add --accept-test-changes if that is meant."
+    )
+
+
+def _next_step(gate: Gate, settings: GateSettings, command: Callable[..., str]) -> str:
+    if gate.verdict == "regressed" and gate.ran_before and gate.changes.diff:
+        return f"To find the line that did it:  {command('blame', '--record')}"
+    if gate.verdict not in ("regressed", "inconclusive"):
+        return ""
+    if gate.verdict == "inconclusive" and gate.is_blocked:
+        return f"If the change of the tests is meant:  {command('gate', '--accept-test-changes')}"
+    is_simple = not (
+        settings.growth or settings.bounds or settings.critical or any(each.after.copies for each in gate.sides)
+    )
+    if gate.verdict == "inconclusive" and gate.ran_before and is_simple and not gate.after.results.about.sequential:
+        return (
+            "Raising the trials until it passes would let real drops through. This plays on, and allows for that:  "
+            + command("gate", "--until-decided", "--record")
+        )
+    return f"To see what fails:  harness why {shlex.quote(f'{gate.after.results.about.experiment}-gate')}"
 
 
 def _headline(gate: Gate, verdict: GateVerdict, findings: list[Finding], unchanged: bool) -> str:
@@ -123,8 +190,12 @@ def _headline(gate: Gate, verdict: GateVerdict, findings: list[Finding], unchang
         names = dict.fromkeys(each.variant if each.is_left_out else "a critical scenario" for each in unjudged)
         passed = f"No regression against {gate.against}. {same}"
         return f"{passed} Not judged: {listed(names)}." if names else passed
-    first = next(finding for finding in findings if finding.verdict == verdict)
-    return f"{verdict.capitalize()} against {gate.against}. In {first.variant}: {first.text}"
+    first, *others = (finding for finding in findings if finding.verdict == verdict)
+    if first.variant == "all":
+        return f"Cannot pass against {gate.against}. {first.text}"
+    text = f"{verdict.capitalize()} against {gate.against}. In {first.variant}: {first.text}"
+    rest = {finding.variant for finding in others} - {first.variant}
+    return f"{text} Also {verdict}: {listed(rest)}." if rest else text
 
 
 def _changes(sides: Sides) -> list[list[str]]:

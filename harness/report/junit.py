@@ -26,6 +26,8 @@ def junit(gate: GateSummary) -> str:
         else:
             result = ElementTree.SubElement(case, "system-out")
         result.text = printable(f"{finding.text}\n\n{finding.episode}".strip())
+    if gate.what_changed:
+        ElementTree.SubElement(suite, "system-out").text = printable("\n".join(gate.what_changed))
     for tag, total in (("failure", "failures"), ("error", "errors"), ("skipped", "skipped")):
         suite.set(total, str(len(suite.findall(f"testcase/{tag}"))))
     ElementTree.indent(suites)

@@ -38,6 +38,9 @@ def markdown(gate: GateSummary) -> str:
     headline, _, detail = gate.headline.partition("\n")
     verdict = "Could not run" if gate.verdict == "error" else gate.verdict.replace("_", " ").capitalize()
     parts = [f"## {_ICONS[gate.verdict]} {verdict}: {_text(gate.experiment)}", _text(headline)]
+    parts.append(_text(gate.next_step))
+    if gate.what_changed:
+        parts += ["### What changed", "\n".join(f"- {_text(change)}" for change in gate.what_changed[:_MOST_ROWS])]
     parts += [_block("\n".join(gate.diff), "diff")] if gate.diff else []
     parts += [_block(detail)] if detail else []
     parts += [
@@ -47,4 +50,4 @@ def markdown(gate: GateSummary) -> str:
     ]
     if episode := next((finding.episode for finding in gate.findings if finding.episode), None):
         parts += ["### An episode that shows it", _block(episode)]
-    return "\n\n".join(filter(None, [*parts, _text(gate.source)])) + "\n"
+    return "\n\n".join(filter(None, [*parts, _text(f"{gate.source} {gate.paid}")])) + "\n"

@@ -5,11 +5,12 @@ from typing import Literal, NamedTuple
 
 from harness.core.phrases import counted, listed
 from harness.core.trace import SCRIPTED
+from harness.project.settings import TOLERANCE
 from harness.report import figures
 from harness.results.about import About
 from harness.results.analysis import Analysis
 from harness.stats import methods
-from harness.stats.comparison import TOLERANCE, Comparison, Difference
+from harness.stats.comparison import Comparison, Difference
 from harness.stats.sequential import Evidence
 
 FEW_SCENARIOS = 12

@@ -98,6 +98,10 @@ class Terminal:
     def gate(self, gate: GateSummary) -> None:
         for line in gate.diff:
             self.line(line, {"+": "green", "-": "red"}.get(line[0], "dim"))
+        if gate.what_changed:
+            self.line("\nWhat changed", "bold")
+        for change in gate.what_changed:
+            self.paragraph(f"- {change}")
         if not gate.unchanged:
             self.table(gate.rules_table)
         self.table(gate.changes_table)
@@ -105,7 +109,11 @@ class Terminal:
         self.notes(gate.notes)
         if gate.verdict != "error":
             self.paragraph(f"{gate.source} {gate.live_calls:,} calls live and {gate.replayed_calls:,} replayed.")
+        if gate.paid.calls:
+            self.paragraph(str(gate.paid))
         self.line(gate.headline, f"bold {STYLES[TONES[gate.verdict]]}")
+        if gate.next_step:
+            self.line(gate.next_step)
 
     def rehearsal(self, experiment: Experiment, rehearsal: Rehearsal) -> None:
         sizes = f"{counted(len(experiment.variants), 'variant')} on {counted(len(experiment.scenarios), 'scenario')}"

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from harness.core.row import Better
 from harness.core.trace import Record
+from harness.project.yardstick import Yardstick
 from harness.stats.sequential import Evidence
 
 
@@ -12,6 +13,7 @@ class ModelFacts(Record, frozen=True):
     price: tuple[float, float] | None = None  # from harness.yaml: dollars for a million tokens in, and out
     trials_are_copies: bool = False
     answered_as: tuple[str, ...] = ()
+    api: str = "chat"
     cached_price: float | None = None
     provider: str | None = None  # from its address in harness.yaml, for replies that do not say
 
@@ -42,4 +44,12 @@ class About(Record, frozen=True):
     warm_ups: tuple[WarmUpCost, ...] = ()
     evidence: Evidence | None = None
     warnings: tuple[str, ...] = ()
-    release: str = ""  # of the package that played it; the first did not say
+    yardstick: Yardstick | None = None  # the first release did not store it
+    agent: dict[str, str] = {}  # a digest of each of its parts, where they are all that it is
+    live_episodes: int = 0
+    sequential: bool = False  # it is a side of a gate that stopped once it was decided
+
+    @property
+    def stopped_early(self) -> bool:
+        """If so, an interval or a p-value for a difference would overstate the evidence."""
+        return self.sequential or bool(self.evidence)

@@ -90,6 +90,8 @@ class Analysis:
         if evidence := self.about.evidence:  # a p-value is not valid after stopping early
             ahead = evidence.candidate if evidence.wins > evidence.losses else evidence.baseline
             return summary | {"decision": {"e_value": evidence.e_value, "better": ahead if evidence.decided else None}}
+        if self.about.sequential:
+            return summary
         summary["comparisons"] = [comparison.as_json() for comparison in self.comparisons]
         summary["effects"] = [
             {"model": model, "term": effect.term, **effect.difference.as_json()}

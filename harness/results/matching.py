@@ -1,12 +1,16 @@
 """What in two runs stands for the same thing: which variants, which scenarios, and which episodes."""
 
 import hashlib
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 
 from harness.cassettes.file_format import MISSHAPEN
 from harness.core.phrases import listed
+from harness.core.trace import Trace
+from harness.results.about import About, ModelFacts
 from harness.results.analysis import ArmKey
 from harness.results.folder import Results
 from harness.scoring.verdict import verdict_of
@@ -14,40 +18,47 @@ from harness.stats.arms import levels_in
 from harness.wire.first_release import as_first_released
 
 
-def counterparts(before: Results, after: Results) -> dict[ArmKey, ArmKey]:
-    """For each arm of `after`, the arm of `before` that it succeeds. A lone model succeeds a lone model."""
-    lone = len(before.about.models) == len(after.about.models) == 1
+def counterparts(before: Collection[ArmKey], after: Collection[ArmKey]) -> dict[ArmKey, ArmKey]:
+    """For each arm of `after`, the arm of `before` that it succeeds.
 
-    def identity(key: ArmKey) -> object:
-        return "" if lone else key[0], frozenset(levels_in(key[1]).items()) or key[1]
+    Where no model, or no variant, has kept its name, the first of each side stand for each other.
+    """
 
-    earlier = {identity(key): key for key in before.analysis.arms}
-    return {key: earlier[identity(key)] for key in after.analysis.arms if identity(key) in earlier}
+    def paired(part: int, identity: Callable[[str], object]) -> dict[str, str]:
+        old, new = ([key[part] for key in side] for side in (before, after))
+        known = {identity(name): name for name in old}
+        return {name: known[identity(name)] for name in new if identity(name) in known} or {new[0]: old[0]}
+
+    models, variants = paired(0, str), paired(1, lambda name: frozenset(levels_in(name).items()) or name)
+    found = {key: (models.get(key[0], ""), variants.get(key[1], "")) for key in after}
+    return {key: earlier for key, earlier in found.items() if earlier in before}
+
+
+def changed_scenarios(before: About, after: About) -> set[str]:
+    """Those that the two runs played or scored differently."""
+    if before.yardstick and after.yardstick:
+        old, new = before.yardstick.prints(), after.yardstick.prints()
+    else:
+        old, new = before.fingerprints, after.fingerprints
+    return {name for name in old.keys() & new.keys() if old[name] != new[name]}
 
 
 def comparable_scenarios(before: Results, after: Results) -> tuple[set[str], list[str]]:
     """The scenarios that both runs have in the same form, and a note on the rest."""
     old, new = ({row.scenario for row in side.rows} for side in (before, after))
-    prints = before.about.fingerprints, after.about.fingerprints
-    changed = {
-        name for name in old & new if all(name in side for side in prints) and prints[0][name] != prints[1][name]
-    }
+    changed = changed_scenarios(before.about, after.about) & old & new
     groups = (("changed between the two runs", changed), ("on one side only", old ^ new))
     return (old & new) - changed, [
         f"Scenarios {why} were not compared: {listed(names)}." for why, names in groups if names
     ]
 
 
-def digests_of(results: Results, *, as_released: bool = False) -> dict[ArmKey, dict[tuple[str, int], bytes]]:
-    """For each episode, a hash of its requests and its verdict. `as_released` hashes what the first release stored."""
-    digests: dict[ArmKey, dict[tuple[str, int], bytes]] = {}
-    for trace in results.traces():
-        episode, options = trace.episode, trace.options
-        if as_released:
-            with suppress(*MISSHAPEN):
-                options = {role: as_first_released(each) for role, each in options.items()}
-        sent = trace.messages, options, [turn.request for turn in trace.turns]
-        facts = results.about.models[episode.model].parameters, sent, verdict_of(trace), trace.measures
-        digest = hashlib.sha256(msgspec.json.encode(facts, order="sorted")).digest()
-        digests.setdefault((episode.model, episode.variant), {})[episode.scenario, episode.trial] = digest
-    return digests
+def digest_of(trace: Trace, model: ModelFacts, *, as_released: bool = False) -> bytes:
+    """A hash of an episode's requests and its verdict. `as_released` hashes what the first release stored of them."""
+    options: Any = trace.options, [turn.options for turn in trace.turns], model.api
+    if as_released:
+        options = trace.options | {turn.role: turn.options for turn in trace.turns if turn.options}
+        with suppress(*MISSHAPEN):
+            options = {role: as_first_released(each) for role, each in options.items()}
+    sent = model.parameters, trace.messages, [turn.request for turn in trace.turns], options
+    return hashlib.sha256(msgspec.json.encode((sent, verdict_of(trace), trace.measures), order="sorted")).digest()

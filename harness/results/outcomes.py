@@ -145,7 +145,7 @@ def compare(
             raise HarnessError(f'No episode has a value for "{name}". Add that column, or choose another --metric.')
         errors = f" {a.errors + b.errors:,} episodes ended in an error." if a.errors + b.errors else ""
         raise HarnessError(" ".join([f"{a.name} and {b.name} have no scored scenario in common.{errors}", *notes]))
-    if any(side.results and side.results.about.evidence for side in (first, second)):
+    if any(side.results and side.results.about.stopped_early for side in (first, second)):
         notes.append("This run stopped once it was decided, so these intervals and p-values overstate the evidence.")
     return Compared(found[0], tolerance or found[0].main.default_tolerance(), [*notes, *more, *notes_on(found[0])])
 

@@ -3,19 +3,21 @@
 import hashlib
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from harness.core.errors import BadFile
 from harness.core.files import read_text
+from harness.core.json_data import digest
 from harness.core.located import plain
 from harness.models.prices import provider_at
+from harness.project.agent_parts import agent_parts, may_read_any_file
 from harness.project.arguments import OPTIONAL
 from harness.project.experiment import Experiment
 from harness.project.functions import file_of
 from harness.project.scenario import Scenario
 from harness.project.scenario_file import ScenarioFile
+from harness.project.yardstick import yardstick_of
 from harness.results.about import About, ModelFacts, WarmUpCost
 from harness.results.rows import column_for_measure, cost_of, measures_of
 from harness.tips.warm_up import PoolKey, Warmed
@@ -23,15 +25,18 @@ from harness.tips.warm_up import PoolKey, Warmed
 
 def about_of(experiment: Experiment) -> About:
     scenarios, settings = experiment.scenarios, experiment.settings
+    is_open = bool(experiment.earlier) or may_read_any_file(experiment)
     return About(
         experiment=experiment.name,
         origin="recorded",
-        release=version("prompt-harness"),
+        yardstick=yardstick_of(experiment),
+        agent={} if is_open else {name: digest(text) for name, text in agent_parts(experiment).items()},
         models={
             key: ModelFacts(
                 model.parameters(),
                 (model.price.input, model.price.output) if model.price else None,
                 model.trials_are_copies,
+                api=model.api,
                 cached_price=model.price.cached_input if model.price else None,
                 provider=provider_at(model.base_url),
             )
@@ -62,7 +67,7 @@ def _fingerprints(scenarios: list[Scenario]) -> dict[str, str]:
     for scenario in scenarios:
         digest, rest = (
             heads[scenario.family].copy(),
-            (scenario.vars, *(code(file_of(each)) for each in scenario.functions.values())),
+            (scenario.vars, *(code(file_of(each.loaded)) for each in scenario.functions.values())),
         )
         digest.update(f"{', '.join(map(repr, rest))})".encode())
         prints[scenario.id] = digest.hexdigest()[:12]

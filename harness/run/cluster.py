@@ -17,6 +17,8 @@ from harness.cassettes.store import Store
 from harness.core.concurrency import each
 from harness.core.errors import CouldNotRun, HarnessError
 from harness.models.budget import Ledger
+from harness.project.agent_parts import agent_files
+from harness.project.experiment import Experiment
 from harness.project.layout import project_files
 from harness.run import worker
 from harness.run.plan import Planned
@@ -29,40 +31,32 @@ _ROUNDS = 2  # a task holds this many times -j episodes: a killed worker's are p
 
 
 @asynccontextmanager
-async def on_cluster(
-    player: Player, address: str | None, workers: int | None, ledger: Ledger | None
-) -> AsyncIterator["Cluster"]:
+async def on_cluster(address: str | None, workers: int | None, ledger: Ledger | None) -> AsyncIterator["Cluster"]:
     """Joins the cluster at the address, or starts one with so many workers."""
     async with AsyncExitStack() as stack:
-        client = await _connect(address, workers, stack)
-        experiment, name = player.experiment, uuid.uuid4().hex
-        earlier = (experiment.earlier[0], _files(experiment.earlier[1])) if experiment.earlier else None
-        order = worker.Order(
-            name,
-            _files(experiment.root),
-            experiment.name,
-            experiment.selection,
-            earlier,
-            player.sessions.live,
-            capped=bool(ledger),
-        )
-        # As a task, and not scattered, so that Dask can make it again if its worker dies.
-        shared = client.submit(worker.keep, msgspec.msgpack.encode(order), key=f"harness-project-{name}")
-        if ledger:
-            await client.run_on_scheduler(worker.open_ledger, name, ledger)
-        yield Cluster(client, shared, player)
-        if ledger:
-            ledger.spent = await client.run_on_scheduler(worker.close_ledger, name)
+        yield Cluster(await _connect(address, workers, stack), ledger, is_local=bool(workers))
 
 
 class Cluster:
-    def __init__(self, client: Any, order: Any, player: Player) -> None:
-        self._client, self._order, self._player = client, order, player
+    def __init__(self, client: Any, ledger: Ledger | None, *, is_local: bool) -> None:
+        self._client, self._ledger, self._is_local = client, ledger, is_local
+        self._name = uuid.uuid4().hex
+        self._orders: dict[Player, Any] = {}
 
-    async def play(self, plan: Iterable[Planned], store: Store, at_once: int, collect: Collect) -> None:
+    async def play(self, player: Player, plan: Iterable[Planned], store: Store, at_once: int, collect: Collect) -> None:
+        if player.experiment.earlier and player.experiment.runs_own_agent and not self._is_local:
+            await player.play(plan, store, at_once, collect)  # the checkout is on this machine alone
+            return
+        if player not in self._orders:
+            # As a task, and not scattered, so that Dask can make it again if its worker dies.
+            key = f"harness-project-{self._name}-{len(self._orders)}"
+            self._orders[player] = self._client.submit(
+                worker.keep, msgspec.msgpack.encode(self._order(player)), key=key
+            )
+
         async def send(episodes: list[Planned]) -> None:
-            batch = msgspec.msgpack.encode(self._batch(episodes, store, at_once))
-            task = self._client.submit(worker.play_batch, self._order, batch, pure=False)
+            batch = msgspec.msgpack.encode(_batch(player, episodes, store, at_once))
+            task = self._client.submit(worker.play_batch, self._orders[player], batch, pure=False)
             done = msgspec.msgpack.decode(await _result(self._client, task), type=worker.Done)
             own = {planned.episode for planned in episodes}  # whatever else a worker names is not written
             for written in done.written:
@@ -71,22 +65,42 @@ class Cluster:
             for played in done.played:
                 collect(played)
 
+        if self._ledger:
+            await self._client.run_on_scheduler(worker.open_ledger, self._name, self._ledger)
         waiting, threads = iter(plan), sum((await self._client.nthreads()).values())
         await each(iter(lambda: list(islice(waiting, at_once * _ROUNDS)), []), 2 * max(1, threads), send)
+        if self._ledger:
+            self._ledger.spent = await self._client.run_on_scheduler(worker.close_ledger, self._name)
 
-    def _batch(self, episodes: list[Planned], store: Store, at_once: int) -> worker.Batch:
-        live = bool(self._player.sessions.live)
-        recordings = [store.load(planned.episode, unfinished=live) for planned in episodes]
-        pools = [
-            (key, [(tip.model_dump(exclude={"source"}), vector) for tip, vector in warmed.pool(0).tips], warmed.failure)
-            for key in dict.fromkeys(pool_key(planned.episode) for planned in episodes)
-            if (warmed := self._player.pools.get(key))
-        ]
-        return worker.Batch(episodes, recordings, at_once, pools)
+    def _order(self, player: Player) -> worker.Order:
+        experiment, earlier = player.experiment, player.experiment.earlier
+        roots = [experiment.root, experiment.prompt.root] if earlier else [experiment.root]
+        return worker.Order(
+            self._name,
+            [str(root) if self._is_local else _files(root, experiment) for root in roots],
+            experiment.name,
+            experiment.selection,
+            earlier,
+            player.sessions.live,
+            capped=bool(self._ledger),
+        )
 
 
-def _files(root: Path) -> dict[str, bytes]:
-    return {path.relative_to(root).as_posix(): path.read_bytes() for path in project_files(root)}
+def _batch(player: Player, episodes: list[Planned], store: Store, at_once: int) -> worker.Batch:
+    live = bool(player.sessions.live)
+    recordings = [store.load(planned.episode, unfinished=live) for planned in episodes]
+    pools = [
+        (key, [(tip.model_dump(exclude={"source"}), vector) for tip, vector in warmed.pool(0).tips], warmed.failure)
+        for key in dict.fromkeys(pool_key(planned.episode) for planned in episodes)
+        if (warmed := player.pools.get(key))
+    ]
+    return worker.Batch(episodes, recordings, at_once, pools)
+
+
+def _files(root: Path, experiment: Experiment) -> dict[str, bytes]:
+    named = [root / path.relative_to(experiment.prompt.root) for path in agent_files(experiment)]
+    paths = [*project_files(root), *filter(Path.is_file, named)]
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
 
 
 async def _connect(address: str | None, workers: int | None, stack: AsyncExitStack) -> Any:

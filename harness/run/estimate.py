@@ -1,6 +1,8 @@
 """Roughly what recording will take, from the recordings that exist and else from each scenario's solution."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 from harness.cassettes.store import Store
 from harness.core.errors import HarnessError
@@ -8,10 +10,11 @@ from harness.episode.cast import Cast
 from harness.episode.conversation import Conversation
 from harness.models.prices import cost, price_of
 from harness.project.experiment import Experiment
+from harness.project.settings import Price
 from harness.run.plan import Planned, plan_of
 from harness.run.player import Played, Player
+from harness.scoring.verdict import verdict_of
 from harness.templates.filters import tokens
-from harness.tips.warm_up import warm_up
 
 _REPLY_TOKENS = 80
 _TURN_TOKENS = 120  # what a reply and its result add to the next request
@@ -21,8 +24,10 @@ class Estimate:
     def __init__(self, experiment: Experiment) -> None:
         self.episodes = self.calls = self.tokens = 0
         self._experiment = experiment
+        self._prices: dict[str, Price | None] = {}
         self._first_request: dict[int, int] = {}
-        self._by_model: dict[str, list[int]] = {}
+        self.dollars: float | None = 0.0
+        self.successes: dict[str, list[bool]] = defaultdict(list)  # of each scenario's recorded episodes
 
     def add(self, model: str, cast: Cast, replayed: int = 0, unplayed: int = 0) -> None:
         """Counts an episode that its cassette could take only so far."""
@@ -34,18 +39,22 @@ class Estimate:
             chat.hear(cast.first_message)
             self._first_request[id(cast)] = tokens(chat.request([])) + tokens(cast.start.options)
         sent = calls * self._first_request[id(cast)] + _TURN_TOKENS * sum(range(replayed, replayed + calls))
-        totals = self._by_model.setdefault(model, [0, 0])
-        totals[0] += sent
-        totals[1] += calls * _REPLY_TOKENS
-        self.episodes += 1
-        self.calls += calls
-        self.tokens += sent + calls * _REPLY_TOKENS
+        if model not in self._prices:
+            self._prices[model] = price_of(self._experiment.models[model])
+        dollars = cost(self._prices[model], sent, calls * _REPLY_TOKENS)
+        self._count(1, calls, sent + calls * _REPLY_TOKENS, dollars)
 
-    @property
-    def dollars(self) -> float | None:
-        models = self._experiment.models
-        costs = [cost(price_of(models[key]), *totals) for key, totals in self._by_model.items()]
-        return None if None in costs else sum(part or 0 for part in costs)
+    def include(self, other: "Estimate") -> None:
+        self._count(other.episodes, other.calls, other.tokens, other.dollars)
+
+    def _count(self, episodes: int, calls: int, tokens: int, dollars: float | None) -> None:
+        self.episodes += episodes
+        self.calls += calls
+        self.tokens += tokens
+        self.dollars = None if dollars is None or self.dollars is None else self.dollars + dollars
+
+    def as_json(self) -> dict[str, Any]:
+        return {"episodes": self.episodes, "calls": self.calls, "tokens": self.tokens, "dollars": self.dollars}
 
     def __str__(self) -> str:
         if not self.episodes:
@@ -75,7 +84,8 @@ async def estimate_for(experiment: Experiment, store: Store, warm_up_store: Stor
             raise HarnessError(ending.detail)
         if ending.reason == "stale":
             estimate.add(episode.model, player.cast_of(episode), played.replayed, played.unplayed)
+        elif ending.kind != "error":
+            estimate.successes[episode.scenario].append(verdict_of(played.trace).success)
 
-    player.pools = await warm_up(experiment, player.sessions, warm_up_store, 1)
-    await player.play(recorded(), store, 1, count)
+    await player.play(await player.warmed_for(recorded(), warm_up_store, 1), store, 1, count)
     return estimate

@@ -1,10 +1,10 @@
 """Runs an experiment from start to end, into results."""
 
+import itertools
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from typing import NamedTuple
-
-from msgspec.structs import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 from harness.cassettes.folder_store import FolderStore
 from harness.cassettes.fresh import FreshStore, close_round, is_under_way
@@ -14,16 +14,12 @@ from harness.core.row import Row
 from harness.models.budget import Ledger
 from harness.models.session import Live
 from harness.project.experiment import Experiment
-from harness.results.folder import Results, Spool
-from harness.results.notices import Notices
-from harness.results.rows import row_of
-from harness.run.about import about_of, warm_up_costs
-from harness.run.estimate import estimate_for
-from harness.run.failures import Failures
+from harness.results.folder import Results
+from harness.run.estimate import Estimate, estimate_for
 from harness.run.player import Played, Player
 from harness.run.samplers import Sampler, UntilDecided
-from harness.stats.sequential import Evidence
-from harness.tips.warm_up import pool_files, warm_up
+from harness.run.tally import Tally
+from harness.tips.warm_up import pool_files
 
 
 class Watcher:
@@ -31,7 +27,7 @@ class Watcher:
 
     def say(self, text: str) -> None: ...
 
-    def start(self, episodes: int) -> None: ...
+    def start(self, episodes: int | None) -> None: ...
 
     def advance(self) -> None: ...
 
@@ -66,74 +62,76 @@ def end_recording(experiment: Experiment, folder: FolderStore) -> None:
         close_round(folder, experiment.name, model)
 
 
-async def execute(
-    experiment: Experiment,
-    folder: FolderStore,
-    sampler: Sampler,
-    *,
-    live: Live | None,
-    ledger: Ledger | None,
-    pace: Pace,
-    watcher: Watcher,
-    command: str,
-) -> Finished:
-    """`command` is what a message gives as the way to record."""
-    player = Player(experiment, live, ledger)
-    tally = _Tally(player, watcher)
-    store, warm_up_store = stores_for(experiment, folder, fresh=bool(live and live.fresh))
+class Conditions(NamedTuple):
+    """What all the episodes of one command share."""
+
+    live: Live | None
+    ledger: Ledger | None
+    pace: Pace
+    watcher: Watcher
+    command: str  # what a message gives as the way to record
+
+
+class Playing:
+    """An experiment whose episodes are played a batch at a time."""
+
+    def __init__(self, experiment: Experiment, folder: FolderStore, conditions: Conditions) -> None:
+        self.experiment, self.folder = experiment, folder
+        self.player = Player(experiment, conditions.live, conditions.ledger)
+        self.tally = Tally(self.player)
+        self.store, self.warm_up_store = stores_for(
+            experiment, folder, fresh=bool(conditions.live and conditions.live.fresh)
+        )
+        self._command = conditions.command
+
+    async def estimate(self) -> Estimate:
+        return await estimate_for(self.experiment, self.store, self.warm_up_store)
+
+    def finished(self, **facts: Any) -> Finished:
+        """`facts` are further fields of its About."""
+        pools = self.player.pools
+        return Finished(self.tally.results(**facts), pool_files(pools), self.tally.failures.as_error(self._command))
+
+
+async def follow(sampler: Sampler, conditions: Conditions, today: Playing, baseline: Playing | None = None) -> None:
+    """Plays what the sampler asks for, until it has had enough."""
+    live, pace, watcher = conditions.live, conditions.pace, conditions.watcher
+    rows: dict[int, Row] = {}
+
+    def collect(side: Playing, played: Played) -> None:
+        rows[played.number] = side.tally.add(played)
+        watcher.advance()
+
     async with AsyncExitStack() as stack:
-        stack.push_async_callback(player.sessions.close)
-        if live:
-            if live.fresh and any(is_under_way(folder, experiment.name, model) for model in experiment.models):
+        sides = [today, baseline] if baseline else [today]
+        for side in sides:
+            experiment = side.experiment
+            stack.push_async_callback(side.player.sessions.close)
+            if (
+                live
+                and live.fresh
+                and any(is_under_way(side.folder, experiment.name, key) for key in experiment.models)
+            ):
                 watcher.say("Going on with the --fresh run that was cut short.")
-            watcher.say(str(await estimate_for(experiment, store, warm_up_store)))
-            for model in experiment.models:
-                stack.enter_context(folder.held(experiment.name, model))
-        watcher.start(player.size)
-        player.pools = await warm_up(experiment, player.sessions, warm_up_store, pace.jobs)
-        play = player.play
+            for model in experiment.models if live else ():
+                stack.enter_context(side.folder.held(experiment.name, model))
+        watcher.start(sampler.size)
+        cluster = None
         if pace.cluster or pace.workers:
             from harness.run.cluster import on_cluster
 
-            play = (await stack.enter_async_context(on_cluster(player, pace.cluster, pace.workers, ledger))).play
-        while (batch := sampler.next(tally.rows)) is not None:
-            await play(batch, store, pace.jobs, tally.add)
-    results = tally.results(sampler.evidence if isinstance(sampler, UntilDecided) else None)
-    return Finished(results, pool_files(player.pools), tally.failures.as_error(command))
+            cluster = await stack.enter_async_context(on_cluster(pace.cluster, pace.workers, conditions.ledger))
+        while (batch := sampler.next(rows)) is not None:
+            for is_baseline, plan in itertools.groupby(batch, lambda planned: planned.baseline):
+                side = sides[is_baseline]
+                plan = await side.player.warmed_for(plan, side.warm_up_store, pace.jobs)
+                play = partial(cluster.play, side.player) if cluster else side.player.play
+                await play(plan, side.store, pace.jobs, partial(collect, side))
 
 
-class _Tally:
-    """Takes each episode as it ends."""
-
-    def __init__(self, player: Player, watcher: Watcher) -> None:
-        self.rows: dict[int, Row] = {}
-        self.failures = Failures(player)
-        self._player, self._watcher = player, watcher
-        self._about, self._spool, self._notices = about_of(player.experiment), Spool(), Notices()
-        self._live = self._replayed = 0
-
-    def add(self, played: Played) -> None:
-        self.rows[played.number] = row_of(played.trace, self._about)
-        self._spool.add(played.number, played.trace)
-        self._notices.add(played.trace)
-        self.failures.add(played)
-        self._live += played.live
-        self._replayed += played.replayed
-        self._watcher.advance()
-
-    def results(self, evidence: Evidence | None) -> Results:
-        notices, pools = self._notices, self._player.pools
-        about = replace(
-            self._about,
-            models={
-                key: replace(facts, answered_as=tuple(sorted(notices.answered_as[key])))
-                for key, facts in self._about.models.items()
-            },
-            replied=notices.replied,
-            live_calls=self._live + sum(warmed.live for warmed in pools.values()),
-            replayed_calls=self._replayed + sum(warmed.replayed for warmed in pools.values()),
-            warm_ups=warm_up_costs(pools, self._about),
-            evidence=evidence,
-            warnings=tuple(notices.warnings()),
-        )
-        return Results(about, [self.rows[number] for number in sorted(self.rows)], self._spool.lines)
+async def execute(experiment: Experiment, folder: FolderStore, sampler: Sampler, conditions: Conditions) -> Finished:
+    playing = Playing(experiment, folder, conditions)
+    if conditions.live:
+        conditions.watcher.say(str(await playing.estimate()))
+    await follow(sampler, conditions, playing)
+    return playing.finished(evidence=sampler.evidence if isinstance(sampler, UntilDecided) else None)

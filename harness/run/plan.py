@@ -1,14 +1,18 @@
 """The episodes of an experiment, in the order of its results."""
 
+import itertools
 from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
+import msgspec
+
+from harness.cassettes.store import Store
 from harness.core.errors import HarnessError
 from harness.core.trace import Episode
 from harness.project.experiment import Experiment, load_experiment
 from harness.project.layout import ProjectFolder
-from harness.tips.warm_up import warm_up_episodes
+from harness.tips.warm_up import pool_key, warm_up_episodes
 
 MAX_EPISODES = 1_000_000
 
@@ -16,6 +20,7 @@ MAX_EPISODES = 1_000_000
 class Planned(NamedTuple):
     number: int  # its place in the results, whenever it finishes
     episode: Episode
+    baseline: bool = False  # it is for the earlier side of a gate
 
 
 def size_of(experiment: Experiment) -> int:
@@ -31,10 +36,15 @@ def plan_of(experiment: Experiment) -> Iterator[Planned]:
         yield Planned(number, Episode(experiment.name, model, variant.id, scenario.id, trial))
 
 
-def every_episode(project: ProjectFolder) -> Iterator[Episode]:
-    """All that harness.yaml would record, those of a warm-up too."""
+def episodes_in_use(project: ProjectFolder, store: Store) -> Iterator[Episode]:
+    """All that harness.yaml would record: those of a warm-up too, and the trials that a sequential gate added."""
     for name in project.settings.experiments:
         experiment = load_experiment(project, name)
         size_of(experiment)
-        yield from (episode for episode, *_ in warm_up_episodes(experiment))
-        yield from (planned.episode for planned in plan_of(experiment))
+        episodes = [planned.episode for planned in plan_of(experiment)]
+        if experiment.settings.gate.until_decided:
+            for last in [episode for episode in episodes if episode.trial == experiment.repeat]:
+                later = (msgspec.structs.replace(last, trial=trial) for trial in itertools.count(last.trial + 1))
+                episodes += itertools.takewhile(lambda episode: store.load(episode, unfinished=False), later)
+        yield from episodes
+        yield from (episode for episode, *_ in warm_up_episodes(experiment, dict.fromkeys(map(pool_key, episodes))))

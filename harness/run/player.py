@@ -12,7 +12,7 @@ from harness.models.budget import Budget
 from harness.models.session import Live, Sessions
 from harness.project.experiment import Experiment
 from harness.run.plan import Planned, size_of
-from harness.tips.warm_up import PoolKey, Warmed, pool_key
+from harness.tips.warm_up import PoolKey, Warmed, pool_key, warm_up
 
 
 class Played(Record, frozen=True):
@@ -37,6 +37,17 @@ class Player:
     def cast_of(self, episode: Episode) -> Cast:
         return self._casts[episode.variant, episode.scenario]
 
+    async def warmed_for(self, plan: Iterable[Planned], store: Store, at_once: int) -> Iterable[Planned]:
+        """Makes the pools of tips that these episodes need, and gives the episodes back."""
+        if not self.experiment.learning.settings:
+            return plan
+        plan = list(plan)
+        needed = dict.fromkeys(pool_key(planned.episode) for planned in plan)
+        self.pools |= await warm_up(
+            self.experiment, [key for key in needed if key not in self.pools], self.sessions, store, at_once
+        )
+        return plan
+
     async def play(self, plan: Iterable[Planned], store: Store, at_once: int, collect: Collect) -> None:
         async def play_and_collect(planned: Planned) -> None:
             collect(await self._play_one(planned, store))
@@ -44,7 +55,7 @@ class Player:
         await each(plan, min(at_once, self.size), play_and_collect)
 
     async def _play_one(self, planned: Planned, store: Store) -> Played:
-        number, episode = planned
+        number, episode, _ = planned
         cast, warmed, tips = self.cast_of(episode), self.pools.get(pool_key(episode)), self.experiment.learning.settings
         if warmed and warmed.failure:
             return Played(number, Trace(episode, cast.first_message, warmed.failure))

@@ -9,17 +9,21 @@ from typing import Protocol
 from harness.core.errors import HarnessError
 from harness.core.row import Row
 from harness.project.experiment import Experiment
-from harness.run.plan import Planned, plan_of
+from harness.run.plan import Planned, plan_of, size_of
 from harness.stats.sequential import Evidence
 
 
 class Sampler(Protocol):
+    size: int | None
+    """The most episodes that it may ask for, if that is known."""
+
     def next(self, rows: Mapping[int, Row]) -> Iterable[Planned] | None:
         """The episodes to play next, or None to stop. `rows` holds those that have been played, by number."""
 
 
 class FixedSize:
     def __init__(self, experiment: Experiment) -> None:
+        self.size: int | None = size_of(experiment)
         self._batches = iter([plan_of(experiment)])
 
     def next(self, rows: Mapping[int, Row]) -> Iterable[Planned] | None:
@@ -35,6 +39,7 @@ class UntilDecided:
             raise HarnessError(
                 "--until-decided weighs two variants on one model. Choose them with --variant and --model."
             )
+        self.size: int | None = size_of(experiment)
         self.evidence = Evidence(ids[0], ids[1])
         self._pairs_at_once = pairs_at_once
         self._waiting = self._pairs(experiment)

@@ -14,6 +14,7 @@ from harness.cassettes.store import MemoryStore, Written
 from harness.core.trace import Ending, Record
 from harness.models.budget import Ledger, Spend
 from harness.models.session import Live
+from harness.project.checkout import Checkout
 from harness.project.earlier import experiment_at
 from harness.project.experiment import Selection, load_experiment
 from harness.project.layout import ProjectFolder
@@ -29,10 +30,10 @@ class Order(Record, frozen=True):
     """What all the tasks of one run share."""
 
     name: str
-    files: dict[str, bytes]
+    projects: list[str | dict[str, bytes]]  # a folder on this machine, or its files; the second is a baseline's
     experiment: str
     selection: Selection
-    earlier: tuple[str, dict[str, bytes]] | None  # for a gate's baseline: the git ref, and its files
+    earlier: Checkout | None
     live: Live | None
     capped: bool
 
@@ -78,10 +79,13 @@ class _SharedBudget:
         self._client.run_on_scheduler(_on_ledger, self._name, "settle", difference)
 
 
-def _unpack(files: dict[str, bytes], folder: Path) -> None:
-    for name, data in files.items():
+def _unpacked(project: str | dict[str, bytes], folder: Path) -> Path:
+    if isinstance(project, str):
+        return Path(project)
+    for name, data in project.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
+    return folder
 
 
 class _Site:
@@ -90,13 +94,10 @@ class _Site:
     def __init__(self, order: Order) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="harness-project-")
         self.loop = asyncio.new_event_loop()
-        now, then = (Path(self._scratch.name, name) for name in ("now", "then"))
-        _unpack(order.files, now)
-        experiment = load_experiment(ProjectFolder.find(now), order.experiment, order.selection)
+        roots = [_unpacked(project, Path(self._scratch.name, str(at))) for at, project in enumerate(order.projects)]
+        experiment = load_experiment(ProjectFolder.find(roots[0]), order.experiment, order.selection)
         if order.earlier:
-            ref, files = order.earlier
-            _unpack(files, then)
-            experiment, _ = experiment_at(then, ref, experiment)
+            experiment = experiment_at(order.earlier, roots[1], experiment).baseline
         budget = _SharedBudget(order.name) if order.capped else None
         self.player = Player(experiment, order.live, budget)
 

@@ -8,6 +8,7 @@ from harness.core.errors import HarnessError, suggest
 from harness.core.row import Better, Metric, Row
 
 HARM = "harm:"
+CHECK = "check:"
 SHAPE = ("depth", "batch_width", "longest_chain")
 # Where the second column shows that there was a chance of the first, none at all is a result.
 _COULD_HAVE_HAPPENED = {"failed_executions": "executions", "user_answers": "unanswered_messages"}

@@ -21,3 +21,6 @@ experiments:
     scenarios: [browser/*]             # files under scenarios/
     repeat: 5
     limits: {turns: 8}
+    # Pin a baseline once:  harness run stopping --record --repeat 20, commit, and  git tag baseline
+    # Then for each change:  harness gate stopping --against baseline --record
+    gate: {until_decided: true, baseline_trials: 20}

@@ -9,11 +9,11 @@ from typing import Any, Literal
 import numpy as np
 
 from harness.core.row import Metric
+from harness.project.settings import TOLERANCE
 from harness.stats import methods, planning
 from harness.stats.arms import Arm, Mean, Pair, paired, strata_of
 
 Decision = Literal["regressed", "no_regression", "inconclusive"]
-TOLERANCE = 0.1
 ALARM = 0.01
 SIGNIFICANT = 0.05
 _SLACK = 1e-9  # a drop of exactly the tolerance reaches it, however the sum was rounded

@@ -70,18 +70,26 @@ def effective_scenarios(cluster_sizes: Sequence[int]) -> float:
 
 def suite_rates(strata: Strata) -> Test:
     """Is B's rate different on these scenarios? An exact stratified test, with a padded interval."""
-    a, a_trials, b, b_trials, _ = strata
-    count, mean = len(a), float(strata.differences.mean())
-    trials = 2 * a_trials * b_trials / (a_trials + b_trials)  # the harmonic mean, which is T when both are T
-    pooled = (a + b) / (a_trials + b_trials)
-    episodes = count**2 / float((1 / trials).sum())
-    variance = float((4 * pooled * (1 - pooled) / (2 * trials - 1)).sum()) * (episodes / count) ** 2
-    centre, spread = mean * episodes / (episodes + 2), math.sqrt(variance + 2) / (episodes + 2)
+    mean, (centre, spread) = float(strata.differences.mean()), suite_spread(strata)
     lower, higher = _exact_tails(strata)
     # With unequal trials the test weighs scenarios unequally, and may point away from the plain mean.
     lower, higher = (lower if mean < 0 else max(lower, 0.5)), (higher if mean > 0 else max(higher, 0.5))
     around = [(centre - z * spread, centre + z * spread) for z in (Z_TWO_SIDED, Z_ONE_SIDED)]
     return Test(mean, around[0], around[1], lower, higher).mapped(_possible)
+
+
+def suite_spread(strata: Strata) -> tuple[float, float]:
+    """The centre of the suite interval, and its standard error."""
+    a, m, b, n, _ = strata
+    trials = 2 * m * n / (m + n)  # the harmonic mean, which is T when both are T
+    weight = n / (m + n)  # the side with fewer trials adds more of the noise, so its rate counts for more
+    rate = weight * a / m + (1 - weight) * b / n
+    variances = 2 * rate * (1 - rate) / (trials * (1 - weight**2 / m - (1 - weight) ** 2 / n))
+    episodes = len(a) ** 2 / float((1 / trials).sum())
+    variance = float(variances.sum()) * (episodes / len(a)) ** 2
+    padding = 2 * float(((trials / np.minimum(m, n)) ** 2).mean())
+    centre = float(strata.differences.mean()) * episodes / (episodes + 2)
+    return centre, math.sqrt(variance + padding) / (episodes + 2)
 
 
 def beyond_rates(strata: Strata) -> Test:

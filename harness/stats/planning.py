@@ -40,13 +40,6 @@ def scenarios_to_detect(difference: float, trials: float, variance: float) -> in
     return _least(lambda scenarios: detectable_beyond(scenarios, trials, variance) <= difference)
 
 
-def trials_to_rule_out(strata: Strata, margin: float) -> int | None:
-    """With which the gate's one-sided bound comes this near to the difference, if every rate stays as it is."""
-    pooled = (strata.a / strata.a_trials + strata.b / strata.b_trials) / 2
-    spread, count = float((4 * pooled * (1 - pooled)).sum()), len(pooled)
-    return _least(lambda t: Z_ONE_SIDED * math.sqrt(spread * t**2 / (2 * t - 1) + 2) / (count * t + 2) < margin)
-
-
 def episodes_to_pass(tolerance: float) -> int:
     """The fewest episodes an arm with which a gate can pass, even if every one succeeds."""
     return max(1, math.floor(Z_ONE_SIDED * math.sqrt(2) / tolerance - 2) + 1)

@@ -18,6 +18,7 @@ class PromptFile:
 
     def __init__(self, environment: Environment, name: str, named_at: Where) -> None:
         self._trees: dict[str, tuple[nodes.Template, Where]] = {}
+        self.may_include_more = False  # by a name that it computes, or of a file that may be missing
         self._load(environment, name, named_at)
         self._compiled = environment.get_template(name)
         self.where = self._trees[name][1]
@@ -39,7 +40,9 @@ class PromptFile:
         self._trees[name] = tree, where
         for node in tree.find_all((nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)):
             other = getattr(vars(node)["template"], "value", None)
-            if isinstance(other, str) and other not in self._trees and not getattr(node, "ignore_missing", False):
+            if not isinstance(other, str) or getattr(node, "ignore_missing", False):
+                self.may_include_more = True
+            elif other not in self._trees:
                 self._load(environment, other, where.below(node.lineno - 1))
 
     def validate_levels(self, factors: Mapping[str, Mapping[str, Any]]) -> None:

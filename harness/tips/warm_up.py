@@ -1,6 +1,6 @@
 """Makes the pools of tips. Each model, variant and trial has its own, so that nothing leaks between them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from harness.agents.play import ending_of, play
@@ -40,14 +40,15 @@ def pool_key(episode: Episode) -> PoolKey:
     return episode.model, episode.variant, episode.trial
 
 
-def warm_up_episodes(experiment: Experiment) -> Iterator[tuple[Episode, Variant, Scenario | None]]:
+def warm_up_episodes(
+    experiment: Experiment, keys: Iterable[PoolKey]
+) -> Iterator[tuple[Episode, Variant, Scenario | None]]:
     """With no scenario, the episode only embeds the tips of the user's own pool."""
-    for model in experiment.models:
-        for variant in (variant for variant in experiment.variants if variant.uses_tips):
-            for trial in range(1, experiment.repeat + 1):
-                for scenario in (None, *experiment.learning.warm_ups):
-                    name = f"{_FOLDER}/{scenario.id if scenario else '_pool'}"
-                    yield Episode(experiment.name, model, variant.id, name, trial), variant, scenario
+    variants = {variant.id: variant for variant in experiment.variants}
+    for model, name, trial in keys:
+        for scenario in (None, *experiment.learning.warm_ups) if variants[name].uses_tips else ():
+            place = f"{_FOLDER}/{scenario.id if scenario else '_pool'}"
+            yield Episode(experiment.name, model, name, place, trial), variants[name], scenario
 
 
 async def write_tip(cast: Cast, writer: str, trace: Trace, model: Model) -> tuple[Tip, Reply]:
@@ -59,7 +60,9 @@ async def write_tip(cast: Cast, writer: str, trace: Trace, model: Model) -> tupl
     return Tip(id=cast.scenario.id, text=reply.text.strip(), scenario=cast.scenario.id), reply
 
 
-async def warm_up(experiment: Experiment, sessions: Sessions, store: Store, at_once: int) -> dict[PoolKey, Warmed]:
+async def warm_up(
+    experiment: Experiment, keys: Iterable[PoolKey], sessions: Sessions, store: Store, at_once: int
+) -> dict[PoolKey, Warmed]:
     pools: dict[PoolKey, Warmed] = {}
     if not ((settings := experiment.learning.settings) and experiment.learning.embedder):
         return pools
@@ -92,7 +95,7 @@ async def warm_up(experiment: Experiment, sessions: Sessions, store: Store, at_o
             warmed.live += recorder.live
             warmed.replayed += recorder.replayed
 
-    await each(enumerate(warm_up_episodes(experiment)), at_once, learn)
+    await each(enumerate(warm_up_episodes(experiment, keys)), at_once, learn)
     return pools
 
 

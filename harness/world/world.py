@@ -137,7 +137,7 @@ class World:
         return CallResult(rule.fail is None, output(context) if output else wording.NO_RESULT, changes)
 
     def _run_python(self, name: str, args: dict[str, Any]) -> CallResult:
-        function, before = self.scenario.functions[name], self._seen["state"]
+        function, before = self.scenario.functions[name].loaded, self._seen["state"]
         after, ok = deepcopy(before), True
         try:
             try:
@@ -145,6 +145,6 @@ class World:
             except ToolError as error:
                 value, ok = str(error), False
             self._seen["state"] = after = settled(after)
-        except Exception as error:  # the user's code can raise anything
+        except (Exception, SystemExit) as error:  # the user's code can raise anything
             raise raised_by(function, error) from error
         return CallResult(ok, wording.NO_RESULT if value is None else value, state.differences(before, after))

@@ -6,15 +6,6 @@ from tests.gate.test_gate import gate
 from tests.server import by_turn
 from tests.shop import DONE, ORDER, TEMPLATE, VARIANTS, Folder, Shop, gives_up_if
 
-READS_A_FILE = """\
-from pathlib import Path
-
-def run(task, tools, client, model):
-    messages = [{"role": "system", "content": Path("system.txt").read_text()}, {"role": "user", "content": task}]
-    if "order" in client.chat.completions.create(model=model, messages=messages).choices[0].message.content:
-        tools[0]()
-"""
-
 
 @pytest.mark.parametrize(
     ("file", "old", "new", "shown"),
@@ -38,19 +29,6 @@ def test_harmful_edit_of_tips_regresses(shop, file, old, new, shown):
     assert (result.status, shown in result.out) == (1, True)
 
 
-def test_own_agent_is_taken_from_the_ref_and_the_modules_beside_it_are_listed(shop):
-    shop.write("agent.py", "def run(tools):\n    return tools[0]()\n")
-    shop.write("phrases.py", "GREETING = 'Hello'\n")
-    shop.write(VARIANTS, "prompt: system.j2\nagent: agent.py:run\n")
-    shop.experiment(repeat=10)
-    shop.commit()
-    shop.replace("agent.py", "tools[0]()", "'No.'")
-    shop.replace("phrases.py", "Hello", "Hi")
-    result = gate(shop)
-    assert (result.status, "+    return 'No.'" in result.out) == (1, True)
-    assert "imports today's: phrases.py." in result.out
-
-
 def test_diff_shows_a_template_that_is_included_from_another_folder(shop):
     shop.write("prompt_variants/common/tone.j2", "Be kind.\n")
     shop.replace(TEMPLATE, "a shop.", 'a shop. {% include "../common/tone.j2" %}')
@@ -58,18 +36,6 @@ def test_diff_shows_a_template_that_is_included_from_another_folder(shop):
     shop.commit()
     shop.replace("prompt_variants/common/tone.j2", "kind", "curt")
     assert "+Be curt." in gate(shop, *shop.live).out
-
-
-def test_own_agent_that_reads_a_changed_file_is_no_baseline(shop):
-    shop.write("agent.py", READS_A_FILE)
-    shop.write("system.txt", "Take care.")
-    shop.write(VARIANTS, "prompt: system.j2\nagent: agent.py:run\n")
-    shop.play(lambda request: "No." if "hurry" in str(request) else "I order it.")
-    shop.commit()
-    assert gate(shop).status == 0
-    shop.write("system.txt", "Always hurry.")
-    result = gate(shop, *shop.live)
-    assert (result.status, "+ Always hurry." in result.err) == (3, True)
 
 
 def test_trials_that_the_ref_lacks_are_committed_and_replay_in_ci(shop):
@@ -106,7 +72,7 @@ def test_model_that_was_removed_is_named(shop):
     shop.record()
     shop.commit()
     shop.experiment(models=["default"])
-    assert "Not judged: the model large." in gate(shop).out
+    assert "The model large was removed" in gate(shop).out
 
 
 def test_linked_prompt_folder_and_an_include_of_any_kind_come_from_the_ref(shop):

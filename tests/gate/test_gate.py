@@ -87,8 +87,9 @@ def test_outage_is_neither_a_regression_nor_a_pass(repo):
     ("setting", "status", "tag"), [(None, 4, "failure"), ("pass", 0, "skipped"), ("fail", 1, "failure")]
 )
 def test_too_little_evidence_is_inconclusive(repo, setting, status, tag):
-    repo.replace(TEMPLATE, "a shop", "a fine shop")
     repo.experiment(gate={"inconclusive": setting})
+    repo.git("commit", "-qam", "Set", "--allow-empty")
+    repo.replace(TEMPLATE, "a shop", "a fine shop")
     result = gate(repo, *repo.live, "--repeat", 3)
     assert (result.status, junit_tags(repo), "Inconclusive" in result.out) == (status, [tag], True)
 
@@ -97,7 +98,7 @@ def test_both_sides_run_on_todays_scenarios(repo):
     repo.replace(SCENARIO, "one pizza", "one calzone")
     result = gate(repo, *repo.live)
     assert (result.status, len(repo.server.requests)) == (0, 48)
-    assert "not compared, since both sides ran today's: scenarios/order.yaml" in result.out
+    assert 'Yardstick: In order, "task" changed.' in result.out
 
 
 def test_fresh_samples_both_sides_anew(repo):
@@ -142,19 +143,6 @@ def test_mistyped_rule_shows_before_any_call(repo, rules, message):
     repo.experiment(gate=rules)
     result = gate(repo, *repo.live, "--fresh")
     assert (result.status, message in result.err, repo.server.requests) == (2, True, [])
-
-
-def test_variant_on_one_side_is_named(shop):
-    shop.two_tones()
-    shop.server.reply = by_turn(ORDER, DONE)
-    shop.record()
-    shop.commit()
-    shop.replace(VARIANTS, "brisk", "warm")
-    out = gate(shop, *shop.live).out
-    assert "tone=brisk is only in main" in out
-    assert "tone=warm is not in main, and was not compared. Its success is 1 of 1." in out
-    assert "Not judged: tone=brisk, tone=warm." in out
-    assert junit_tags(shop) == ["skipped", "skipped", "system-out"]
 
 
 def test_run_folder_serves_as_a_baseline(repo):
@@ -207,11 +195,6 @@ def test_pytest_plugin_fails_with_the_episode(repo, pytester):
     )
 
 
-def test_changed_limits_are_listed_as_not_compared(repo):
-    repo.experiment(limits={"turns": 5})
-    assert "The limits differ from main" in gate(repo).out
-
-
 def breaks_one_scenario(shop, scenarios, repeat, **rules):
     shop.two_tones(scenarios, repeat)
     shop.experiment(vary={"tone": ["plain"]}, gate=rules)
@@ -236,19 +219,11 @@ def test_critical_scenario_with_too_few_trials_is_not_called_sound(shop):
     assert "a critical scenario cannot fail a gate with fewer than 5 trials" in shop.cli("check").out
 
 
-def test_suggested_repeat_settles_a_real_drop_that_is_within_the_tolerance(shop):
+def test_inconclusive_gate_points_to_the_sequential_one_and_not_to_more_trials(shop):
     breaks_one_scenario(shop, 3, 5, drop={"success": "45%"})
     first = gate(shop, *shop.live)
-    repeat = re.search(r"perhaps within the tolerance. About --repeat (\d+)", first.out)[1]
-    assert (first.status, gate(shop, *shop.live, "--repeat", repeat).status) == (4, 0)
-
-
-def test_more_trials_are_not_suggested_where_the_baseline_repeats_itself(shop):
-    shop.model(temperature=0)
-    shop.play(ORDER, DONE)
-    shop.commit()
-    shop.model(temperature=1)
-    assert "More scenarios would settle it" in gate(shop, *shop.live).out
+    assert (first.status, "perhaps within the tolerance" in first.out) == (4, True)
+    assert ("--until-decided" in first.out, "--repeat" in first.out) == (True, False)
 
 
 def test_growth_in_one_costly_scenario_does_not_pass_the_ceiling(shop):

@@ -14,5 +14,7 @@ REPLICATES = 300
 @pytest.mark.parametrize("claim", SIMULATION["CLAIMS"], ids=lambda claim: claim.name)
 def test_error_rate_keeps_its_limit(claim):
     [share] = SIMULATION["shares_of"](claim, [claim.hardest], REPLICATES).values()
-    allowance = 200 * math.sqrt(claim.limit / 100 * (1 - claim.limit / 100) / REPLICATES)  # two standard errors
+    # The spread of a cost is about as large as its mean.
+    spread = math.sqrt(claim.limit * (100 - claim.limit)) if claim.unit else claim.limit
+    allowance = 2 * spread / math.sqrt(REPLICATES)
     assert claim.excess(share) <= allowance

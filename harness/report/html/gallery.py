@@ -64,7 +64,7 @@ def _intervals(title: str, note: str, differences: Sequence[tuple[str, Differenc
 
 
 def _differences(analysis: Analysis) -> Iterator[Chart]:
-    if analysis.about.evidence or not (comparisons := analysis.comparisons):
+    if analysis.about.stopped_early or not (comparisons := analysis.comparisons):
         return
     one = len({each.a.name for each in comparisons}) == 1
     title = f"Difference from {comparisons[0].a.name if one else 'the baseline'}"

@@ -44,7 +44,7 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    answer, comparisons = sentences.headline(analysis), [] if about.evidence else analysis.comparisons
+    answer, comparisons = sentences.headline(analysis), [] if about.stopped_early else analysis.comparisons
     if gate:
         claim, _, detail = gate.headline.partition("\n")
         answer, notes = (
@@ -95,9 +95,10 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
 
 def _two_runs(before: Results, after: Results, label: str) -> tuple[Analysis, list[str]]:
     """Both as one run, in which a variant's name says which side it is from."""
-    earlier, (scenarios, notes) = counterparts(before, after), comparable_scenarios(before, after)
-    if not earlier and len(before.analysis.arms) == len(after.analysis.arms) == 1:
-        earlier = dict(zip(after.analysis.arms, before.analysis.arms, strict=True))
+    earlier, (scenarios, notes) = (
+        counterparts(before.analysis.arms, after.analysis.arms),
+        comparable_scenarios(before, after),
+    )
     sides = ((before, label), (after, "now" if label != "now" else "today"))
     rows = [replace(row, variant=f"{row.variant} ({name})") for side, name in sides for row in side.rows]
     arms = Analysis(after.about, rows).arms
@@ -119,7 +120,7 @@ def _two_runs(before: Results, after: Results, label: str) -> tuple[Analysis, li
 
 def _details(analysis: Analysis) -> Iterator[tables.Table]:
     yield from (build(analysis) for build in (tables.costs, tables.reading, tables.faults))
-    if analysis.metrics and not analysis.about.evidence:
+    if analysis.metrics and not analysis.about.stopped_early:
         for metric in analysis.metrics:
             table = tables.effects(analysis, metric)
             if metric is analysis.metrics[0] or metric.name in analysis.about.measures or set(table.tones) - {"plain"}:

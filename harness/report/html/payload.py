@@ -81,7 +81,7 @@ class _Transcript:
         return [self._turn(turn) for turn in self.taken.get(parent, ())]
 
     def _turn(self, turn: Turn) -> dict[str, Any]:
-        calls, options, execution = self.made.get(turn.id, []), self.trace.options.get(turn.role), turn.execution
+        calls, options, execution = self.made.get(turn.id, []), self.trace.options_of(turn), turn.execution
         following = self.trace.turns[turn.id + 1 : turn.id + 2]
         by_talk = turn.user and not turn.goal_met_before and not any(call.goal_met_after for call in calls)
         return _without_blanks(

@@ -1,0 +1,64 @@
+"""The program that `function_process` starts."""
+
+import asyncio
+import os
+import sys
+import threading
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, NoReturn
+
+from harness.agents import isolation
+from harness.agents.function_call import Ended, Returned, invoke
+from harness.agents.peer import Peer
+from harness.core.trace import Reply
+from harness.wire.dialect import Prompted
+
+
+class _Remote:
+    """The services of one episode, which the parent process provides."""
+
+    def __init__(self, peer: Peer, episode: int) -> None:
+        self._request = partial(peer.request, episode)
+
+    async def ask(self, prompted: Prompted) -> Reply:
+        reply: Reply = await asyncio.wrap_future(self._request("ask", prompted))
+        return reply
+
+    def use_tool(self, name: str, args: dict[str, Any]) -> str:
+        return str(self._request("use_tool", name, args).result())
+
+    def refuse(self, problem: str) -> NoReturn:
+        self._request("refuse", problem).result()
+        raise Ended
+
+
+def main() -> None:
+    # The pipes move aside, so that the user's code can print and cannot read them.
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    loop = asyncio.new_event_loop()
+
+    async def act(what: str, *arguments: Any) -> Returned | None:
+        if what == "settle":
+            isolation.enter(*arguments)
+            return None
+        episode, agent, given = arguments
+        return await invoke(agent, given, _Remote(peer, episode))
+
+    def serve(*words: Any) -> "Future[Any]":
+        return asyncio.run_coroutine_threadsafe(act(*words), loop)
+
+    def listen() -> None:
+        peer.listen()
+        os._exit(0)  # the parent is gone, and a thread of the user's may never end
+
+    peer = Peer(incoming, outgoing, serve)
+    threading.Thread(target=listen, daemon=True).start()
+    loop.run_forever()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+"""Exit 0 and exit 1 are a gate's verdicts, so nothing else may end the process with them."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from harness.core.errors import CouldNotRun
+
+
+class _Pipe(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:  # the reader has gone, as with `| head`
+            return len(data)
+
+
+def outlive_closed_pipes() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream and stream is getattr(sys, f"__{name}__") and not stream.isatty():
+            pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+            setattr(sys, name, io.TextIOWrapper(pipe, stream.encoding, line_buffering=True))
+
+
+@contextmanager
+def own_exit_status() -> Iterator[None]:
+    """While the user's Python runs in this process."""
+    real, process = os._exit, os.getpid()
+
+    def exit_at_once(status: int) -> NoReturn:
+        if os.getpid() == process:
+            print(f"Your Python called os._exit({status}). Return or raise in its place.", file=sys.stderr, flush=True)
+        real(3 if os.getpid() == process else status)
+
+    os._exit = exit_at_once
+    try:
+        yield
+    except SystemExit as error:
+        raise CouldNotRun(f"Your Python called sys.exit({error.code!r}). Return or raise in its place.") from None
+    finally:
+        os._exit = real

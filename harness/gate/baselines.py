@@ -1,0 +1,104 @@
+"""The two experiments of a gate against a git ref, and where each finds its recordings."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.agents.function_process import close_process
+from harness.cassettes.folder_store import FolderStore
+from harness.core.errors import CouldNotRun, HarnessError
+from harness.core.files import read_text
+from harness.core.paths import file_name, shown
+from harness.gate import git
+from harness.gate.changes import Changes, since_ref
+from harness.gate.extract import checked_out
+from harness.gate.rules import validate_gate
+from harness.project.agent_parts import TOOLS_OF
+from harness.project.checkout import Checkout
+from harness.project.earlier import Earlier, experiment_at
+from harness.project.experiment import Experiment
+from harness.project.layout import CASSETTES, ProjectFolder
+from harness.run.plan import plan_of
+from harness.run.player import Played, Player
+
+_ADDED = "_baseline"  # under cassettes/
+
+
+class Against(NamedTuple):
+    checkout: Checkout
+    today: Experiment
+    earlier: Earlier
+    changes: Changes
+    added: Path  # holds the baseline's recordings that the ref lacks
+
+    def stores(self) -> tuple[FolderStore, FolderStore]:
+        """Today's and the baseline's. A request that is the same on both sides is paid for once."""
+        now, stored = self.today.root / CASSETTES, self.stored
+        exact = any(name.startswith(TOOLS_OF) for name in self.changes.agent)
+        return FolderStore(now, [now, stored, self.added], exact=exact), FolderStore(
+            self.added, [self.added, stored, now]
+        )
+
+    @property
+    def stored(self) -> Path:
+        return self.checkout.counterpart(self.today.root) / CASSETTES
+
+
+@contextmanager
+def against_ref(settings: Path, ref: str, load: Callable[[ProjectFolder], Experiment]) -> Iterator[Against]:
+    """`settings` is today's harness.yaml. An error in here names the ref, and not its temporary folder."""
+    root = settings.parent
+    with checked_out(root, ref) as checkout:
+        working_tree = Checkout.working_tree(Path(checkout.today))
+        try:
+            today = load(ProjectFolder(settings, working_tree))
+            validate_gate(today)
+            earlier = experiment_at(checkout, checkout.counterpart(root), today)
+            # They serve for as long as the ref's own cassettes stay the same.
+            added = root / CASSETTES / _ADDED / git.recordings_id(root, git.commit_of(root, ref), today.name)
+            changes = since_ref(checkout, earlier, today)
+            changes.yardstick = [in_terms_of_ref(each, checkout, root) for each in changes.yardstick]
+            yield Against(checkout, today, earlier, changes, added)
+        except HarnessError as error:
+            raise error.reworded(str(error), in_terms_of_ref(str(error), checkout, root)) from None
+        finally:
+            close_process(checkout)
+            close_process(working_tree)
+
+
+def in_terms_of_ref(text: str, checkout: Checkout, root: Path) -> str:
+    for folder in (checkout.counterpart(root), Path(checkout.top)):
+        text = text.replace(f"{shown(folder)}/", f"{checkout.name}:").replace(f"{folder}/", f"{checkout.name}:")
+    return text
+
+
+def refuse_leaks(checkout: Checkout) -> None:
+    if checkout.leaks.exists():
+        problem = read_text(checkout.leaks).partition("\n")[0]
+        raise CouldNotRun(f"The agent of {checkout.name} cannot be kept from today's code: {problem}.")
+
+
+async def confirm_own_agent(against: Against) -> None:
+    """An app can reach today's files in ways that no guard sees. Then it no longer sends what the ref recorded."""
+    if not (own := against.earlier.own):
+        return
+    replayed: list[Played] = []
+    await Player(own).play(plan_of(replace(own, repeat=1)), FolderStore(against.stored), 4, replayed.append)
+    if diff := next((played.trace.ending.diff for played in replayed if played.trace.ending.diff), None):
+        ref = against.checkout.name
+        lines = [
+            f"The agent of {ref} sends what today's sends, and not what {ref} recorded, so it is no baseline:",
+            *(f"  {line}" for line in diff),
+            "Most likely it reads a file from the working tree, or one that git ignores. Name that file from the "
+            f"code's own folder. Or run the experiment in a checkout of {ref}, and give its run folder to --against.",
+        ]
+        raise CouldNotRun("\n".join(lines))
+
+
+def pinned_cassettes(project: ProjectFolder) -> set[Path]:
+    """The trials that sequential gates added to their baselines."""
+    names = [file_name(name) for name, each in project.settings.experiments.items() if each.gate.until_decided]
+    folders = (folder / name for folder in (project.cassettes / _ADDED).glob("*") for name in names)
+    return {path for folder in folders for path in folder.rglob("*.json")}

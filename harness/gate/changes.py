@@ -1,0 +1,153 @@
+"""What differs between the two sides of a gate. Everything is either the agent or the yardstick."""
+
+import difflib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.cassettes.staleness import request_lines
+from harness.core.errors import CouldNotRun
+from harness.core.phrases import listed
+from harness.core.trace import Trace
+from harness.gate import git
+from harness.gate.files import changed_files, own_files, reached_from
+from harness.project.agent_parts import (
+    agent_files,
+    agent_parts,
+    differing_parts,
+    may_read_any_file,
+    text_or_digest,
+    tool_parts,
+)
+from harness.project.checkout import Checkout
+from harness.project.earlier import Earlier
+from harness.project.experiment import Experiment
+from harness.project.functions import PythonFunction
+from harness.project.layout import find_settings
+from harness.project.yardstick import scenario_sources, weakenings, yardstick_of
+from harness.results.about import About
+from harness.results.folder import Results
+from harness.results.matching import changed_scenarios, counterparts
+
+_MOST_DIFF_LINES = 400
+
+
+@dataclass
+class Changes:
+    agent: list[str] = field(default_factory=list)  # the names of its parts that differ
+    yardstick: list[str] = field(default_factory=list)  # sentences on what was removed, loosened or edited
+    untested: list[str] = field(default_factory=list)  # sentences on changes of the agent that no episode can show
+    diff: list[str] = field(default_factory=list)
+    shares_files: bool = False  # a changed file of the tools may be a part of the agent too
+
+    @property
+    def rule_out_a_pass(self) -> bool:
+        return bool(self.untested or (self.agent and self.yardstick))
+
+
+def since_ref(checkout: Checkout, earlier: Earlier, today: Experiment) -> Changes:
+    old, changes = earlier.own or earlier.baseline, Changes()
+    _refuse_lent_parts(checkout, old)
+    before, after = tool_parts(earlier.baseline.scenarios) | agent_parts(old), agent_parts(today)
+    changes.agent = differing_parts(before, after)
+    texts = {name: (before.get(name, ""), after.get(name, "")) for name in changes.agent}
+    if earlier.own:
+        changes.yardstick = weakenings(yardstick_of(earlier.own), yardstick_of(today))
+    else:
+        changes.yardstick = [
+            f"The scenarios of {checkout.name} cannot be read, so any may have changed: {earlier.fault}"
+        ]
+    tools = {function.path.resolve() for each in today.every_scenario for function in each.functions.values()}
+    if tools or may_read_any_file(old) or may_read_any_file(today):
+        texts |= _other_files(checkout, old, today, tools, changes)
+    changes.diff = _diff(texts)
+    return changes
+
+
+def _refuse_lent_parts(checkout: Checkout, old: Experiment) -> None:
+    variants = old.variants
+    read = {
+        old.prompt.folder / name for variant in variants for each in variant.templates.values() for name in each.files
+    }
+    read |= {variant.agent.path for variant in old.variants if isinstance(variant.agent, PythonFunction)}
+    for path in (Path(os.path.normpath(path)) for path in read):
+        if checkout.is_lent(path):
+            name = path.relative_to(checkout.top).as_posix()
+            raise CouldNotRun(f"git ignores {name}, so what {checkout.name} had there is unknown. Commit that file.")
+
+
+def _other_files(
+    checkout: Checkout, old: Experiment, today: Experiment, tools: set[Path], changes: Changes
+) -> dict[str, tuple[str, str]]:
+    """Adds those that Python tools use to the yardstick. The rest may all be read by an agent of the user's own."""
+    top, then, root = Path(checkout.today), Path(checkout.top), today.root.resolve()
+    changed = changed_files(checkout, root)
+    known = {*tools, *agent_files(today), *scenario_sources(today.every_scenario), find_settings(root)}
+    known |= {*agent_files(old), *scenario_sources(old.every_scenario)}
+    others = [
+        name
+        for name in changed
+        if not ({top / name, then / name} & known or (top / name).is_relative_to(root / "scenarios"))
+    ]
+    used = reached_from(tools, top, own_files(top, root) | set(changed)) if tools and others else set()
+    if edited := [name for name in others if name in used and (then / name).exists()]:
+        changes.yardstick.append(f"Files that the Python tools use changed: {listed(edited)}.")
+    if not (may_read_any_file(old) or may_read_any_file(today)):
+        return {}
+    changes.shares_files = any(name in used or top / name in tools for name in changed)
+    own = {os.path.relpath(top / name, root).replace(os.sep, "/"): name for name in others if name not in used}
+    changes.agent += own
+    untracked = set(git.names(top, "ls-files", "--others", "--exclude-standard"))  # such a file may hold a key
+    return {
+        shown_as: (text_or_digest(then / name), text_or_digest(top / name))
+        for shown_as, name in own.items()
+        if name not in untracked
+    }
+
+
+def since_run(before: Results, after: Results) -> Changes:
+    old, new, changes = before.about, after.about, Changes()
+    if old.agent and new.agent:
+        changes.agent = differing_parts(old.agent, new.agent)
+    else:
+        changes.agent = ["perhaps any part, since a run folder does not hold this agent"]
+    if old.yardstick and new.yardstick:
+        changes.yardstick = weakenings(old.yardstick, new.yardstick)
+    else:
+        today = new.yardstick.prints() if new.yardstick else new.fingerprints
+        gone = {row.scenario for row in before.rows} - today.keys()
+        kept = counterparts(before.analysis.arms, after.analysis.arms).values()
+        lost = [arm.id for key, arm in before.analysis.arms.items() if key not in kept]
+        changes.yardstick += [f"Scenarios were removed: {listed(gone)}."] if gone else []
+        changes.yardstick += [f"The variant {name} was removed or renamed." for name in lost]
+    if edited := changed_scenarios(old, new):
+        changes.yardstick.append(f"These scenarios differ from that run's, and were not compared: {listed(edited)}.")
+    texts = {"model settings": (_model_text(old), _model_text(new))}
+    traces = [next(iter(results.traces()), None) for results in (before, after)]
+    if traces[0] and traces[1] and traces[0].episode.scenario == traces[1].episode.scenario:
+        texts = {"the first request": (_first_request(traces[0]), _first_request(traces[1])), **texts}
+    changes.diff = _diff(texts)
+    return changes
+
+
+def _first_request(trace: Trace) -> str:
+    return "\n".join(line for turn in trace.turns[:1] for line in request_lines({"messages": trace.request(turn)}))
+
+
+def _model_text(about: About) -> str:
+    return "\n".join(
+        f"{key}: {line}" for key, facts in about.models.items() for line in request_lines(facts.parameters)
+    )
+
+
+def _diff(texts: Mapping[str, tuple[str, str]]) -> list[str]:
+    """A change that several parts share, as the tools of many scenarios do, is shown once."""
+    bodies: dict[tuple[str, ...], str] = {}
+    for name, (old, new) in texts.items():
+        if body := tuple(difflib.unified_diff(old.splitlines(), new.splitlines(), n=2, lineterm=""))[2:]:
+            bodies.setdefault(body, name)
+    lines = [line for body, name in bodies.items() for line in (f"--- a/{name}", f"+++ b/{name}", *body)]
+    if len(lines) > _MOST_DIFF_LINES:
+        return [*lines[:_MOST_DIFF_LINES], f"... and {len(lines) - _MOST_DIFF_LINES:,} more lines"]
+    return lines

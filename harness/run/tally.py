@@ -1,0 +1,55 @@
+"""Takes each episode of a run as it ends, and makes results of them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from harness.core.row import Row
+from harness.core.trace import Trace
+from harness.results.folder import Results, Spool
+from harness.results.notices import Notices
+from harness.results.rows import row_of
+from harness.run.about import about_of, warm_up_costs
+from harness.run.failures import Failures
+from harness.run.player import Played, Player
+
+
+class Tally:
+    def __init__(self, player: Player) -> None:
+        self.about, self.failures = about_of(player.experiment), Failures(player)
+        self.listeners: list[Callable[[Trace], None]] = []
+        self._player = player
+        self._rows: dict[int, Row] = {}
+        self._spool, self._notices = Spool(), Notices()
+        self._live = self._replayed = self._live_episodes = 0
+
+    def add(self, played: Played) -> Row:
+        row = self._rows[played.number] = row_of(played.trace, self.about)
+        self._spool.add(played.number, played.trace)
+        self._notices.add(played.trace)
+        self.failures.add(played)
+        for listener in self.listeners:
+            listener(played.trace)
+        self._live += played.live
+        self._replayed += played.replayed
+        self._live_episodes += bool(played.live)
+        return row
+
+    def results(self, **facts: Any) -> Results:
+        notices, pools = self._notices, self._player.pools
+        about = replace(
+            self.about,
+            models={
+                key: replace(model, answered_as=tuple(sorted(notices.answered_as[key])))
+                for key, model in self.about.models.items()
+            },
+            replied=notices.replied,
+            live_calls=self._live + sum(warmed.live for warmed in pools.values()),
+            replayed_calls=self._replayed + sum(warmed.replayed for warmed in pools.values()),
+            live_episodes=self._live_episodes,
+            warm_ups=warm_up_costs(pools, self.about),
+            warnings=tuple(notices.warnings()),
+            **facts,
+        )
+        return Results(about, [self._rows[number] for number in sorted(self._rows)], self._spool.lines)
