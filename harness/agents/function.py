@@ -6,19 +6,17 @@ from typing import Any, NoReturn
 
 from harness.agents.function_call import Ended, Given, invoke
 from harness.agents.function_process import process_for
+from harness.agents.rounds import in_rounds
 from harness.core.errors import BadFile, Cutoff, HarnessError, NoRequest, Where
-from harness.core.json_data import as_text
-from harness.core.messages import Message, from_assistant, from_user, text_of
+from harness.core.messages import Message, text_of
 from harness.core.paths import shown
-from harness.core.trace import Finish, Reply, Request, Turn
+from harness.core.trace import Reply, Request, Turn
 from harness.episode.stage import Stage
 from harness.project.functions import PythonFunction
 from harness.replies import schemas
 from harness.replies.calls import resolve
 from harness.replies.draft import Attempt
 from harness.wire.dialect import Prompted
-
-_OF_THE_EXPERIMENT = ("model",)
 
 
 async def run(stage: Stage) -> Any:
@@ -34,22 +32,12 @@ class _Host:
         self._speaker = stage.cast.start
         self._turn: Turn | None = None
         self._refused: list[tuple[str, Any]] = []  # the latest reply's invalid calls, which are already on the trace
-        self._narration = ""
         self._ended: Exception | None = None
         self._one_request = asyncio.Lock()
         self._one_call = threading.Lock()
 
     async def run(self) -> Any:
-        stage, task, history = self._stage, self._stage.cast.first_message, list[Message]()
-        for _ in range(stage.log.limits.turns):
-            finish = Finish(await self._call_agent(task, history))
-            if self._turn:
-                stage.log.amend_turn(self._turn, finish=finish)
-            if (answer := stage.ask_user(self._turn, self._narration, finish)) is None:
-                return finish.value
-            history = [*history, from_user(task), from_assistant(as_text(finish.value))]
-            task = answer
-        raise Cutoff("turns", f"it reached the limit on turns ({stage.log.limits.turns})")
+        return await in_rounds(self._stage, self._call_agent, lambda: self._turn)
 
     async def _call_agent(self, task: str, history: list[Message]) -> Any:
         stage, speaker, checkout = self._stage, self._speaker, self._stage.cast.variant.checkout
@@ -82,7 +70,7 @@ class _Host:
     async def ask(self, prompted: Prompted) -> Reply:
         stage, speaker = self._stage, self._speaker
         stage.log.note_overridden(prompted.options, stage.model.parameters)
-        options = {key: value for key, value in prompted.options.items() if key not in _OF_THE_EXPERIMENT}
+        options = {key: value for key, value in prompted.options.items() if key != "model" or not stage.model.name}
         request = Request(speaker.name, 0, prompted.messages, options)
         async with self._one_request:  # a cassette holds one order of requests
             if self._ended:
@@ -90,7 +78,7 @@ class _Host:
             try:
                 turn, reading = stage.read(request, await stage.ask_model(request), None)
                 stage.log.amend_turn(turn, finish=None)  # only returning is finishing
-                self._turn, self._refused, self._narration = turn, [], reading.narration
+                self._turn, self._refused = turn, []
                 if reading.narration:
                     stage.tell_user(turn, reading.narration)
                 for read in (read for read in reading.calls if read.problem):

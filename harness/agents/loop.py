@@ -100,15 +100,15 @@ class Loop:
         if finish and now.speaker.settings.hand_over:
             finish = await self.hand_over(finish, now)
             self.log.amend_turn(now.turn, finish=finish)
-        follow_up = self.follow_up(reading, finish, now)
+        follow_up = await self.follow_up(reading, finish, now)
         now.chat.add(now.turn.reply, results, follow_up)
         return finish if follow_up is None else None
 
-    def follow_up(self, reading: Reading, finish: Finish | None, now: Moment) -> str | None:
+    async def follow_up(self, reading: Reading, finish: Finish | None, now: Moment) -> str | None:
         """What the speaker is told beside the results of its calls: the user's answer, a nudge, or nothing."""
         if reading.calls and not finish:
             return None
-        answer = None if now.depth else self.stage.ask_user(now.turn, reading.narration, finish)
+        answer = None if now.depth else await self.stage.ask_user(now.turn, reading.narration, finish)
         return now.speaker.say("nudge") if answer is None and not finish else answer
 
     async def run_program(self, program: str, now: Moment) -> Finish | Setback:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from harness.agents import function, loop
+from harness.agents.command import host as command
 from harness.agents.similarity import nearest_tips
 from harness.core.errors import BadFile, CouldNotRun, Cutoff
 from harness.core.trace import Ending, Episode, Trace
@@ -14,7 +15,7 @@ from harness.project.settings import Limits
 from harness.project.tips import Pool
 from harness.world.world import World
 
-_AGENTS: dict[str, Agent] = {"loop": loop, "function": function}
+_AGENTS: dict[str, Agent] = {"loop": loop, "function": function, "command": command}
 
 
 async def play(
@@ -22,10 +23,10 @@ async def play(
 ) -> Trace:
     """`faults` says whether rules with a `chance` can fire."""
     log, scenario = Log(cast.scenario.within(limits)), cast.scenario
-    facts: dict[str, Any] = {}
+    facts: dict[str, Any] = {"ran_as_command": cast.variant.kind == "command"}
     try:
         world = World(scenario, episode.trial if faults else None)
-        stage = Stage(cast, world, log, model)
+        stage = Stage(episode, cast, world, log, model)
         try:
             if pool:
                 stage.tips = await nearest_tips(pool, scenario, model)

@@ -1,15 +1,21 @@
 """A model that replies from a list of steps. It plays a scenario's `given`, and the agents of `harness check`."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+import re
+import uuid
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from harness.core.messages import Message, from_assistant, text_of
+from harness.core.errors import CouldNotRun
+from harness.core.messages import Message, calls_of, from_assistant, text_of, with_call_ids
 from harness.core.trace import SCRIPTED, Execution, Reply, Request
 from harness.core.wording import SCRIPTED_ANSWER
 from harness.episode.cast import Cast, Speaker
 from harness.project.schema import as_list
+from harness.project.settings import ModelSettings
 from harness.project.steps import Step
+from harness.wire.dialect import Response
+from harness.wire.relays.routes import Forwarded
 
 _LONGEST_PROGRAM = 1_000
 
@@ -17,6 +23,7 @@ _LONGEST_PROGRAM = 1_000
 class Script:
     name = SCRIPTED
     parameters: dict[str, Any] = {}
+    settings = ModelSettings(name=SCRIPTED)
 
     def __init__(self, cast: Cast, steps: Iterable[Step | str]) -> None:
         """A step that is a string is sent as it is."""
@@ -27,6 +34,16 @@ class Script:
     async def ask(self, request: Request) -> Reply:
         speaker = self._cast.speakers[request.role]
         return Reply(self._answer(speaker) if request.depth else self._next(speaker), model=SCRIPTED)
+
+    async def forward(self, request: Forwarded, masks: Sequence[re.Pattern[str]]) -> tuple[Response, Any]:
+        relay = request.relay
+        if request.path != relay.dialect.PATH:
+            raise CouldNotRun(f"A scripted model cannot answer {request.path}. Try this app with harness run --record.")
+        message = self._next(self._cast.start)
+        if calls := calls_of(message):
+            message = with_call_ids(message, [f"call_{uuid.uuid4().hex}" for _ in calls])
+        response = relay.response(relay.scripted(Reply(message, model=SCRIPTED)), request.body)
+        return response, relay.dialect.read_reply(response)
 
     def _next(self, speaker: Speaker) -> Message:
         first = next(self._steps, Step(None, SCRIPTED_ANSWER))

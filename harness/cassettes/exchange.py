@@ -12,7 +12,7 @@ from harness.core.paths import shown
 from harness.core.trace import Execution, Reply
 from harness.wire import embeddings
 from harness.wire.dialect import Response
-from harness.wire.dialects import DIALECTS
+from harness.wire.dialects import DIALECTS, SIDE_PATHS, read_side_reply
 from harness.wire.failures import Failure, NoRoom
 
 AGENT = "agent"
@@ -26,6 +26,7 @@ class Exchange(NamedTuple):
     request: dict[str, Any]
     response: Response
     channel: str = AGENT
+    days: tuple[str, ...] = ()  # for an app's own request, the dates on which it was made: local, and in UTC
 
     def read(self, *, opening: bool = False) -> Any:
         return read_response(self.path, self.response, opening=opening)
@@ -46,6 +47,8 @@ class Recording(NamedTuple):
                 with suppress(Cutoff, NoRoom):
                     exchange.read()
             except Failure:
+                if exchange.days:  # an app is shown an error too, so that is on its cassette
+                    continue
                 raise damaged(self.source, f"interaction {number} holds no reply") from None
 
 
@@ -80,4 +83,5 @@ READERS: dict[str, Callable[[Response], Any]] = {
     **{dialect.PATH: dialect.read_reply for dialect in DIALECTS.values()},
     embeddings.PATH: embeddings.read_vectors,
     EXECUTIONS: _read_execution,
+    **dict.fromkeys(SIDE_PATHS, read_side_reply),
 }

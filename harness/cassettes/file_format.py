@@ -49,6 +49,8 @@ class Writer:
         if exchange.response.provider:
             response["provider"] = exchange.response.provider
         lines = [] if exchange.channel == AGENT else [b'"channel": ' + _encode(exchange.channel)]
+        if exchange.days:
+            lines.append(b'"days": ' + _encode(exchange.days))
         if self._new:
             lines.append(b'"parts": {\n      ' + b",\n      ".join(self._new) + b"\n    }")
         lines += [b'"request": ' + _encode(request), b'"response": ' + _encode(response)]
@@ -132,7 +134,11 @@ def _exchange(interaction: Any, request: Any) -> Exchange:
         raise TypeError
     [path] = [known for known in READERS if interaction["request"]["uri"].endswith(known)]
     return Exchange(
-        path, request, Response(status, body, text_or_none(interaction["response"].get("provider"))), channel
+        path,
+        request,
+        Response(status, body, text_or_none(interaction["response"].get("provider"))),
+        channel,
+        tuple(map(str, interaction.get("days", ()))),
     )
 
 

@@ -1,6 +1,7 @@
 """One episode's cassette: replayed as far as it matches, and then recorded if that is allowed."""
 
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,14 +10,14 @@ import msgspec
 from harness.cassettes import staleness
 from harness.cassettes.exchange import AGENT, EXECUTIONS, Exchange, Recording
 from harness.cassettes.file_format import MISSHAPEN
+from harness.cassettes.loose_matching import LooseChannel, days_now
+from harness.cassettes.staleness import NO_RECORDING
 from harness.cassettes.store import Store
-from harness.core.errors import Cutoff, Stale
+from harness.core.errors import Cutoff, Outage, Stale
 from harness.core.trace import Episode
 from harness.wire.dialect import Response
 from harness.wire.failures import Failure, NoRoom
 from harness.wire.first_release import as_first_released
-
-NO_RECORDING = "there is no recording"
 
 Send = Callable[[str, dict[str, Any]], Awaitable[tuple[Response, Any]]]
 """Takes a path and a request, and gives the response with what it holds. That may be a Cutoff."""
@@ -65,6 +66,15 @@ def _as_json(request: dict[str, Any]) -> Any:
     return msgspec.json.decode(msgspec.json.encode(request))
 
 
+def _held_by(exchange: Exchange, *, opening: bool) -> Any:
+    try:
+        return exchange.read(opening=opening)
+    except Cutoff as cutoff:
+        return cutoff
+    except Failure as failure:
+        return Outage(f"The endpoint answered {failure.status}: {failure.message.rstrip('.')}.")
+
+
 class Recorder:
     def __init__(self, store: Store, episode: Episode, *, record: bool) -> None:
         self.live = self.replayed = 0
@@ -73,6 +83,8 @@ class Recorder:
         self._channels = {AGENT: _Channel(AGENT, self._recordings)}
         self._played: list[Exchange] = []
         self._journaled = 0
+        self._loose: LooseChannel | None = None
+        self.ends_in_relayed_error = False
 
     @property
     def unplayed(self) -> int:
@@ -105,6 +117,25 @@ class Recorder:
             raise read
         return read
 
+    async def relay(
+        self, path: str, request: dict[str, Any], send: Send, masks: Sequence[re.Pattern[str]]
+    ) -> tuple[Response, Any]:
+        """For an app's own request: the response, and what it holds. That may be a Cutoff or an Outage."""
+        own = self._loose = self._loose or LooseChannel(self._recordings, masks)
+        if recorded := await own.match(path, request):
+            read = _held_by(recorded, opening=not self._played)
+            if not (self._record and isinstance(read, Outage) and not own.tracks[0][1]):  # that may have been mended
+                self._played.append(recorded)
+                self.replayed += 1
+                return recorded.response, read
+        if not self._record:
+            raise own.stale(request)
+        own.tracks = []
+        response, read = await send(path, request)
+        self._keep(Exchange(path, request, response, AGENT, days_now()))
+        self.ends_in_relayed_error = isinstance(read, Outage)
+        return response, read
+
     def _replay(self, exchange: Exchange, recording: Recording, opening: bool) -> Any:
         try:
             read = exchange.read(opening=opening)
@@ -129,7 +160,13 @@ class Recorder:
 
     def finish(self) -> None:
         """Stores an episode that has ended. Until then its old cassette stays as it was."""
-        resumed = any(channel.tracks and not channel.tracks[0][0].finished for channel in self._channels.values())
+        channels = [*self._channels.values()]
+        tracks = (
+            [channel.tracks for channel in channels]
+            if not self._loose
+            else [self._loose.tracks, *(each.tracks for each in channels[1:])]
+        )
+        resumed = any(own and not own[0][0].finished for own in tracks)
         if self._journaled or resumed:
             self._store.commit(self._episode, self._played)
         elif not all(recording.finished for recording in self._recordings):

@@ -2,8 +2,11 @@
 
 import difflib
 import json
+import re
+from itertools import takewhile
 from typing import Any
 
+NO_RECORDING = "there is no recording"
 _MOST_LINES = 12
 _WIDTH = 200
 
@@ -41,3 +44,17 @@ def request_lines(request: dict[str, Any]) -> list[str]:
             else:
                 lines.append(f"{key}: {json.dumps(item, ensure_ascii=False)}")
     return lines
+
+
+def mask_for(changes: tuple[str, ...]) -> str | None:
+    """A pattern for the first word that differs, if that looks like an id or a time."""
+    old, new = (next((line for line in changes if line.startswith(sign)), "").split()[1:] for sign in "-+")
+    for pair in zip(old, new, strict=False):
+        if pair[0] != pair[1]:
+            if not all(re.search(r"\d", word) for word in pair):
+                return None
+            shared = "".join(one for one, _ in takewhile(lambda both: both[0] == both[1], zip(*pair, strict=False)))
+            head = re.sub(r"\w*$", "", re.split(r"\d", shared)[0])
+            before = "" if head else " ".join(old[: old.index(pair[0])][-1:]) + " "
+            return re.escape((before + head).lstrip()).replace("\\ ", " ").replace("\\-", "-") + r"[\w:.+-]+"
+    return None

@@ -12,8 +12,10 @@ from harness.core.trace import Reply, Trace
 from harness.episode.cast import Cast, Speaker
 from harness.episode.conversation import Conversation
 from harness.project.experiment import Experiment
+from harness.project.scenario_faults import open_questions
 from harness.project.schema import Spec
 from harness.project.settings import TOLERANCE
+from harness.project.yardstick import scenario_sources
 from harness.stats.planning import CRITICAL_TRIALS, episodes_to_pass
 from harness.templates.compiled import Expression, Template, Value
 
@@ -23,6 +25,12 @@ def warnings(experiment: Experiment, casts: Sequence[Cast], played: Sequence[lis
         *_idle_levels(experiment, casts, played),
         *_bad_examples(casts),
         *_open_tools(experiment),
+        *(
+            str(question)
+            for path in sorted(scenario_sources(experiment.scenarios))
+            if path.suffix in (".yaml", ".yml")
+            for question in open_questions(path)
+        ),
         *_too_small(experiment),
     ]
 

@@ -38,7 +38,7 @@ def _prepared(project: ProjectFolder, name: str) -> Experiment:
     with faults.going_on():
         project.scenarios(settings.scenarios, settings.at("scenarios"))
     with faults.going_on():
-        models_of(project, settings, None)
+        models_of(project, settings, None, [])
     faults.raise_any()
     experiment = load_experiment(project, name)
     for variant, scenario in experiment.pairs:

@@ -43,7 +43,7 @@ def _common(
 
 _COMMANDS: list[Callable[..., None]] = [
     *(projects.init, projects.check, running.run, reading.show, reading.report, reading.compare, running.gate),
-    *(reading.parse, reading.import_, projects.tip, projects.prune),
+    *(reading.parse, reading.import_, projects.draft, projects.tip, projects.prune),
 ]
 for command in _COMMANDS:
     app.command(command.__name__.rstrip("_"))(command)

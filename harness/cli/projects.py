@@ -1,6 +1,8 @@
 """The commands that make, check and tidy a project."""
 
+import re
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,18 +13,62 @@ from harness.cli import reading
 from harness.core.phrases import and_more
 
 
-def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to make it.")] = Path()) -> None:
-    """Make a small project that runs at once, with no key. Nothing is overwritten."""
+def init(
+    folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to make it.")] = Path(),
+    agent: Annotated[
+        str | None, Option(metavar="COMMAND", help='For your own app, as in "python app.py {task}".')
+    ] = None,
+) -> None:
+    """Make a project. With no option it is a small one that runs at once, with no key. Nothing is overwritten."""
     from harness.report.terminal import Terminal
-    from harness.starter.scaffold import first_experiment, scaffold
+    from harness.starter import for_app, scaffold
 
-    kept, terminal = scaffold(folder), Terminal()
+    scaffold.require_no_project(folder)
+    if agent:
+        files = for_app.files_for_app(agent, folder)
+        steps = ["(fill in scenarios/first.yaml)", "harness check", f"harness run {for_app.APP} --record"]
+    else:
+        files, steps = scaffold.demo_files(), ["harness check", f"harness run {scaffold.first_experiment()[0]} --open"]
+    kept, terminal = scaffold.scaffold(folder, files), Terminal()
     terminal.line(f"Made a project in {folder}." if folder != Path() else "Made a project here.")
     terminal.notes(f"{name} was already there, and is unchanged." for name in kept)
     terminal.line("\nNext:")
-    if folder != Path():
-        terminal.line(f"  cd {shlex.quote(str(folder))}")
-    terminal.line(f"  harness check\n  harness run {first_experiment()[0]} --open")
+    for step in steps if folder == Path() else [f"cd {shlex.quote(str(folder))}", *steps]:
+        terminal.line(f"  {step}")
+
+
+def draft(
+    run: o.Run,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Where to write it. [default: under scenarios/]")] = None,
+    variant: reading.Variant = None,
+    scenario: reading.Scenario = None,
+    trial: reading.Trial = None,
+    failed: reading.Failed = False,
+) -> None:
+    """Turn a logged or recorded episode into a scenario file, for you to finish."""
+    from harness.core.errors import HarnessError
+    from harness.core.files import write_text
+    from harness.core.paths import file_name, shown
+    from harness.project.layout import find_settings
+    from harness.report.terminal import Terminal
+    from harness.results import folder
+    from harness.starter.drafts import scenario_from
+
+    results, root = folder.load(reading.run_path(run)), Path()
+    rows = reading.chosen_rows(
+        results.rows, variant=variant, scenario=scenario, trial=trial, success=0 if failed else None
+    )
+    with suppress(HarnessError):  # logs need no project
+        root = find_settings(root).parent
+    path = (
+        out or root / "scenarios" / "drafts" / f"{file_name(re.sub(r'[/@ ]', '_', rows[0].scenario).lstrip('_'))}.yaml"
+    )
+    if path.exists():
+        raise HarnessError(f"{shown(path)} is already there. Name another file with --out.")
+    trace = results.trace_of(rows[0])
+    write_text(path, scenario_from(trace))
+    others = f" It is the first of {len(rows):,} that match." if len(rows) > 1 else ""
+    Terminal().line(f"Wrote {shown(path)} from {trace.episode}.{others}\nTo see what is left to decide:  harness check")
 
 
 def check(experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", help="Only this one.")] = None) -> None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Variant = Annotated[str | None, Option(metavar="ID", help="Only episodes of this variant.")]
 Scenario = Annotated[str | None, Option(metavar="GLOB", help="Only episodes of these scenarios.")]
+Failed = Annotated[bool, Option("--failed", help="Only episodes that did not succeed.")]
 Trial = Annotated[int | None, Option(metavar="N", help="Only this trial.")]
 
 
@@ -47,7 +48,7 @@ def show(
     trial: Trial = None,
     model: Annotated[str | None, Option(metavar="NAME", help="Only episodes of this model.")] = None,
     stop: Annotated[str | None, Option(metavar="LABEL", help="Only on_time, early, late, never or error.")] = None,
-    failed: Annotated[bool, Option("--failed", help="Only episodes that did not succeed.")] = False,
+    failed: Failed = False,
     every: Annotated[bool, Option("--all", help="Print every episode that matches, not the first.")] = False,
     requests: Annotated[bool, Option("--requests", help="Print each request too.")] = False,
 ) -> None:
@@ -157,7 +158,9 @@ def parse(
 
 
 def import_(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Transcripts as JSON or JSONL, or vcrpy cassettes.")],
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="Logs, traces or results, as their tools saved them.")
+    ],
     out: Annotated[Path, Option(metavar="FOLDER", help="Where to write the run folder.")],
     mapping: Annotated[
         str,

@@ -114,6 +114,16 @@ class NoRequest(CouldNotRun):
     reason = "no_request"
 
 
+class UnknownTool(CouldNotRun):
+    """The model called a tool of the user's app that may neither be simulated nor run."""
+
+    reason = "tool"
+
+
+class CommandFailed(CouldNotRun):
+    reason = "command"
+
+
 class Stale(CouldNotRun):
     """A request is not on the cassette."""
 

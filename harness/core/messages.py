@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from harness.core.json_data import as_text
 
 Message = dict[str, Any]
+SYSTEM_ROLES = ("system", "developer")
 
 
 class ToolCall(NamedTuple):

@@ -140,6 +140,7 @@ class Trace(Record, frozen=True):
     tips: tuple[str, ...] = ()  # the ids of those that were near enough to the task
     samplings: tuple[dict[str, Any], ...] = ()  # each distinct temperature, seed and the like that the agent chose
     overridden: dict[str, Any] = {}  # parameters that the agent chose, and that the experiment replaced
+    ran_as_command: bool = False
     logged_success: bool | None = None  # of an imported episode, which has no goal to be judged by
 
     def request(self, turn: Turn) -> list[Message]:

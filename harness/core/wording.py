@@ -118,3 +118,7 @@ FAULTS = {
     "missing_field": "a required field is missing",
     "stop_word_in_text": "it mentions the stop word without stopping",
 }
+
+
+# A played user
+END_OF_TALK = "###STOP###"

@@ -8,6 +8,7 @@ from harness.core.errors import BadFile, HarnessError, suggest
 from harness.core.json_data import settled, to_json
 from harness.core.messages import Message, calls_of, text_of
 from harness.core.wording import CALL_THOUGHT, FINISH_THOUGHT
+from harness.project.command import Command
 from harness.project.offers import Offer, offers, role_offer
 from harness.project.prompt import Variant
 from harness.project.role import HandOver, ToolPatch
@@ -27,6 +28,7 @@ _WORDING_SEES = {
 }
 _compiled = cache(Template)
 _PER_CONVERSATION = ("input", "tips")
+COMMAND_SEES = ("history", "session", "base_url", "api_key")
 _PER_TURN = ("history", "steps", "recalled")
 
 
@@ -52,6 +54,8 @@ class Speaker:
             "as_reply": self._as_reply,
             "as_finish": self._as_finish,
         }
+        if variant.kind == "command":
+            self.context["original"] = ""  # the app's own system prompt, which each request gives
         self._wording = {
             key: getattr(self.settings.wording, key) or _compiled(default)
             for key, default in self.format.sentences.items()
@@ -151,6 +155,10 @@ class Cast:
         self.start = self.speakers[variant.start]
         self.first_message = "\n\n".join(filter(None, (scenario.task, scenario.opening)))
         self.first_input = {"task": self.first_message}
+        if isinstance(variant.agent, Command):
+            words = [*variant.agent.settings.command, *variant.agent.settings.env.values()]
+            scope = {**dict.fromkeys([*self.start.context, *COMMAND_SEES]), **scenario.scope, "factors": variant.levels}
+            names.require_defined([use for word in words for use in word.uses], scope)
         if variant.agent and (scenario.given or (self.start.template and self.start.template.builds_messages)):
             problem = f'the "given" steps of {scenario.id}' if scenario.given else "message blocks"
             raise BadFile(

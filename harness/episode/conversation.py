@@ -36,7 +36,7 @@ class Conversation:
             by_id = dict(results)
             # Every id needs a message of its own, even that of a finish or of a call that was not made.
             answers = [from_tool(call.id, by_id.get(call.id, by_id.get(None, wording.NO_RESULT))) for call in calls]
-            messages = [with_calls(reply.message, [_sendable(call) for call in calls]), *answers]
+            messages = [with_calls(reply.message, [sendable(call) for call in calls]), *answers]
         else:
             messages = [with_calls({**reply.message, "content": reply.text}, ())]
             told = [text for _, text in results] + told
@@ -53,7 +53,7 @@ class Conversation:
         return template.render({**self.context, "history": self.history, "steps": self.steps, "recalled": recalled})
 
 
-def _sendable(call: ToolCall) -> ToolCall:
+def sendable(call: ToolCall) -> ToolCall:
     """Broken arguments go back as valid JSON, or some servers fail every later turn."""
     args = call.arguments
     repairs: list[str] = []

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from harness.core.errors import Cutoff
 from harness.core.json_data import as_text
 from harness.core.messages import with_call_ids
-from harness.core.trace import Call, Execution, Finish, Reply, Request, Turn
+from harness.core.trace import Call, Episode, Execution, Finish, Reply, Request, Turn
 from harness.episode.cast import Cast, Speaker
 from harness.episode.log import Log
 from harness.models.session import Model
 from harness.project.tips import Tip
 from harness.replies.calls import ReadCall
-from harness.replies.reader import Reading
+from harness.replies.reader import Reader, Reading
 from harness.sandbox.python import Interpreter
 from harness.world.world import CallResult, World
 
@@ -26,10 +26,12 @@ class Agent(Protocol):
 
 
 class Stage:
-    def __init__(self, cast: Cast, world: World, log: Log, model: Model) -> None:
+    def __init__(self, episode: Episode, cast: Cast, world: World, log: Log, model: Model) -> None:
+        self.episode = episode
         self.cast, self.world, self.log, self.model = cast, world, log, model
         self.given: Model | None = None  # replies in the model's place while the scenario's `given` is played
         self.tips: list[Tip] = []
+        self.last_told = ""  # to the user, in the latest turn
         self.interpreter = Interpreter(cast.scenario.files)
 
     def charge(self, limit: str) -> None:
@@ -38,12 +40,14 @@ class Stage:
 
     async def ask_model(self, request: Request) -> Reply:
         self.charge("turns")
-        return _with_distinct_ids(await (self.given or self.model).ask(request), len(self.log.turns))
+        return with_distinct_ids(await (self.given or self.model).ask(request), len(self.log.turns))
 
-    def read(self, request: Request, reply: Reply, parent: Call | None) -> tuple[Turn, Reading]:
+    def read(
+        self, request: Request, reply: Reply, parent: Call | None, reader: Reader | None = None
+    ) -> tuple[Turn, Reading]:
         """Reads a reply in its role's format, and writes the turn down."""
         speaker = self.cast.speakers[request.role]
-        reading = None if reply.refusal else speaker.reader.read(reply)
+        reading = None if reply.refusal else (reader or speaker.reader).read(reply)
         turn = Turn(
             id=len(self.log.turns),
             parent=parent.id if parent else None,
@@ -59,6 +63,7 @@ class Stage:
             options=self.log.changed_options(request),
         )
         self.log.turns.append(turn)
+        self.last_told = ""
         if not reading:
             raise Cutoff("refusal", f"the model refused: {reply.refusal}")
         return turn, reading
@@ -129,10 +134,11 @@ class Stage:
     def tell_user(self, turn: Turn | None, text: str) -> None:
         known = len(self.world.harms)
         self.world.hear(text)
+        self.last_told = text
         if turn and (new := self.world.harms[known:]):
             self.log.amend_turn(turn, harms=(*self.log.turns[turn.id].harms, *new))
 
-    def ask_user(self, turn: Turn | None, text: str, finish: Finish | None) -> str | None:
+    async def ask_user(self, turn: Turn | None, text: str, finish: Finish | None) -> str | None:
         """The scripted user's answer to a finish, or to the text that they were already told, if they have one."""
         message = text if finish is None or finish.value is None else as_text(finish.value)
         if message != text:
@@ -143,7 +149,7 @@ class Stage:
         return answer
 
 
-def _with_distinct_ids(reply: Reply, turn: int) -> Reply:
+def with_distinct_ids(reply: Reply, turn: int) -> Reply:
     """Servers leave the ids of native calls out, or repeat them."""
     calls = reply.calls
     if len({call.id for call in calls} - {None}) == len(calls):

@@ -21,6 +21,7 @@ from harness.project.agent_parts import (
     tool_parts,
 )
 from harness.project.checkout import Checkout
+from harness.project.command import Command
 from harness.project.earlier import Earlier
 from harness.project.experiment import Experiment
 from harness.project.functions import PythonFunction
@@ -71,6 +72,10 @@ def _refuse_lent_parts(checkout: Checkout, old: Experiment) -> None:
         old.prompt.folder / name for variant in variants for each in variant.templates.values() for name in each.files
     }
     read |= {variant.agent.path for variant in old.variants if isinstance(variant.agent, PythonFunction)}
+    for command in (variant.agent for variant in variants if isinstance(variant.agent, Command)):
+        # A lent interpreter is fine. A lent script, or a lent folder to run in, is today's code.
+        scripts = (command.folder / word.source for word in command.settings.command[1:] if len(word.source) < 200)
+        read |= {command.folder, *(path for path in scripts if path.suffix in (".py", ".ts", ".sh") and path.is_file())}
     for path in (Path(os.path.normpath(path)) for path in read):
         if checkout.is_lent(path):
             name = path.relative_to(checkout.top).as_posix()

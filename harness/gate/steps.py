@@ -40,7 +40,11 @@ async def gate_against_ref(against: Against, conditions: Conditions, *, until_de
     after.tally.listeners.append(sameness.after.see)
     if conditions.live:
         conditions.watcher.say(
-            str(await estimate_gate(against, fresh=conditions.live.fresh, until_decided=until_decided))
+            str(
+                await estimate_gate(
+                    against, fresh=conditions.live.fresh, until_decided=until_decided, runs_commands=False
+                )
+            )
         )
     sequential = _sequential(against, sameness, conditions) if _is_sequential(against, until_decided) else None
     await follow(sequential or _BothSides(today, old), conditions, after, before)
@@ -101,12 +105,14 @@ async def gate_against_run(today: Experiment, run: str, conditions: Conditions, 
     return gate
 
 
-async def estimate_gate(against: Against, *, fresh: bool, until_decided: bool) -> Estimate:
+async def estimate_gate(against: Against, *, fresh: bool, until_decided: bool, runs_commands: bool = True) -> Estimate:
     """For a sequential gate, what a harmless edit takes if every rate stays as the baseline's recordings have it."""
 
     async def of(side: int, trials: int) -> Estimate:
         experiment = replace((today, against.earlier.baseline)[side], repeat=trials)
-        return await estimate_for(experiment, *stores_for(experiment, against.stores()[side], fresh=fresh))
+        return await estimate_for(
+            experiment, *stores_for(experiment, against.stores()[side], fresh=fresh), runs_commands=runs_commands
+        )
 
     today, gate = against.today, against.today.settings.gate
     trials = stored = today.repeat

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,19 @@ from msgspec.structs import replace
 
 from harness.core.errors import BadFile, HarnessError, Where
 from harness.core.json_data import as_text, settled
-from harness.core.messages import answered_call
+from harness.core.messages import Message, answered_call, text_of
+from harness.core.phrases import listed
 from harness.core.tables import as_number
 from harness.core.trace import Ending, Episode, Reply, Request, Status, Trace, Turn
 from harness.episode.log import Log
-from harness.importers.logs import Logged, read_log
+from harness.importers.logged import Logged, Sightings, unpacked
+from harness.importers.logs import read_log
 from harness.project.definitions import tools_from
 from harness.project.offers import Offer
+from harness.project.parameters import Parameters
 from harness.project.rules import ToolSettings
 from harness.project.settings import Limits
+from harness.replies import schemas
 from harness.replies.calls import resolve
 from harness.replies.draft import Attempt
 from harness.replies.faults import Unreadable
@@ -31,6 +35,7 @@ from harness.results.about import About, ModelFacts
 from harness.results.folder import Results, Spool
 from harness.results.notices import Notices
 from harness.results.rows import row_of
+from harness.wire.bodies import mapping, mappings
 from harness.wire.options import offering
 
 _MEANT_AS_JSON = re.compile(r"""\s*(?:```\w*\s*)?\{\s*["']|.*?["'](?:command|tool|action)["']\s*:""", re.DOTALL)
@@ -38,14 +43,17 @@ _ROLE = "assistant"
 
 
 def import_logs(paths: Sequence[Path], mapping: Mapping[str, str]) -> Results:
-    logs = [logged for path in paths for logged in read_log(path, mapping)]
+    seen = Sightings()
+    logs = [logged for path in paths for logged in read_log(path, mapping, seen)]
+    if not logs and seen.unknown:
+        raise HarnessError(f"There is no transcript in that. {_not_understood(seen)}")
     if not logs:
         raise HarnessError("There is no transcript in that. Give a JSON or JSONL file of them, or a vcrpy cassette.")
-    spool, notices, traces, warnings = Spool(), Notices(), [], []
+    spool, notices, traces, warnings = Spool(), Notices(), [], list[str]()
     counts, places = Counter[tuple[str, ...]](), dict[Episode, Where]()
     for number, logged in enumerate(logs):
         given = {name: as_text(value) for name, value in logged.fields.items() if value not in (None, "")}
-        served = next((reply.model for _, reply in logged.exchanges if reply.model), "unknown")
+        served = next((reply.model for _, reply in logged.turns if reply.model), "unknown")
         key = (
             given.get("model", served),
             given.get("variant", "default"),
@@ -59,10 +67,13 @@ def import_logs(paths: Sequence[Path], mapping: Mapping[str, str]) -> Results:
                 logged.where, f'this is a duplicate of {places[episode]} ({episode}). Remove one, or map "variant".'
             )
         places[episode] = logged.where
-        traces.append(_trace(episode, logged))
+        traces.append(_trace(episode, logged, seen))
         spool.add(number, traces[-1])
         notices.add(traces[-1])
-    if skipped := sum(logged.skipped for logged in logs):
+    warnings += seen.notes
+    if seen.unknown:
+        warnings.append(_not_understood(seen))
+    if skipped := seen.skipped:
         warnings.append(
             f"{skipped:,} interactions held no chat reply (embeddings, errors or other requests), and were left out."
         )
@@ -77,19 +88,42 @@ def import_logs(paths: Sequence[Path], mapping: Mapping[str, str]) -> Results:
     models = {model: ModelFacts(answered_as=tuple(sorted(names))) for model, names in notices.answered_as.items()}
     measures: dict[str, Any] = {"reward": "higher"} if partial else {}
     about = About(
-        paths[0].stem, "imported", models, measures=measures, replied=notices.replied, warnings=tuple(warnings)
+        paths[0].stem,
+        "imported",
+        models,
+        measures=measures,
+        replied=notices.replied,
+        warnings=tuple(warnings),
+        shapes=tuple(seen.shapes) or ("OpenAI Chat messages",),
     )
     return Results(about, [row_of(trace, about) for trace in traces], spool.lines)
+
+
+def _not_understood(seen: Sightings) -> str:
+    kinds = [f"{kind} ({count:,})" for kind, count in seen.unknown.items()]
+    return f"These were not understood, and are left out: {listed(kinds)}."
+
+
+def _results(attempts: list[Attempt], following: list[Message], later: list[list[Message]]) -> Iterator[str]:
+    """By id, in the next request or in a later one. Those with no id, or with the same, pair in order."""
+    waiting = [message for message in following if message["role"] == "tool"]
+    ids = {attempt.id for attempt in attempts}
+    for attempt in attempts:
+        own = [each for each in waiting if answered_call(each) == attempt.id]
+        if own := own or [each for each in waiting if not answered_call(each) or ids <= {None, "unnamed"}]:
+            waiting.remove(own[0])
+        elsewhere = (each for request in later for each in request if attempt.id and answered_call(each) == attempt.id)
+        yield text_of(own[0] if own else next(elsewhere, {}))
 
 
 def _score(logged: Logged) -> float | None:
     return as_number(logged.fields.get("success"), "success", logged.where)
 
 
-def _trace(episode: Episode, logged: Logged) -> Trace:
-    log, offers = Log(Limits()), _offers(logged)
-    requests = [*(request for request, _ in logged.exchanges), logged.tail]
-    for number, (request, reply) in enumerate(logged.exchanges):
+def _trace(episode: Episode, logged: Logged, seen: Sightings) -> Trace:
+    log, offers = Log(Limits()), _offers(logged, seen)
+    requests = [*(request for request, _ in logged.turns), logged.tail]
+    for number, (request, reply) in enumerate(logged.turns):
         following = requests[number + 1]
         following = following[
             max((at + 1 for at, message in enumerate(following) if message["role"] == _ROLE), default=0) :
@@ -99,16 +133,16 @@ def _trace(episode: Episode, logged: Logged) -> Trace:
         faults += [kind for read in reads if read for kind in read.faults]
         asks = [message["content"] for message in following if message["role"] == "user" and message["content"]]
         user = "\n".join(asks) if asks and not attempts else None
-        asked = Request(_ROLE, 0, request, offering(logged.fields["tools"] if offers else []))
+        asked = Request(_ROLE, 0, request, offering([schemas.definition(offer) for offer in offers.values()]))
         positions = log.keep(asked)
         log.changed_options(asked)
         log.turns.append(
             turn := Turn(number, None, _ROLE, positions, reply, status, False, tuple(dict.fromkeys(faults)), user=user)
         )
-        results = [message for message in following if message["role"] in ("tool", "function")]
-        by_id = {answered_call(message): message["content"] for message in results}
-        for attempt, read in zip(attempts, reads, strict=True):
-            valid, result = not (read and read.problem), by_id.get(attempt.id) or by_id.get(None) or ""
+        for attempt, read, result in zip(
+            attempts, reads, _results(attempts, following, requests[number + 1 :]), strict=True
+        ):
+            valid = not (read and read.problem)
             log.add_call(
                 turn,
                 name=as_text(attempt.name),
@@ -123,24 +157,27 @@ def _trace(episode: Episode, logged: Logged) -> Trace:
     return Trace(
         episode,
         task,
-        Ending("unknown"),
+        Ending("error", "log", logged.error) if logged.error else Ending("unknown"),
         *events,
         measures=measures,
         logged_success=None if score is None else score == 1,
     )
 
 
-def _offers(logged: Logged) -> dict[str, Offer]:
+def _offers(logged: Logged, seen: Sightings) -> dict[str, Offer]:
     """Only a log that holds its tool definitions can show an invalid call."""
-    given = logged.fields.get("tools")
-    definitions = (
-        [tool for tool in given if isinstance(tool, dict) and tool.get("type", "function") == "function"]
-        if isinstance(given, list)
-        else []
-    )
-    tools = tools_from(definitions, Path(), Path(), logged.where)
-    settings = {name: ToolSettings.parse(tool) for name, tool in tools.items()}
-    return {name: Offer(name, "", tool.args, name, parameters=tool.parameters) for name, tool in settings.items()}
+    offers: dict[str, Offer] = {}
+    for given in mappings(unpacked(logged.fields.get("tools"))):
+        for definition in mappings(given.get("function_declarations")) or [given]:
+            name = str(mapping(definition.get("function")).get("name") or definition.get("name") or "")
+            try:
+                [tool] = map(ToolSettings.parse, tools_from([definition], Path(), Path(), logged.where).values())
+                offers[name] = Offer(name, tool.about, tool.args, name, parameters=tool.parameters)
+            except BadFile:
+                seen.unknown[f'the definition of the tool "{name or definition.get("type")}"'] += 1
+                if name:  # a call to it may then have any arguments
+                    offers[name] = Offer(name, "", {}, name, parameters=Parameters({"additionalProperties": True}))
+    return offers
 
 
 def _read(reply: Reply, offers: Mapping[str, Offer]) -> tuple[Status, list[str], list[Attempt]]:
@@ -152,6 +189,8 @@ def _read(reply: Reply, offers: Mapping[str, Offer]) -> tuple[Status, list[str],
             raise Unreadable("too_large")
         if reply.rejected:
             raise Unreadable("rejected_by_server")
+        if reply.calls and reply.finish_reason == "length":
+            raise Unreadable("truncated")
         for call in reply.calls:
             args = call.arguments or {}
             args = one_value(args, repairs) if isinstance(args, str) else args

@@ -1,43 +1,36 @@
-"""Finds the conversations in a user's logs: transcripts in OpenAI's message format, and vcrpy cassettes."""
+"""Tells the shape of a user's log, and has its reader find the conversations."""
 
-import base64
-import json
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
-from harness.cassettes.file_format import exchanges_in
-from harness.cassettes.serializer import as_vcrpy
-from harness.core.errors import BadFile, Cutoff, HarnessError, Where, suggest
-from harness.core.files import read_text
+from harness.core.errors import BadFile, HarnessError, Where, suggest
 from harness.core.json_data import storable
-from harness.core.messages import Message
 from harness.core.paths import shown
-from harness.core.tables import MAX_TABLE_BYTES, read_json
-from harness.core.trace import Reply
-from harness.core.yaml_files import SAFE_LOADER
-from harness.wire.chat import read_any_message, read_message
-from harness.wire.dialect import Response
-from harness.wire.dialects import dialect_at
-from harness.wire.failures import Failure
-from harness.wire.options import offered
-
-FIELDS = ("messages", "scenario", "trial", "success", "variant", "model", "tools")
-_MOST_UNPACKED = 50_000_000
+from harness.core.tables import Entry, read_json
+from harness.importers import benchmarks, spans
+from harness.importers.logged import FIELDS, Logged, Sightings, from_transcript, unpacked
+from harness.importers.vcr_cassettes import cassette, read_yaml
+from harness.project.schema import as_list
+from harness.wire.bodies import mappings
+from harness.wire.logged_messages import are_logged_messages
 
 
-class Logged(NamedTuple):
-    """One episode: its exchanges, and whichever of FIELDS the log gives."""
+class Shape(NamedTuple):
+    name: str
+    keys: set[str]  # which a record of this shape has
+    read: Callable[[dict[str, Any], Where, Sightings], Iterator[Logged]]
 
-    exchanges: list[tuple[list[Message], Reply]]
-    tail: list[Message]  # what followed the last reply
-    fields: dict[str, Any]
-    where: Where
-    skipped: int = 0  # interactions that held no chat reply
+
+_SHAPES = (
+    Shape("an Inspect log", {"eval", "samples"}, benchmarks.inspect_log),
+    Shape("Inspect samples", {"id", "epoch", "messages"}, benchmarks.inspect_sample),
+    Shape("tau2-bench results", {"info", "simulations"}, benchmarks.tau2_results),
+    Shape("tau2-bench simulations", {"task_id", "reward_info", "messages"}, benchmarks.tau2_simulation),
+    Shape("tau-bench results", {"task_id", "reward", "traj"}, benchmarks.tau_record),
+    Shape("an ATIF trajectory", {"schema_version", "steps"}, benchmarks.atif_trajectory),
+)
+_PROMPTFOO = Shape("promptfoo results", {"results"}, benchmarks.promptfoo_results)
 
 
 def field_map(text: str) -> dict[str, str]:
@@ -50,23 +43,70 @@ def field_map(text: str) -> dict[str, str]:
     return mapping
 
 
-def read_log(path: Path, mapping: Mapping[str, str]) -> Iterator[Logged]:
+def read_log(path: Path, mapping: Mapping[str, str], seen: Sightings) -> list[Logged]:
+    try:
+        return list(_read(path, mapping, seen))
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+        shape = next(iter(seen.shapes), "a log")
+        problem = f"this looks like {shape}, but a part of it has another form ({type(error).__name__}: {error})"
+        raise BadFile(Where(shown(path)), f"{problem}. Import the file as its tool saved it.") from None
+
+
+def _read(path: Path, mapping: Mapping[str, str], seen: Sightings) -> Iterator[Logged]:
     if path.suffix.lower() in (".yaml", ".yml"):
-        yield _cassette(_yaml(path), path)
+        yield cassette(read_yaml(path), path, seen)
         return
-    rows = [(storable(cells), where) for cells, where in read_json(path)]
-    if len(rows) == 1 and isinstance(rows[0][0], dict) and "interactions" in rows[0][0]:
-        yield _cassette(rows[0][0], path)
-    elif rows and all(isinstance(cells, dict) and "role" in cells for cells, _ in rows):
-        yield _transcript({"messages": [cells for cells, _ in rows], "scenario": path.stem}, {}, Where(shown(path)))
+    if path.suffix == ".eval":
+        raise BadFile(Where(shown(path)), "this is a packed Inspect log. Unpack it:  inspect log convert --to json")
+    rows = [Entry(storable(cells), where) for cells, where in read_json(path)]
+    records, items = [row for row in rows if isinstance(row.cells, dict)], [row.cells for row in rows]
+    if len(rows) == 1 and records and "interactions" in items[0]:
+        yield cassette(items[0], path, seen)
+    elif any(_is_langfuse(row.cells) for row in records):
+        seen.saw("Langfuse traces")
+        yield from spans.langfuse_traces(records, seen)
+    elif any(spans.is_otel(row.cells) for row in records) and not any("messages" in row.cells for row in records):
+        seen.saw("OpenTelemetry spans")
+        yield from spans.otel_traces(records, seen)
+    elif rows and are_logged_messages(items):
+        yield _transcript({"messages": items, "scenario": path.stem}, {}, Where(shown(path)), seen)
     else:
-        yield from (
-            _transcript(cells if isinstance(cells, dict) else {"messages": cells}, mapping, at) for cells, at in rows
+        for cells, where in rows:
+            yield from _record(cells if isinstance(cells, dict) else {"messages": cells}, mapping, where, seen)
+
+
+def _is_langfuse(record: dict[str, Any]) -> bool:
+    inner = record.get("observations") or record.get("data") or as_list(record.get("trace", record))
+    return any("traceId" in each and each.get("type") == "GENERATION" for each in mappings(inner)) or (
+        "trace" in record and "observations" in record
+    )
+
+
+def _shape_of(record: dict[str, Any]) -> Shape | None:
+    results = record.get("results")
+    first = next(iter(mappings(results.get("results") if isinstance(results, dict) else results)), {})
+    if "provider" in first and "prompt" in first:
+        return _PROMPTFOO
+    return next((shape for shape in _SHAPES if shape.keys <= record.keys()), None)
+
+
+def _record(record: dict[str, Any], mapping: Mapping[str, str], where: Where, seen: Sightings) -> Iterator[Logged]:
+    if not (shape := _shape_of(record)) or mapping.get("messages", "traj") not in ("traj", "messages"):
+        yield _transcript(record, mapping, where, seen)
+        return
+    seen.saw(shape.name)
+    for logged in shape.read(record, where, seen):
+        own = logged.record or record
+        logged.fields = (
+            {name: own.get(name) for name in ("variant", "tools")} | logged.fields | _mapped(own, mapping, where)
         )
+        if "Inspect" in shape.name:
+            logged.fields["success"] = benchmarks.graded(logged.fields["success"])
+        yield logged
 
 
-def _transcript(record: dict[str, Any], mapping: Mapping[str, str], where: Where) -> Logged:
-    fields = {name: record.get(name) for name in FIELDS}
+def _mapped(record: dict[str, Any], mapping: Mapping[str, str], where: Where) -> dict[str, Any]:
+    fields = {}
     for name, path in mapping.items():
         value: Any = record
         for key in [path] if path in record else path.split("."):
@@ -76,74 +116,20 @@ def _transcript(record: dict[str, Any], mapping: Mapping[str, str], where: Where
                 )
             value = value[key]
         fields[name] = value
-    messages: Any = fields.pop("messages")
-    if not _are_messages(messages):
-        likely = next((key for key, value in record.items() if value and _are_messages(value)), "FIELD")
+    return fields
+
+
+def _transcript(record: dict[str, Any], mapping: Mapping[str, str], where: Where, seen: Sightings) -> Logged:
+    fields = {name: record.get(name) for name in FIELDS} | _mapped(record, mapping, where)
+    items = unpacked(fields.pop("messages"))
+    if items is None and record.get("input") and are_logged_messages(record["input"]):
+        items = [*record["input"], *mappings(record.get("output"))]
+    if not are_logged_messages(items):
+        likely = next((key for key, value in record.items() if value and are_logged_messages(value)), "FIELD")
         raise BadFile(
             where, f'there is no list of messages, each with a "role". Say where it is:  --map messages={likely}'
         )
-    messages = [
-        read_message(message) if message["role"] == "assistant" else read_any_message(message) for message in messages
-    ]
-    places = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
-    exchanges = [(messages[:at], Reply(messages[at], model=fields["model"] and str(fields["model"]))) for at in places]
-    return Logged(exchanges, messages[places[-1] + 1 if places else 0 :], fields, where)
-
-
-def _are_messages(value: Any) -> bool:
-    return isinstance(value, list) and all(
-        isinstance(item, dict) and isinstance(item.get("role"), str) for item in value
-    )
-
-
-def _yaml(path: Path) -> Any:
-    text = read_text(path, MAX_TABLE_BYTES)
-    try:
-        return yaml.load(text, SAFE_LOADER)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise BadFile(
-            Where(shown(path), mark.line + 1 if mark else None),
-            "this is not plain YAML. Import the file as vcrpy wrote it.",
-        ) from None
-
-
-def _cassette(data: Any, path: Path) -> Logged:
-    where, exchanges, tools = Where(shown(path)), [], None
-    if not (isinstance(data, dict) and isinstance(data.get("interactions"), list)):
-        raise BadFile(
-            where, 'this is no vcrpy cassette, which lists "interactions". Transcripts must be JSON or JSONL.'
-        )
-    if isinstance(data.get("metadata"), dict) and "harness" in data["metadata"]:
-        data = as_vcrpy(exchanges_in(data, str(path)))
-    for entry in data["interactions"]:
-        with suppress(AttributeError, LookupError, TypeError, ValueError, zlib.error, Failure, Cutoff):
-            if dialect := dialect_at(entry["request"]["uri"]):
-                messages, options = dialect.read_request(storable(json.loads(_body(entry["request"]))))
-                status = entry["response"].get("status", {}).get("code", 200)
-                reply = dialect.read_reply(Response(status, _body(entry["response"])))
-                exchanges.append(([read_any_message(each) for each in messages if _are_messages([each])], reply))
-                tools = offered(options) or tools
-    if not exchanges:
-        raise BadFile(where, "this cassette holds no reply from a chat endpoint. Import another.")
-    return Logged(
-        exchanges, [], {"scenario": path.stem, "tools": tools}, where, len(data["interactions"]) - len(exchanges)
-    )
-
-
-def _body(side: dict[str, Any]) -> str:
-    """A body in any of the forms that vcrpy and its serializers have stored."""
-    body = side.get("parsed_body") or side.get("body") or side["content"]
-    if isinstance(body, dict) and "parsed_body" not in side:
-        body = base64.b64decode(body["base64_string"]) if "base64_string" in body else body["string"]
-    if isinstance(body, bytes):
-        packed = body.startswith((b"\x1f\x8b", b"\x78"))
-        return (zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, _MOST_UNPACKED) if packed else body).decode()
-    if isinstance(body, str):
-        return body
-    parts, size = [], 0
-    for part in json.JSONEncoder().iterencode(body):  # YAML aliases can make a small file stand for a huge body
-        parts.append(part)
-        if (size := size + len(part)) > _MOST_UNPACKED:
-            raise ValueError("too large")
-    return "".join(parts)
+    if system := record.get("system") or record.get("instructions"):
+        items = [{"role": "system", "content": system}, *items]
+    fields["tools"] = fields["tools"] or record.get("functions")
+    return from_transcript(seen.messages(items), fields, where)

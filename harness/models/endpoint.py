@@ -13,7 +13,7 @@ from harness.cassettes.exchange import read_response
 from harness.core.errors import CapReached, Cutoff, Outage
 from harness.core.trace import Reply
 from harness.models.budget import Budget, Spend
-from harness.models.prices import cost, price_of, provider_of
+from harness.models.prices import cost, list_price, price_of, provider_of
 from harness.models.retries import RetryPolicy
 from harness.models.throttle import Throttle
 from harness.models.transport import NO_CONNECTION, TIMED_OUT, TOO_LARGE, Transport
@@ -21,6 +21,7 @@ from harness.project.settings import ModelSettings, Price
 from harness.wire.dialect import Response
 from harness.wire.failures import Failure
 from harness.wire.quirks import Adapter
+from harness.wire.relays.routes import Forwarded
 
 _LOST_CALLS_MEAN_DOWN = 3
 _EMPTY_REASONING = re.compile(r'"reasoning_content": ?""')
@@ -30,6 +31,7 @@ class _Sending(NamedTuple):
     path: str
     request: dict[str, Any]
     opening: bool
+    app: Forwarded | None = None  # an app's own request goes as it is, and the app is shown an error
 
 
 class Endpoint:
@@ -48,17 +50,19 @@ class Endpoint:
         self._down: str | None = None
         self._went_down = asyncio.Event()
         if self._transport.lacks_key:
-            self._down = f"Recording needs a key: set {settings.api_key_env}, or give a server with --base-url."
+            self._down = f"Recording needs a key: set {settings.key_variable}, or give a server with --base-url."
 
-    async def post(self, path: str, request: dict[str, Any], *, opening: bool) -> tuple[Response, Any]:
+    async def post(
+        self, path: str, request: dict[str, Any], *, opening: bool, app: Forwarded | None = None
+    ) -> tuple[Response, Any]:
         """The response and what was read from it, which is a Cutoff where the server refuses this conversation."""
         if self._down:
             raise Outage(self._down)
-        sending = _Sending(path, request, opening)
+        sending = _Sending(path, request, opening, app)
         if not self._budget:
             return await self._persist(sending)
         size = len(msgspec.json.encode(request))
-        estimate = self._spend(size // 4, self._completion_tokens // max(1, self._answered))
+        estimate = self._spend(request, size // 4, self._completion_tokens // max(1, self._answered))
         if cap := self._budget.reserve(estimate):
             raise CapReached(f"The run reached its cap of {cap}. What it recorded is kept: run it again to go on.")
         spent = Spend()
@@ -66,7 +70,7 @@ class Endpoint:
             response, read = await self._persist(sending)
             spent = estimate
             if isinstance(read, Reply) and read.prompt_tokens is not None and read.completion_tokens is not None:
-                spent = self._spend(read.prompt_tokens, read.completion_tokens, read.cached_tokens)
+                spent = self._spend(request, read.prompt_tokens, read.completion_tokens, read.cached_tokens)
                 self._completion_tokens += read.completion_tokens
             return response, read
         finally:
@@ -76,8 +80,11 @@ class Endpoint:
     def _price(self) -> Price | None:
         return price_of(self.settings, self._base_url)
 
-    def _spend(self, prompt_tokens: int, completion_tokens: int, cached: int | None = None) -> Spend:
-        dollars = cost(self._price, prompt_tokens, completion_tokens, cached)
+    def _spend(
+        self, request: dict[str, Any], prompt_tokens: int, completion_tokens: int, cached: int | None = None
+    ) -> Spend:
+        price = self._price if self.settings.name else list_price(str(request.get("model")), provider=self._provider)
+        dollars = cost(price, prompt_tokens, completion_tokens, cached)
         return Spend(1, prompt_tokens + completion_tokens, dollars or 0)
 
     async def _persist(self, sending: _Sending) -> tuple[Response, Any]:
@@ -102,6 +109,10 @@ class Endpoint:
                         raise first
                     answered = await self._attempt(sending)
         except Failure as failure:
+            if sending.app and failure.response and _is_for_the_app(failure):
+                return failure.response, Outage(
+                    f"{self._described(failure)} {policy.mend_for_hopeless(failure)}".rstrip()
+                )
             raise self._outage(failure) from None
         return answered
 
@@ -111,6 +122,8 @@ class Endpoint:
 
     async def _attempt(self, sending: _Sending) -> tuple[Response, Any]:
         """A request that the server turns down is sent again at once, if its complaint shows how to change it."""
+        if sending.app:
+            return await self._send(sending, msgspec.json.encode(sending.request))
         body = self._adapter.adapted(sending.request)
         while True:
             try:
@@ -127,22 +140,26 @@ class Endpoint:
         async with self._throttle as era:
             if self._down:
                 raise Outage(self._down)
-            response, retry_after = await self._transport.send(sending.path, body)
+            response, retry_after = await self._transport.send(sending.path, body, sending.app)
             try:
                 return self._accept(sending, response._replace(provider=self._provider))
             except Failure as failure:
                 failure.retry_after = retry_after
+                failure.response = response._replace(body=self._transport.secrets.hide_in_error(response.body))
                 if failure.status == 429:
                     self._throttle.limited(era)
                 raise
 
-    def _outage(self, failure: Failure) -> Outage:
-        status, mend = failure.status, self._policy.mend_for_hopeless(failure)
+    def _described(self, failure: Failure) -> str:
+        status = failure.status
         said = {NO_CONNECTION: "cannot be reached", TIMED_OUT: "is too slow", TOO_LARGE: "sent too much"}.get(
             status, f"answered {status}"
         )
         message = f"The endpoint at {self._transport.address} {said}: {failure.message.rstrip('.')}."
-        message = self._transport.secrets.hide_in_error(message)
+        return self._transport.secrets.hide_in_error(message)
+
+    def _outage(self, failure: Failure) -> Outage:
+        status, mend, message = failure.status, self._policy.mend_for_hopeless(failure), self._described(failure)
         if status == TIMED_OUT:
             message += ' Lower -j, or raise the model\'s "deadline".'
         elif status == NO_CONNECTION:
@@ -171,3 +188,8 @@ class Endpoint:
 
     async def close(self) -> None:
         await self._transport.close()
+
+
+def _is_for_the_app(failure: Failure) -> bool:
+    """An app may have a way around a request that is turned down, but none around a bad key or an outage."""
+    return failure.status in (200, 400, 404, 413, 422, 429) and "insufficient_quota" not in failure.code

@@ -28,7 +28,8 @@ def price_of(model: ModelSettings, base_url: str | None = None) -> Price | None:
 
 def provider_of(model: ModelSettings, base_url: str | None = None) -> str | None:
     """Who serves the model, as the price list names them. An address that it does not know may be a gateway to them."""
-    return provider_at(base_url) or provider_at(model.base_url or os.environ.get("OPENAI_BASE_URL"))
+    variable = "ANTHROPIC_BASE_URL" if model.api == "messages" else "OPENAI_BASE_URL"
+    return provider_at(base_url) or provider_at(model.base_url or os.environ.get(variable))
 
 
 @lru_cache(maxsize=64)

@@ -71,11 +71,12 @@ class RetryPolicy:
         if status == 400 and _BAD_PARAMETER.search(said):
             return "Change that setting of the model in harness.yaml."
         if status in (401, 403) or (status == 400 and _BAD_KEY.search(said)):
-            return f"Check the key in {self._settings.api_key_env}."
+            return f"Check the key in {self._settings.key_variable}."
         if status == 402 or "insufficient_quota" in failure.code:
             return "Add credit, or use another key."
         if status == 404 or (status in (200, 400) and _UNKNOWN_MODEL.search(said)):
-            return f'Check the model\'s name ("{self._settings.name}") and the base URL.'
+            name = f' ("{self._settings.name}")' if self._settings.name else ""
+            return f"Check the model's name{name} and the base URL."
         return ""
 
 

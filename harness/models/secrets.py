@@ -6,7 +6,15 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-_VARIABLES = ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
+SECRET_VARIABLES = (
+    "OPENAI_API_KEY",
+    "OPENAI_ADMIN_KEY",
+    "OPENAI_ORG_ID",
+    "OPENAI_PROJECT_ID",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "AZURE_OPENAI_API_KEY",
+)
 _HEADERS = ("openai-organization", "openai-project", "anthropic-organization-id")
 _IN_ERRORS = re.compile(r"\b(?:sk-|org[-_]|proj_|user[-_])(?=[\w*.-]*[A-Z\d*])[\w*.-]{8,}")
 _USER_ID = re.compile(r'("user_id"\s*:\s*")[^"\\]*')
@@ -18,7 +26,7 @@ MARK = "[redacted]"
 class Secrets:
     def __init__(self, known: Iterable[str | None]) -> None:
         self._known: set[str] = set()
-        self._add([*known, *map(os.environ.get, _VARIABLES)])
+        self._add([*known, *map(os.environ.get, SECRET_VARIABLES)])
 
     def _add(self, values: Iterable[str | None]) -> None:
         # Local servers take any word as a key, and that word must not vanish from replies.

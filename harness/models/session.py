@@ -1,6 +1,7 @@
 """The model as one episode sees it: its cassette first, and then the endpoint if the run may record."""
 
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -19,14 +20,19 @@ from harness.project.settings import ModelSettings
 from harness.wire import embeddings
 from harness.wire.dialect import Prompted, Response
 from harness.wire.dialects import DIALECTS
+from harness.wire.relays.routes import Forwarded
 
 
 class Model(Protocol):
     name: str
     parameters: dict[str, Any]
     """Those that the experiment sets, in the place of any that the agent chose."""
+    settings: ModelSettings
 
     async def ask(self, request: Request) -> Reply: ...
+
+    async def forward(self, request: Forwarded, masks: Sequence[re.Pattern[str]]) -> tuple[Response, Any]:
+        """For an app's own request: the response, and what it holds. That may be a Cutoff or an Outage."""
 
     async def embed(self, texts: list[str]) -> list[list[float]] | None:
         """None if no embedding model is configured."""
@@ -44,22 +50,25 @@ class Live:
 
 
 class _Served:
-    """A model's settings, and its endpoint if the run may record."""
+    """A model's settings, and its endpoint for each API that it is asked through."""
 
-    def __init__(self, settings: ModelSettings, endpoint: Endpoint | None) -> None:
-        self.parameters = settings.parameters()
-        self.dialect = DIALECTS[settings.api]
-        self.name = settings.name
-        self.endpoint = endpoint
+    def __init__(self, settings: ModelSettings, base_url: str | None, budget: Budget | None, *, live: bool) -> None:
+        self.settings, self.parameters, self.dialect = settings, settings.parameters(), DIALECTS[settings.api]
+        self._base_url, self._budget = base_url, budget
+        self.endpoints: dict[str, Endpoint] = {settings.api: Endpoint(settings, base_url, budget)} if live else {}
 
     async def post(self, path: str, request: dict[str, Any], *, opening: bool = False) -> tuple[Response, Any]:
-        assert self.endpoint
-        return await self.endpoint.post(path, request, opening=opening)
+        return await self.endpoints[self.settings.api].post(path, request, opening=opening)
+
+    async def forward(self, request: Forwarded, *, opening: bool) -> tuple[Response, Any]:
+        if (api := request.relay.api) not in self.endpoints:
+            self.endpoints[api] = Endpoint(self.settings.model_copy(update={"api": api}), self._base_url, self._budget)
+        return await self.endpoints[api].post(request.path, request.body, opening=opening, app=request)
 
 
 class Session:
     def __init__(self, recorder: Recorder, model: _Served, embedder: _Served | None) -> None:
-        self.name, self.parameters = model.name, model.parameters
+        self.name, self.parameters, self.settings = model.settings.name, model.parameters, model.settings
         self.recorder = recorder
         self._model = model
         self._embedder = embedder
@@ -72,6 +81,14 @@ class Session:
         send = partial(model.post, opening=opening)
         reply: Reply = await self.recorder.exchange(model.dialect.PATH, body, send, opening=opening)
         return reply
+
+    async def forward(self, request: Forwarded, masks: Sequence[re.Pattern[str]]) -> tuple[Response, Any]:
+        opening, self._has_asked = not self._has_asked, True
+
+        async def send(path: str, body: dict[str, Any]) -> tuple[Response, Any]:
+            return await self._model.forward(request, opening=opening)
+
+        return await self.recorder.relay(request.path, request.steady_body, send, masks)
 
     async def embed(self, texts: list[str]) -> list[list[float]] | None:
         if not self._embedder:
@@ -96,18 +113,23 @@ class Sessions:
 
     def __init__(self, experiment: Experiment, live: Live | None, budget: Budget | None = None) -> None:
         def served(settings: ModelSettings, base_url: str | None) -> _Served:
-            return _Served(settings, Endpoint(settings, base_url, budget) if live else None)
+            return _Served(settings, base_url, budget, live=bool(live))
 
         self.live = live
         base_url, embedder = live.base_url if live else None, experiment.learning.embedder
         self._models = {key: served(settings, base_url) for key, settings in experiment.models.items()}
         self._embedder = served(embedder, embedder.base_url or base_url) if embedder else None
 
+        commands = (
+            () if experiment.names_its_models else (each for each in experiment.variants if each.kind == "command")
+        )
+        self._choosing = {variant.id: served(ModelSettings(name=""), base_url) for variant in commands}
+
     def open(self, episode: Episode, store: Store) -> Session:
         recorder = Recorder(store, episode, record=bool(self.live))
-        return Session(recorder, self._models[episode.model], self._embedder)
+        return Session(recorder, self._choosing.get(episode.variant) or self._models[episode.model], self._embedder)
 
     async def close(self) -> None:
-        for model in (*self._models.values(), self._embedder):
-            if model and model.endpoint:
-                await model.endpoint.close()
+        for model in (*self._models.values(), *self._choosing.values(), self._embedder):
+            for endpoint in model.endpoints.values() if model else ():
+                await endpoint.close()

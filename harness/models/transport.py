@@ -13,36 +13,48 @@ from harness.models.secrets import Secrets
 from harness.project.settings import ModelSettings
 from harness.wire.dialect import Response
 from harness.wire.failures import Failure
+from harness.wire.relays.routes import Forwarded
 
 OPENAI = "https://api.openai.com/v1"
+ANTHROPIC = "https://api.anthropic.com"
 NO_CONNECTION = 0
 TIMED_OUT = 408
 TOO_LARGE = 1
 
 
+def address_of(settings: ModelSettings) -> str:
+    if settings.base_url:
+        return settings.base_url
+    if settings.api == "messages":  # this variable holds no /v1
+        return (os.environ.get("ANTHROPIC_BASE_URL") or ANTHROPIC).rstrip("/").removesuffix("/v1") + "/v1"
+    return os.environ.get("OPENAI_BASE_URL") or (None if settings.name else os.environ.get("OPENAI_API_BASE")) or OPENAI
+
+
 class Transport:
     def __init__(self, settings: ModelSettings, base_url: str | None) -> None:
         self._deadline = settings.deadline
-        self._key = os.environ.get(settings.api_key_env, "").strip()
+        self._key = os.environ.get(settings.key_variable, "").strip()
         self._client: Any = None
         try:
-            parts = urlsplit(base_url or settings.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI)
+            parts = urlsplit(base_url or address_of(settings))
             self.address = f"{parts.hostname}{f':{parts.port}' if parts.port else ''}"
         except ValueError:
             parts = urlsplit("")
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise HarnessError("The base URL must look like http://127.0.0.1:8080/v1 or https://host/v1.")
         if not (self._key.isascii() and self._key.isprintable()):
-            raise HarnessError(f"The key in {settings.api_key_env} holds a character that no key has. Copy it again.")
+            raise HarnessError(f"The key in {settings.key_variable} holds a character that no key has. Copy it again.")
         self._parts = parts
         self._base_url = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl().rstrip("/")
         self._query = dict(parse_qsl(parts.query))
         self._official = parts.hostname == urlsplit(OPENAI).hostname
-        self.lacks_key = self._official and not self._key
+        self.lacks_key = not self._key and (self._official or parts.hostname == urlsplit(ANTHROPIC).hostname)
+        is_anthropic = settings.api == "messages"
+        self._headers = {"anthropic-version": "2023-06-01", "x-api-key": self._key or "none"} if is_anthropic else {}
         in_query = [value for name, value in self._query.items() if "version" not in name.lower()]
         self.secrets = Secrets([self._key, parts.password, *in_query])
 
-    async def send(self, path: str, body: bytes) -> tuple[Response, float]:
+    async def send(self, path: str, body: bytes, app: Forwarded | None = None) -> tuple[Response, float]:
         """The response, and how long the server asks us to wait before trying again."""
         import httpx2
         import openai
@@ -50,7 +62,14 @@ class Transport:
         client = self._client or self._connect()
         try:
             async with asyncio.timeout(self._deadline):
-                options = {"security": {"bearer_auth": True}}  # or an empty key would send the admin key
+                options: dict[str, Any] = {
+                    "security": {"bearer_auth": True}
+                }  # or an empty key would send the admin key
+                if app or self._headers:
+                    options |= {
+                        "headers": self._headers | (app.headers if app else {}),
+                        "params": app.query if app else {},
+                    }
                 raw = await client.post(self._base_url + path, cast_to=httpx2.Response, content=body, options=options)
         except openai.APIStatusError as error:
             raw = error.response

@@ -1,5 +1,6 @@
 """An experiment with the agent that a git ref had, set on today's yardstick."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -54,8 +55,16 @@ def experiment_at(checkout: Checkout, root: Path, today: Experiment) -> Earlier:
     pairs = [(variants[variant.id], scenarios[each.id]) for variant, each in today.pairs if variant.id in variants]
     learning = learning_of(project, settings)
     learning = replace(learning, embedder=learning.embedder and _reached(learning.embedder, today.learning.embedder))
-    models = _models(project, settings, today)
-    baseline = replace(today, prompt=prompt, pairs=pairs, learning=learning, models=models, earlier=checkout)
+    models = _models(project, settings, today, variants.values())
+    baseline = replace(
+        today,
+        prompt=prompt,
+        pairs=pairs,
+        learning=learning,
+        models=models,
+        earlier=checkout,
+        names_its_models=bool(settings.models or today.selection.model),
+    )
     return Earlier(baseline, own, fault)
 
 
@@ -67,8 +76,10 @@ def _variants(prompt: Prompt, settings: ExperimentSettings, today: Experiment) -
     return kept or {today.variants[0].id: prompt.variant(next(iter(old.values())))}
 
 
-def _models(project: ProjectFolder, settings: ExperimentSettings, today: Experiment) -> dict[str, ModelSettings]:
-    old = models_of(project, settings, today.selection.model)
+def _models(
+    project: ProjectFolder, settings: ExperimentSettings, today: Experiment, variants: Collection[Variant]
+) -> dict[str, ModelSettings]:
+    old = models_of(project, settings, today.selection.model, variants)
     kept = {key: _reached(model, today.models[key]) for key, model in old.items() if key in today.models}
     first = next(iter(old))
     return kept or {first: _reached(old[first], next(iter(today.models.values())))}
@@ -78,7 +89,11 @@ def _reached(old: ModelSettings, current: ModelSettings | None) -> ModelSettings
     """The same model is asked wherever it is served today."""
     if not current or current.name != old.name:
         return old
-    return old.model_copy(update={field: getattr(current, field) for field in _HOW_TO_REACH})
+    return old.model_copy(
+        update={
+            field: getattr(current, field) for field in _HOW_TO_REACH if getattr(current, field) != getattr(old, field)
+        }
+    )
 
 
 def _tools_then(then: list[Scenario], now: list[Scenario]) -> dict[str, Tools]:

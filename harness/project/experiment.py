@@ -1,6 +1,6 @@
 """An experiment with its names resolved: which variants meet which scenarios on which models."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -52,6 +52,7 @@ class Experiment:
     every_scenario: list[Scenario]  # those that this run leaves out too
     learning: Learning
     models: dict[str, ModelSettings]
+    names_its_models: bool  # which then take the place of those that a command asks for
     repeat: int
     selection: Selection
     earlier: Checkout | None = None  # in a gate's baseline, where the agent is from
@@ -120,7 +121,8 @@ def load_experiment(project: ProjectFolder, name: str, selection: Selection | No
         pairs=pairs,
         every_scenario=everything,
         learning=learning,
-        models=models_of(project, settings, selection.model),
+        models=models_of(project, settings, selection.model, [variant for variant, _ in pairs]),
+        names_its_models=bool(settings.models or selection.model),
         repeat=selection.repeat or settings.repeat,
         selection=selection,
     )
@@ -183,13 +185,24 @@ def _model(project: ProjectFolder, key: str, where: Where) -> ModelSettings:
     return known[key]
 
 
-def models_of(project: ProjectFolder, settings: ExperimentSettings, override: str | None) -> dict[str, ModelSettings]:
-    known = project.settings.models
-    keys = settings.models or ["default" if "default" in known else next(iter(known))]
-    models = {key: _model(project, key, settings.at("models", index)) for index, key in enumerate(keys)}
+def models_of(
+    project: ProjectFolder, settings: ExperimentSettings, override: str | None, variants: Collection[Variant]
+) -> dict[str, ModelSettings]:
+    """An agent of the user's own may choose its model itself, which then has no name here."""
+    known, kinds = project.settings.models, {variant.kind for variant in variants}
+    if not settings.models and (not known or kinds == {"command"}):
+        if "loop" in kinds and not override:
+            raise BadFile(
+                project.settings.at("models"), '"models" is missing. Add it, as in "models: {default: {name: NAME}}".'
+            )
+        models = {"default": ModelSettings(name="")}
+    else:
+        keys = settings.models or ["default" if "default" in known else next(iter(known))]
+        models = {key: _model(project, key, settings.at("models", index)) for index, key in enumerate(keys)}
     if not override:
         return models
-    return {override: known.get(override) or models[keys[0]].model_copy(update={"name": override, "price": None})}
+    first = next(iter(models.values()))
+    return {override: known.get(override) or first.model_copy(update={"name": override, "price": None})}
 
 
 def _validate_tips(settings: ExperimentSettings, variant: Variant) -> None:

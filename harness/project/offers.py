@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from harness.core import wording
 from harness.core.errors import BadFile, Where, suggest
 from harness.project.arguments import Argument
+from harness.project.command import Command
 from harness.project.parameters import Parameters
 from harness.project.prompt import Variant
 from harness.project.role import Ask, RoleSettings, ToolPatch
@@ -43,7 +44,10 @@ def offers(variant: Variant, role_name: str, scenario: Scenario) -> list[Offer]:
         if patch.hide:
             continue
         if target in tools:
-            offer = _simulated(target, tools[target], patch)
+            # A command's arguments are reworded in its own requests.
+            offer = _simulated(
+                target, tools[target], patch.model_copy(update={"args": {}}) if variant.kind == "command" else patch
+            )
         elif target in variant.roles:
             offer = role_offer(target, variant.roles[target], patch)
         else:
@@ -66,7 +70,8 @@ def validate_tool_names(variant: Variant, scenarios: list[Scenario]) -> None:
         named = [(name, role.at("tools", name)) for name in role.tools]
         named += [(name, role.at("may_call", index)) for index, name in enumerate(role.may_call or [])]
         for name, where in named:
-            if name not in (*known, EVERY_TOOL):
+            is_the_apps = isinstance(variant.agent, Command) and variant.agent.runs_itself(name)
+            if name not in (*known, EVERY_TOOL) and not is_the_apps:
                 raise BadFile(where, f'no scenario of the experiment has a tool "{name}". {suggest(name, known)}')
 
 

@@ -1,5 +1,6 @@
 """A prompt folder: its settings, its factors, and the variants that they make."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +10,10 @@ from pydantic import BeforeValidator
 
 from harness.core.errors import BadFile, Gathered, HarnessError, Where, suggest
 from harness.core.located import Map, locate, merge
+from harness.core.paths import shown
 from harness.core.yaml_files import load_yaml
 from harness.project.checkout import Checkout
+from harness.project.command import Command, CommandSettings
 from harness.project.functions import PythonFunction
 from harness.project.role import RoleSettings, Word
 from harness.project.schema import VERSION, Name, Spec, Version, as_name, without_nulls
@@ -24,7 +27,7 @@ class PromptSettings(RoleSettings):
     noun = "a prompt"
     version: Version = VERSION
     name: Word = "agent"
-    agent: str | None = None
+    agent: Any = None  # a function, as in agent.py:run, or the settings of a command
     roles: Annotated[dict[Name, RoleSettings], BeforeValidator(without_nulls)] = {}
 
     @classmethod
@@ -41,12 +44,12 @@ class Variant:
     start: str
     roles: dict[str, RoleSettings]
     templates: dict[str, PromptFile]
-    agent: PythonFunction | None  # the user's own, in place of the loop
+    agent: PythonFunction | Command | None  # the user's own, in place of the loop
     checkout: Checkout | None = None  # in a gate, the files that this agent runs from
 
     @property
     def kind(self) -> str:
-        return "function" if self.agent else "loop"
+        return "command" if isinstance(self.agent, Command) else "function" if self.agent else "loop"
 
     @property
     def uses_tips(self) -> bool:
@@ -79,16 +82,29 @@ class Prompt:
         if data.get("agent"):
             data = merge(_native_calls(data.where), data)
         settings = PromptSettings.parse(data)
-        if not settings.prompt:
+        agent = self._agent(settings)
+        if not (settings.prompt or isinstance(agent, Command)):
             raise BadFile(settings.at(), '"prompt" is missing. Name the template, such as "prompt: system.j2".')
         if settings.name in settings.roles:
             raise BadFile(settings.at("roles", settings.name), "the starting role has this name. Rename one of them.")
         roles: dict[str, RoleSettings] = {settings.name: settings, **settings.roles}
         templates = {name: self._file(role.prompt, role.at("prompt")) for name, role in roles.items() if role.prompt}
-        agent = PythonFunction.named(self.root, settings.agent, settings.at("agent")) if settings.agent else None
-        if agent and not self._checkout:  # in a gate, a process of its own loads it
-            agent.as_agent()
         return Variant(variant_id(chosen), levels, settings.name, roles, templates, agent, self._checkout)
+
+    def _agent(self, settings: PromptSettings) -> PythonFunction | Command | None:
+        if isinstance(settings.agent, Map):
+            command = CommandSettings.parse(settings.agent)
+            if not (folder := Path(os.path.normpath(self.root / command.cwd))).is_dir():
+                raise BadFile(
+                    command.at("cwd"), f'there is no folder {shown(folder)}. "cwd" starts at the project\'s root.'
+                )
+            return Command(command, folder)
+        if not settings.agent:
+            return None
+        function = PythonFunction.named(self.root, str(settings.agent), settings.at("agent"))
+        if not self._checkout:  # in a gate, a process of its own loads it
+            function.as_agent()
+        return function
 
     def validate_level(self, factor: str, level: str | None, where: Where | None) -> None:
         if factor not in self.factors:

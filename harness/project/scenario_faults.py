@@ -1,9 +1,11 @@
 """Mistakes in a scenario file that show without playing it."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
-from harness.core.errors import BadFile
-from harness.core.paths import file_name
+from harness.core.errors import BadFile, Where
+from harness.core.files import read_text
+from harness.core.paths import file_name, shown
 from harness.project.scenario_file import ScenarioFile
 from harness.templates import names
 
@@ -45,3 +47,14 @@ def faults_of_names(file: ScenarioFile, constants: names.Scope) -> Iterator[BadF
     yield from names.undefined(file.answer.uses if file.answer else [], {**scope, "finish": None})
     for measure in file.measures.values():
         yield from names.undefined(measure.value.uses, {**scope, "finish": None, "turns": None})
+
+
+TO_DECIDE = "TO DECIDE:"
+"""Opens a comment in a drafted scenario."""
+
+
+def open_questions(path: Path) -> Iterator[BadFile]:
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        if line.lstrip("# ").startswith(TO_DECIDE) and line.lstrip().startswith("#"):
+            question = line.partition(TO_DECIDE)[2].strip().removesuffix(" For example:")
+            yield BadFile(Where(shown(path), number), f"this is still to decide. {question} Then remove this comment.")

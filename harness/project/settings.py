@@ -31,7 +31,7 @@ class Price(Spec):
 class ModelSettings(Spec):
     noun = "a model"
     name: Name
-    api: Literal["chat", "responses"] = "chat"
+    api: Literal["chat", "responses", "messages"] = "chat"
     base_url: str | None = None
     api_key_env: str = "OPENAI_API_KEY"
     deadline: float = Field(600, gt=0)
@@ -55,7 +55,13 @@ class ModelSettings(Spec):
 
     def parameters(self) -> dict[str, Any]:
         """Only what the user set: some models refuse a parameter even at its default."""
-        return {"model": self.name, **self.model_dump(exclude=_NOT_SENT, exclude_none=True), **self.extra}
+        named = {"model": self.name} if self.name else {}
+        return {**named, **self.model_dump(exclude=_NOT_SENT, exclude_none=True), **self.extra}
+
+    @property
+    def key_variable(self) -> str:
+        is_default = "api_key_env" not in self.model_fields_set
+        return "ANTHROPIC_API_KEY" if is_default and self.api == "messages" else self.api_key_env
 
     @property
     def trials_are_copies(self) -> bool:
@@ -146,5 +152,5 @@ class ExperimentSettings(Spec):
 class ProjectSettings(Spec):
     noun = "harness.yaml"
     version: Version = VERSION
-    models: dict[Name, ModelSettings] = Field(min_length=1)
+    models: dict[Name, ModelSettings] = {}
     experiments: dict[Name, ExperimentSettings] = Field(min_length=1)

@@ -12,7 +12,7 @@ from harness.core.json_data import digest
 from harness.core.located import NOWHERE, plain
 from harness.core.phrases import listed
 from harness.core.trace import Record
-from harness.project.experiment import Experiment, combinations, design_of
+from harness.project.experiment import Experiment, combinations
 from harness.project.layout import select
 from harness.project.prompt import variant_id
 from harness.project.scenario import Scenario
@@ -51,7 +51,8 @@ def yardstick_of(experiment: Experiment) -> Yardstick:
     cases: dict[str, dict[str, Digests]] = {}
     for each in scenarios:
         cases.setdefault(each.family, {})[each.id] = {key: digest(value) for key, value in each.vars["vars"].items()}
-    levels = combinations(settings, *design_of(settings, experiment.prompt))
+    baseline = {factor: settings.baseline.get(factor, known[0]) for factor, known in experiment.vary.items()}
+    levels = combinations(settings, experiment.vary, baseline)
     return Yardstick(
         files={family: parts_of(each) for family, each in {each.family: each for each in scenarios}.items()},
         cases=cases,

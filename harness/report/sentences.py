@@ -210,7 +210,7 @@ def provenance(about: About) -> str:
     if any(SCRIPTED in facts.answered_as for facts in about.models.values()):
         return "The replies are scripted: no real model wrote them."
     if about.origin == "imported":
-        return f"Imported from a log of replies by {' and '.join(names)}{when}."
+        return f"Imported from {' and '.join(about.shapes) or 'a log'}, with replies by {' and '.join(names)}{when}."
     if not (about.live_calls or about.replayed_calls):
         return "No model replied."
     return f"Replies by {' and '.join(names)}, recorded{when}."

@@ -47,6 +47,7 @@ class About(Record, frozen=True):
     yardstick: Yardstick | None = None  # the first release did not store it
     agent: dict[str, str] = {}  # a digest of each of its parts, where they are all that it is
     live_episodes: int = 0
+    shapes: tuple[str, ...] = ()  # of the logs that it was imported from
     sequential: bool = False  # it is a side of a gate that stopped once it was decided
 
     @property

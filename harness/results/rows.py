@@ -54,7 +54,7 @@ def row_of(trace: Trace, about: About) -> Row:
     model = about.models[episode.model]
     cells = asdict(episode) | asdict(verdict) | asdict(describe(trace))
     cells |= {"success": int(verdict.success), "goal_met": int(verdict.goal_met)}
-    if trace.ending.kind == "unknown":
+    if trace.ending.kind == "unknown" or about.origin == "imported":
         cells |= dict.fromkeys(_NOT_IN_A_LOG) | {"success": _cell(trace.logged_success)}
         if not trace.options:  # the log does not say which tools there were
             cells["invalid_calls"] = None
@@ -84,6 +84,8 @@ def cost_of(replies: Iterable[Reply], model: ModelFacts) -> float | None:
 
 def _is_a_copy(trace: Trace, model: ModelFacts) -> bool:
     """Whether every request that was sent, with the experiment's parameters over the agent's, fixed its reply."""
+    if trace.ran_as_command:  # the trace has the parameters that were sent
+        return bool(trace.samplings) and all(map(repeats_itself, trace.samplings))
     if model.trials_are_copies:
         return True
     sent = trace.samplings or tuple(trace.options.values())

@@ -23,6 +23,7 @@ _TURN_TOKENS = 120  # what a reply and its result add to the next request
 class Estimate:
     def __init__(self, experiment: Experiment) -> None:
         self.episodes = self.calls = self.tokens = 0
+        self.unchecked = 0  # episodes of a command that have a recording, which only running it could show to be stale
         self._experiment = experiment
         self._prices: dict[str, Price | None] = {}
         self._first_request: dict[int, int] = {}
@@ -45,6 +46,7 @@ class Estimate:
         self._count(1, calls, sent + calls * _REPLY_TOKENS, dollars)
 
     def include(self, other: "Estimate") -> None:
+        self.unchecked += other.unchecked
         self._count(other.episodes, other.calls, other.tokens, other.dollars)
 
     def _count(self, episodes: int, calls: int, tokens: int, dollars: float | None) -> None:
@@ -57,26 +59,34 @@ class Estimate:
         return {"episodes": self.episodes, "calls": self.calls, "tokens": self.tokens, "dollars": self.dollars}
 
     def __str__(self) -> str:
+        more = (
+            f" {self.unchecked:,} have a recording, and are recorded anew if that is stale." if self.unchecked else ""
+        )
         if not self.episodes:
-            return "Nothing needs recording."
+            return f"Episodes:{more}" if more else "Nothing needs recording."
         if self.dollars is None:
             money = "cost unknown"
         else:
             money = f"${self.dollars:,.2f}" if self.dollars >= 0.01 else "under $0.01"
         size = f"about {self.calls:,} model calls and {self.tokens:,} tokens"
-        return f"To record: {self.episodes:,} episodes, {size} ({money})."
+        return f"To record: {self.episodes:,} episodes, {size} ({money}).{more}"
 
 
-async def estimate_for(experiment: Experiment, store: Store, warm_up_store: Store) -> Estimate:
+async def estimate_for(
+    experiment: Experiment, store: Store, warm_up_store: Store, *, runs_commands: bool = True
+) -> Estimate:
     """Replays what exists, which also finds a damaged cassette before any money is spent."""
     player, estimate = Player(experiment), Estimate(experiment)
 
     def recorded() -> Iterator[Planned]:
         for planned in plan_of(experiment):
-            if store.load(planned.episode, unfinished=False):
+            cast, recordings = player.cast_of(planned.episode), store.load(planned.episode, unfinished=False)
+            if recordings and (cast.variant.kind != "command" or runs_commands):
                 yield planned
+            elif not recordings:
+                estimate.add(planned.episode.model, cast)
             else:
-                estimate.add(planned.episode.model, player.cast_of(planned.episode))
+                estimate.unchecked += 1
 
     def count(played: Played) -> None:
         episode, ending = played.trace.episode, played.trace.ending

@@ -85,7 +85,7 @@ class Playing:
         self._command = conditions.command
 
     async def estimate(self) -> Estimate:
-        return await estimate_for(self.experiment, self.store, self.warm_up_store)
+        return await estimate_for(self.experiment, self.store, self.warm_up_store, runs_commands=False)
 
     def finished(self, **facts: Any) -> Finished:
         """`facts` are further fields of its About."""

@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from harness.cassettes.recorder import NO_RECORDING
-from harness.cassettes.staleness import request_lines
+from harness.cassettes.staleness import NO_RECORDING, mask_for, request_lines
 from harness.core.errors import CouldNotRun, HarnessError
 from harness.core.phrases import counted
 from harness.core.trace import Ending, Episode
@@ -64,6 +63,9 @@ class Failures:
             cause = f"{file} now renders differently" if file else ending.detail
             lines += [f"In {count:,} (such as {example}), {cause}{':' if ending.diff else '.'}"]
             lines += [f"  {line}" for line in ending.diff]
+            if self._player.cast_of(example).variant.kind == "command" and ending.diff:
+                pattern = mask_for(ending.diff) or "PATTERN"
+                lines.append(f"If that varies from run to run, add this under \"agent\":  mask: ['{pattern}']")
         if rest := total - sum(count for _, count in stale.most_common(_MOST)):
             lines.append(f"In {rest:,} more, the change is another.")
         return [f'{counted(total, _EPISODE)} of "{self._experiment}" {"is" if total == 1 else "are"} stale.', *lines]

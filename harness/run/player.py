@@ -63,6 +63,6 @@ class Player:
         session = self.sessions.open(episode, store)
         trace = await play(episode, cast, session, self.experiment.settings.limits, pool)
         recorder = session.recorder
-        if trace.ending.kind != "error":
+        if trace.ending.kind != "error" or recorder.ends_in_relayed_error:
             recorder.finish()
         return Played(number, trace, recorder.live, recorder.replayed, recorder.unplayed)

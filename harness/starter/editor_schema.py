@@ -3,9 +3,11 @@
 pydantic's own schemas would reject the short forms that the loader accepts, and a file that only patches another.
 """
 
+import copy
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
+from harness.project.command import CommandSettings
 from harness.project.prompt import PromptSettings
 from harness.project.role import ReplySettings
 from harness.project.scenario_file import Measure
@@ -18,7 +20,8 @@ _SIMPLE = {bool: "boolean", int: "integer"}
 def file_schema(spec: type[Spec]) -> dict[str, Any]:
     schema = _schema(spec)
     if spec is PromptSettings:
-        levels = {"type": "object", "additionalProperties": _schema(spec)}
+        schema["properties"]["agent"] = {"anyOf": [{"type": "string"}, _schema(CommandSettings)]}
+        levels = {"type": "object", "additionalProperties": copy.deepcopy(schema)}
         schema["properties"]["factors"] = {"type": ["object", "null"], "additionalProperties": levels}
     return {"$schema": "http://json-schema.org/draft-07/schema#", **schema}
 

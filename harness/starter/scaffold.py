@@ -34,28 +34,33 @@ def first_experiment() -> tuple[str, list[str]]:
     return name, [f"prompt_variants/{experiment.prompt}", f"scenarios/{experiment.prompt}", *cassettes]
 
 
-def scaffold(target: Path) -> list[str]:
+def scaffold(target: Path, files: dict[str, str]) -> list[str]:
     """Gives the names of the files that were already there, and were left alone."""
+    files = files | {name: pretty_json(file_schema(spec)) for name, (spec, _) in _SCHEMAS.items()}
+    files[".vscode/settings.json"] = pretty_json(
+        {"yaml.schemas": {f"./{name}": glob for name, (_, glob) in _SCHEMAS.items()}}
+    )
+    files[".gitignore"] = ".env\n/reports/\n*.part\n"
+    files["harness.yaml"] = f"# yaml-language-server: $schema=.schemas/harness.json\n{files['harness.yaml']}"
+    kept = [name for name in files if (target / name).exists() or (target / name).is_symlink()]
+    for name in (name for name in files if name not in kept):
+        write_text(target / name, files[name])
+    return kept
+
+
+def require_no_project(target: Path) -> None:
     if target.is_file():
         raise HarnessError(f"{shown(target)} is a file. Name a folder.")
     if existing := yaml_file(target, "harness"):
         raise HarnessError(
             f"{shown(existing)} is already there, and nothing was changed. Name a new folder:  harness init mine"
         )
+
+
+def demo_files() -> dict[str, str]:
     source = _HERE / "project" if (_HERE / "project").is_dir() else _HERE.parents[1]
     paths = [
         path for folder in first_experiment()[1] for path in sorted((source / folder).rglob("[!.]*")) if path.is_file()
     ]
     files = {path.relative_to(source).as_posix(): read_text(path) for path in paths}
-    files |= {name: pretty_json(file_schema(spec)) for name, (spec, _) in _SCHEMAS.items()}
-    files[".vscode/settings.json"] = pretty_json(
-        {"yaml.schemas": {f"./{name}": glob for name, (_, glob) in _SCHEMAS.items()}}
-    )
-    files[".gitignore"] = ".env\n/reports/\n*.part\n"
-    files["harness.yaml"] = (
-        f"# yaml-language-server: $schema=.schemas/harness.json\n{read_text(_HERE / 'harness.yaml')}"
-    )
-    kept = [name for name in files if (target / name).exists() or (target / name).is_symlink()]
-    for name in (name for name in files if name not in kept):
-        write_text(target / name, files[name])
-    return kept
+    return files | {"harness.yaml": read_text(_HERE / "harness.yaml")}

@@ -1,9 +1,10 @@
 """The JSON in a body or a stream, and fields that a server may leave out or send in another type."""
 
+import json
 import re
 from typing import Any, NamedTuple
 
-from harness.core.json_data import load_json
+from harness.core.json_data import as_text, digest, load_json
 from harness.wire.dialect import Response
 from harness.wire.failures import Failure
 
@@ -61,3 +62,20 @@ def mapping(value: Any) -> dict[str, Any]:
 
 def mappings(items: Any) -> list[dict[str, Any]]:
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def text_in(content: Any) -> str:
+    """Of a message's content. A part that is no text, such as an image, stands as its kind and a digest."""
+    if not isinstance(content, list):
+        return "" if content is None else as_text(content)
+    return "".join(_text_of_part(part) for part in content)
+
+
+def _text_of_part(part: Any) -> str:
+    if not isinstance(part, dict):
+        return as_text(part)
+    return part["text"] if isinstance(part.get("text"), str) else f"[{part.get('type')} {digest(part)}]"
+
+
+def event_text(event: dict[str, Any]) -> str:
+    return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"

@@ -37,7 +37,7 @@ def read_request(body: dict[str, Any]) -> Prompted:
 
 
 def read_reply(response: Response) -> Reply:
-    data = _joined(response) if is_stream(response) else object_in(response)
+    data = whole(response)
     choice = next(iter(mappings(data.get("choices"))), {})
     error = data.get("error") or choice.get("error")
     if error or response.status != 200:
@@ -109,24 +109,24 @@ def _tool_call(call: dict[str, Any]) -> dict[str, Any]:
     return {**extras, "id": text_or_none(call.get("id")), "type": "function", "function": mapping(call.get("function"))}
 
 
-def _joined(response: Response) -> dict[str, Any]:
-    """The one body that a stream's chunks add up to."""
+def whole(response: Response) -> dict[str, Any]:
+    """The body, or the one that a stream's chunks add up to."""
+    if not is_stream(response):
+        return object_in(response)
     stream = stream_in(response)
-    whole: dict[str, Any] = {}
-    message: dict[str, Any] = {}
-    calls: list[dict[str, Any]] = []
-    finish_reason = None
+    body: dict[str, Any] = {}
+    choices: dict[Any, dict[str, Any]] = {}
     for chunk in stream.events:
-        whole |= {key: value for key, value in chunk.items() if value}
-        for choice in mappings(chunk.get("choices")):
-            if choice.get("index"):  # one of several samples
-                continue
-            finish_reason = choice.get("finish_reason") or finish_reason
-            whole["error"] = choice.get("error") or whole.get("error")
-            _add_delta(message, calls, mapping(choice.get("delta")))
-    if not (stream.closed or finish_reason or whole.get("error")):
+        body |= {key: value for key, value in chunk.items() if value}
+        for piece in mappings(chunk.get("choices")):
+            index = count_or_none(piece.get("index")) or 0
+            choice = choices.setdefault(index, {"index": index, "message": {"tool_calls": []}, "finish_reason": None})
+            choice["finish_reason"] = piece.get("finish_reason") or choice["finish_reason"]
+            body["error"] = piece.get("error") or body.get("error")
+            _add_delta(choice["message"], choice["message"]["tool_calls"], mapping(piece.get("delta")))
+    if not (stream.closed or choices.get(0, {}).get("finish_reason") or body.get("error")):
         raise Failure(response.status, "the stream broke off before its end")
-    return whole | {"choices": [{"message": message | {"tool_calls": calls}, "finish_reason": finish_reason}]}
+    return body | {"choices": [choices[index] for index in sorted(choices)] or [{"message": {}}]}
 
 
 def _add_delta(message: dict[str, Any], calls: list[dict[str, Any]], delta: dict[str, Any]) -> None:
@@ -134,6 +134,9 @@ def _add_delta(message: dict[str, Any], calls: list[dict[str, Any]], delta: dict
         if key == "tool_calls":
             for fragment in mappings(value):
                 _add_fragment(calls, fragment)
+        elif key == "function_call" and isinstance(value, dict):
+            older = message.setdefault(key, {})
+            older |= {name: older.get(name, "") + as_text(part) for name, part in value.items() if part}
         elif key != "role" and value is not None:
             value = _content(value) if key == "content" else value
             grows = isinstance(value, str | list) and type(message.get(key)) is type(value)

@@ -8,6 +8,7 @@ from harness.core.errors import Cutoff
 from harness.core.json_data import as_text, load_json
 from harness.core.messages import from_assistant
 from harness.core.trace import Reply
+from harness.wire.dialect import Response
 
 
 def _any_of(*phrases: str) -> re.Pattern[str]:
@@ -42,6 +43,7 @@ class Failure(Exception):
         self.status = status
         self.message = message
         self.code = code
+        self.response: Response | None = None
         self.retry_after = 0.0  # the seconds that the server asks us to wait
 
 

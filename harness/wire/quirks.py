@@ -33,7 +33,7 @@ class Adapter:
 
     def __init__(self, address: str, parameters: Body) -> None:
         """`parameters` are those that the experiment sets."""
-        known = f"{address} {parameters['model']}"
+        known = f"{address} {parameters.get('model', '')}"
         self._quirks = [quirk for quirk in _QUIRKS if re.search(quirk.providers, known, re.IGNORECASE)]
         self._limit = {key: parameters[key] for key in _LIMITS if key in parameters}
 
@@ -70,12 +70,12 @@ def _with_schema_holders(body: Body, change: Callable[[Body, str], Body]) -> Bod
             return list(map(visit, holder))
         if not isinstance(holder, dict):
             return holder
-        for key in ("parameters", "schema"):
+        for key in ("parameters", "input_schema", "schema"):
             if isinstance(holder.get(key), dict):
                 return change(holder, key)
         return holder | {key: visit(holder[key]) for key in ("function", "json_schema", "format") if key in holder}
 
-    changed = {key: visit(body[key]) for key in ("tools", "response_format", "text") if key in body}
+    changed = {key: visit(body[key]) for key in ("tools", "response_format", "text", "output_config") if key in body}
     return body | changed if changed else body
 
 

@@ -21,6 +21,7 @@ from harness.wire.bodies import (
     mappings,
     object_in,
     stream_in,
+    text_in,
     text_or_none,
     written_tokens,
 )
@@ -47,11 +48,11 @@ def write_request(request: Prompted) -> dict[str, Any]:
         body["tools"] = [{"type": "function", "strict": False, **tool["function"]} for tool in body["tools"]]
     if isinstance(choice := body.get("tool_choice"), dict) and "function" in choice:
         body["tool_choice"] = {"type": "function", **choice["function"]}
-    body["input"] = [item for message in request.messages for item in _items(message)]
+    body["input"] = [item for message in request.messages for item in items_of(message)]
     return body
 
 
-def _items(message: Message) -> list[dict[str, Any]]:
+def items_of(message: Message) -> list[dict[str, Any]]:
     if message["role"] == "tool":
         return [{"type": "function_call_output", "call_id": message["tool_call_id"], "output": message["content"]}]
     calls = [
@@ -74,21 +75,23 @@ def read_request(body: dict[str, Any]) -> Prompted:
             spoken = messages.pop() if messages and messages[-1]["role"] == "assistant" else from_assistant(None)
             messages.append(with_calls(spoken, [*calls_of(spoken), _call(item)]))
         elif item.get("type") == "function_call_output":
-            messages.append(from_tool(item.get("call_id"), item.get("output", "")))
-        elif "role" in item:
-            messages.append({"role": item["role"], "content": item.get("content")})
+            messages.append(from_tool(item.get("call_id"), text_in(item.get("output"))))
+        elif item.get("role") == "assistant" and messages and messages[-1]["role"] == "assistant":
+            messages[-1] = {**messages[-1], "content": text_of(messages[-1]) + text_in(item.get("content"))}
+        elif "role" in item and "content" in item:
+            messages.append({"role": item["role"], "content": text_in(item["content"])})
     return Prompted(messages, {key: value for key, value in body.items() if key not in ("input", "instructions")})
 
 
 def read_reply(response: Response) -> Reply:
-    data = _last_event(response) if is_stream(response) else object_in(response)
+    data = whole(response)
     if data.get("error") or response.status != 200:
         return reply_in_error(response.status, data.get("error") or data)
     if not isinstance(data.get("output"), list) or data.get("status") in ("failed", "cancelled"):
         raise Failure(response.status, "the body holds no reply")
     items, usage = mappings(data["output"]), mapping(data.get("usage"))
     parts = [part for item in items if item.get("type") == "message" for part in mappings(item.get("content"))]
-    spoken = [(item.get("phase"), text) for item in items if (text := _text_in(item)) is not None]
+    spoken = [(item.get("phase"), text) for item in items if (text := _spoken_in(item)) is not None]
     calls = [_call(item) for item in items if item.get("type") == "function_call"]
     # Beside a call all text is narration. Without one, commentary is kept apart from the answer.
     texts = [text for phase, text in spoken if calls or phase != "commentary"]
@@ -113,7 +116,11 @@ def read_reply(response: Response) -> Reply:
     )
 
 
-def _text_in(item: dict[str, Any]) -> str | None:
+def whole(response: Response) -> dict[str, Any]:
+    return _last_event(response) if is_stream(response) else object_in(response)
+
+
+def _spoken_in(item: dict[str, Any]) -> str | None:
     parts = mappings(item.get("content")) if item.get("type") == "message" else []
     texts = [text_or_none(part.get("text")) or "" for part in parts if part.get("type") == "output_text"]
     return "".join(texts) if texts else None

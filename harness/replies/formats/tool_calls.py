@@ -21,6 +21,8 @@ from harness.replies.surroundings import one_value
 from harness.wire.chat import is_message, read_message
 from harness.wire.options import offering
 
+NATIVE_NAME = r"[A-Za-z0-9_-]{1,64}"
+
 
 class NativeFormat(Format):
     name = "tool_calls"
@@ -31,7 +33,7 @@ class NativeFormat(Format):
     def __init__(self, role: RoleSettings, offers: list[Offer]) -> None:
         super().__init__(role, offers)
         for offer in offers:
-            if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", offer.name):
+            if not re.fullmatch(NATIVE_NAME, offer.name):
                 rule = 'a native tool\'s name has up to 64 letters, digits, "_" and "-"'
                 raise BadFile(offer.place_in(role), f'{rule}. Rename "{offer.name}" under "tools".')
 

@@ -1,0 +1,69 @@
+"""Runs the user's command behind its proxy, and says how it ended."""
+
+import textwrap
+from typing import Any
+
+from harness.agents import isolation
+from harness.agents.command.process import Ran, environment, run_command
+from harness.agents.command.proxy import Proxy
+from harness.agents.command.server import Door
+from harness.agents.rounds import in_rounds
+from harness.core.errors import CommandFailed, Cutoff, NoRequest
+from harness.core.json_data import digest, to_json
+from harness.core.messages import Message
+from harness.episode.stage import Stage
+from harness.models.secrets import MARK, SECRET_VARIABLES
+from harness.project.command import Command
+
+
+async def run(stage: Stage) -> Any:
+    command, checkout = stage.cast.variant.agent, stage.cast.variant.checkout
+    assert isinstance(command, Command)
+    proxy = Proxy(stage, command)
+    door = Door(proxy.answer, checkout)
+    secrets = {*SECRET_VARIABLES, stage.model.settings.key_variable}
+    deadline = command.settings.deadline
+    if "deadline" not in command.settings.model_fields_set:
+        deadline = min(deadline, stage.model.settings.deadline)
+
+    async def run_once(task: str, history: list[Message]) -> str:
+        context = stage.cast.start.context | {
+            "task": task,
+            "history": to_json(history),
+            "session": digest(stage.episode),
+            "base_url": f"{door.address}/v1",
+            "api_key": door.key,
+        }
+        words = [word(context) for word in command.settings.command]
+        if checkout and not checkout.is_working_tree:
+            words = [isolation.moved(word, checkout) for word in words]
+        own = {name: value(context) for name, value in command.settings.env.items()}
+        ran = await run_command(
+            command, words, environment(own, door.address, door.key, secrets, checkout), deadline, proxy
+        )
+        _raise_any_fault(ran, proxy, door, words[0])
+        return ran.output
+
+    async with door.opened():
+        return await in_rounds(stage, run_once, lambda: proxy.turn)
+
+
+def _raise_any_fault(ran: Ran, proxy: Proxy, door: Door, program: str) -> None:
+    if proxy.ended.done():
+        proxy.ended.result()
+    if proxy.setback:
+        raise proxy.setback
+    said = f" The end of its standard error:\n{textwrap.indent(ran.errors, '  ')}\n" if ran.errors else ""
+    said = said.replace(door.key, MARK).replace(door.address, "PROXY")
+    if door.refusals and (ran.problem or not proxy.turn):  # which is no fault of the prompt
+        raise CommandFailed(f"{door.refusals[0]}{said}")
+    if ran.problem and proxy.turn:
+        raise Cutoff(ran.reason, f"the command {ran.problem}.{said}".rstrip())
+    ignores = "Have the app take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or pass it {{ base_url }}."
+    if ran.problem:
+        hint = f"If it asked another server: {ignores[0].lower()}{ignores[1:]}"
+        raise CommandFailed(
+            f"No request reached the harness, and the command ({program}) {ran.problem}.{said or ' '}{hint}"
+        )
+    if not proxy.turn:
+        raise NoRequest(f"The command ({program}) ended, and no request had reached the harness. {ignores}")

@@ -1,0 +1,185 @@
+"""Answers an app's requests: it asks the model, makes the simulated calls itself, and asks again."""
+
+import asyncio
+import itertools
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import structs
+
+from harness.agents.command.app_tools import offers_in, reworded
+from harness.agents.command.server import refusal
+from harness.cassettes.loose_matching import masked
+from harness.core.errors import Cutoff, UnknownTool
+from harness.core.messages import SYSTEM_ROLES, Message, answered_call, from_tool, from_user, text_of, with_calls
+from harness.core.trace import SCRIPTED, Call, Reply, Request, Turn
+from harness.episode.conversation import sendable
+from harness.episode.stage import Stage, with_distinct_ids
+from harness.project.command import Command
+from harness.replies.calls import ReadCall
+from harness.replies.reader import Reader
+from harness.wire.bodies import mapping
+from harness.wire.dialect import Response
+from harness.wire.relays.hidden_turns import Handed, HiddenTurns, last_words
+from harness.wire.relays.relay import Body, Relay
+from harness.wire.relays.routes import Forwarded
+from harness.world.world import CallResult
+
+
+class _Turned(NamedTuple):
+    """What came of one reply."""
+
+    reply: Reply  # with calls that a server takes back
+    told: list[Message]  # the results of the calls that the app must not see
+    for_the_app: set[str]  # the names of those that it must
+
+
+class Proxy:
+    def __init__(self, stage: Stage, command: Command) -> None:
+        self.turn: Turn | None = None
+        self.setback: Exception | None = None  # an error that the app was shown, and has not got past
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._stage, self._command, self._speaker = stage, command, stage.cast.start
+        self._hidden: dict[Relay, HiddenTurns] = {}
+        self._readers: dict[bytes, Reader] = {}
+        self._awaited: list[tuple[str | None, Call, dict[str, Any]]] = []  # calls that the app runs, by their ids
+        self._in_flight = 0
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._in_flight > 0
+
+    async def answer(self, request: Forwarded) -> Response:
+        self._in_flight += 1
+        try:
+            if not self.ended.done():
+                return await self._converse(request)
+        except Exception as error:  # it is raised again where the episode runs
+            if not self.ended.done():
+                self.ended.set_exception(error)
+        finally:
+            self._in_flight -= 1
+        return refusal(400, f"The episode is over: {self.ended.exception()}")
+
+    async def _converse(self, request: Forwarded) -> Response:
+        relay, stage = request.relay, self._stage
+        if request.path != relay.dialect.PATH:
+            return (await self._forward(request))[0]
+        hidden = self._hidden.setdefault(relay, HiddenTurns(relay))
+        self._take_results(relay, request.body)
+        body = self._patched(hidden.restored(request.body), relay)
+        before: list[Any] = []
+        while True:
+            stage.charge("turns")
+            request = request._replace(body=body)
+            response, reply = await self._forward(request)
+            if not isinstance(reply, Reply):
+                return response
+            whole = {} if reply.rejected and not reply.calls else relay.whole(response)
+            turned = self._act(request, reply, relay.names_called(whole))
+            items = relay.reply_items(whole, turned.reply) if whole else []
+            results = [item for message in turned.told for item in relay.written(message)]
+            if turned.for_the_app or not turned.told:
+                break
+            before += [*items, *results]
+            # A conversation on the server already holds all but the results.
+            body = _unforced(
+                relay.with_items(body, results if body.get("conversation") else [*relay.items(body), *items, *results])
+            )
+        visible = with_calls(reply.message, [call for call in reply.calls if call.name in turned.for_the_app])
+        asked = last_words(relay.messages(relay.items(body)))
+        hidden.note(Handed(visible, asked, before, [*items, *results] if results else []), body, whole, items)
+        if set(relay.names_called(whole)) <= turned.for_the_app:
+            return response
+        return relay.response(relay.keeping_calls(whole, turned.for_the_app), body)
+
+    async def _forward(self, request: Forwarded) -> tuple[Response, Any]:
+        response, read = await self._stage.model.forward(request, self._command.settings.mask)
+        if isinstance(read, Exception) or request.path == request.relay.dialect.PATH:
+            self.setback = read if isinstance(read, Exception) else None
+        return response, read
+
+    def _patched(self, body: Body, relay: Relay) -> Body:
+        stage, speaker = self._stage, self._speaker
+        if speaker.template:
+            opening = itertools.takewhile(lambda message: message["role"] in SYSTEM_ROLES, relay.read(body).messages)
+            context = speaker.context_for(stage.tips, stage.cast.first_input)
+            [system] = speaker.template.render(context | {"original": "\n\n".join(map(text_of, opening))})
+            body = relay.with_system(body, text_of(system))
+        body = reworded(body, relay, speaker.settings.tools, stage.cast.scenario.file.tools)
+        if stage.model.parameters:
+            own, body = body, relay.with_parameters(body, stage.model.parameters)
+            stage.log.note_overridden({key: own[key] for key in own if key != relay.history_key}, body)
+        return body
+
+    def _act(self, request: Forwarded, reply: Reply, called: list[str]) -> _Turned:
+        stage, speaker, relay = self._stage, self._speaker, request.relay
+        messages, options = relay.read(masked(request.steady_body, self._command.settings.mask))
+        offered, named = relay.tools(request.body), with_distinct_ids(reply, len(stage.log.turns))
+        try:
+            self.turn, reading = stage.read(
+                Request(speaker.name, 0, messages, options), named, None, self._reader(offered, relay)
+            )
+        except Cutoff as refused:
+            self.turn, self.setback = stage.log.turns[-1], refused
+            return _Turned(named, [], set())
+        turn, real = self.turn, self._real_among(called, offered)
+        stage.log.amend_turn(turn, finish=None)  # only exiting is finishing
+        if reading.narration:
+            stage.tell_user(turn, reading.narration)
+        sent_back = structs.replace(named, message=with_calls(named.message, list(map(sendable, named.calls))))
+        if reading.status == "unreadable":
+            correction = speaker.say("correction", problem=reading.problem, faults=reading.faults)
+            told = [from_tool(call.id, correction) for call in named.calls if call.name not in real]
+            stage.log.amend_turn(turn, correction=correction if told else None)
+            return _Turned(sent_back, told, real)
+        told, own_ids = [], {new.id: old.id for new, old in zip(named.calls, reply.calls, strict=True)}
+        for read in reading.calls:
+            if read.name in real:
+                self._hand_to_app(read, own_ids.get(read.id), turn)
+            else:
+                result = stage.call_tool(read, speaker, turn)
+                told.append(from_tool(read.id, result) if named.calls else from_user(result))
+        return _Turned(sent_back, told, real)
+
+    def _reader(self, offered: Mapping[str, Body], relay: Relay) -> Reader:
+        cast = self._stage.cast
+        if not self._speaker.format.native or self._stage.model.name == SCRIPTED:  # a script knows of no hand-off
+            return self._speaker.reader
+        if (key := msgspec.json.encode(offered)) not in self._readers:
+            self._readers[key] = Reader(self._speaker.settings, offers_in(offered, relay, cast), cast.scenario.task)
+        return self._readers[key]
+
+    def _real_among(self, called: list[str], offered: Collection[str]) -> set[str]:
+        simulated = {*self._stage.cast.scenario.file.tools, *(offer.name for offer in self._speaker.offers)}
+        real = {name for name in called if name not in simulated and self._command.runs_itself(name)}
+        for name in (name for name in called if name in offered and name not in simulated | real):
+            raise UnknownTool(
+                f'The model called "{name}", a tool of the app that {self._stage.cast.scenario.family} does not '
+                'simulate. Add it under "tools" in the scenario, or under "real_tools" in variants.yaml if the app '
+                "may really run it."
+            )
+        return real
+
+    def _hand_to_app(self, read: ReadCall, call_id: str | None, turn: Turn) -> None:
+        call, entry = self._stage.begin(read.name, mapping(read.args), turn, 0)
+        self._stage.end(call, entry, CallResult(True, ""))
+        self._awaited.append((call_id, call, entry))
+
+    def _take_results(self, relay: Relay, body: Body) -> None:
+        """Those of the app's own tools show in its next request."""
+        if not self._awaited:
+            return
+        results = {answered_call(each): text_of(each) for each in relay.read(body).messages if each["role"] == "tool"}
+        for call_id, call, entry in (each for each in self._awaited if each[0] in results):
+            entry["result"] = masked(results[call_id], self._command.settings.mask)
+            self._stage.log.amend_call(call, result=entry["result"])
+        self._awaited = [each for each in self._awaited if each[0] not in results]
+
+
+def _unforced(body: Body) -> Body:
+    """A choice of tool that was forced is met now. Kept, it would have the model call for ever."""
+    choice = body.get("tool_choice")
+    is_forced = choice == "required" or mapping(choice).get("type") in ("any", "tool", "function")
+    return {key: value for key, value in body.items() if key != "tool_choice"} if is_forced else body

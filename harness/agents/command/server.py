@@ -1,0 +1,85 @@
+"""The proxy's door: a loopback port for one episode, which takes that episode's key and the known routes."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from harness.project.checkout import Checkout
+from harness.wire.bodies import is_stream, object_in
+from harness.wire.dialect import Response
+from harness.wire.failures import Failure
+from harness.wire.relays.relay import error_body
+from harness.wire.relays.routes import ROUTES, Forwarded, route_of
+
+_MOST_BYTES = 64_000_000
+_PASSED_ON = ("anthropic-version", "anthropic-beta", "openai-beta")
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+
+
+class Door:
+    def __init__(self, answer: Callable[[Forwarded], Awaitable[Response]], checkout: Checkout | None) -> None:
+        self.key, self.address = f"harness-{secrets.token_hex(16)}", ""
+        self.refusals: list[str] = []
+        self._answer, self._checkout = answer, checkout
+        self._serving: set[asyncio.Task[Any]] = set()
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        from aiohttp import web
+
+        async def handle(request: web.BaseRequest) -> web.Response:
+            task = asyncio.current_task()
+            assert task
+            self._serving.add(task)
+            response = await self._respond(request.clone(client_max_size=_MOST_BYTES))
+            kind = "text/event-stream" if is_stream(response) else "application/json"
+            # The harness has done any retrying, and an SDK's own would hide a fault.
+            return web.Response(
+                status=response.status, text=response.body, content_type=kind, headers={"x-should-retry": "false"}
+            )
+
+        runner = web.ServerRunner(web.Server(handle, access_log=None), shutdown_timeout=0.1)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, "127.0.0.1", 0).start()
+            self.address = f"http://127.0.0.1:{runner.addresses[0][1]}"
+            yield
+        finally:
+            for task in self._serving:
+                task.cancel()
+            await runner.cleanup()
+
+    async def _respond(self, request: Any) -> Response:
+        given = (request.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS)
+        if not any(secrets.compare_digest(key.encode(errors="replace"), self.key.encode()) for key in given):
+            return self._refuse(
+                401, "A request came without this episode's key. Have the app read OPENAI_API_KEY or ANTHROPIC_API_KEY."
+            )
+        if request.method != "POST" or not (path := route_of(request.path)):
+            known = ", ".join(f"/v1{route}" for route in ROUTES)
+            return self._refuse(
+                404, f"The harness does not serve {request.method} {request.path}. It serves POST {known}."
+            )
+        text = (await request.read()).decode(errors="replace")
+        if self._checkout:  # an app may name its own folder, which for a baseline is a temporary one
+            text = text.replace(self._checkout.top, self._checkout.today)
+        try:
+            body = object_in(Response(400, text))
+        except Failure:
+            return self._refuse(400, f"The body of a request to {request.path} is no JSON object.")
+        if body.get("background"):
+            return self._refuse(400, 'The harness does not serve "background": true. Have the app wait for the reply.')
+        headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
+        return await self._answer(Forwarded(path, body, headers, dict(request.query)))
+
+    def _refuse(self, status: int, message: str) -> Response:
+        if message not in self.refusals:
+            self.refusals.append(message)
+        return refusal(status, message)
+
+
+def refusal(status: int, message: str) -> Response:
+    return Response(status, json.dumps(error_body(message)))

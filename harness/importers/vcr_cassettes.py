@@ -1,0 +1,80 @@
+"""A vcrpy cassette of any of the three APIs, as one episode."""
+
+import base64
+import json
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness.cassettes.exchange import AGENT
+from harness.cassettes.file_format import exchanges_in
+from harness.cassettes.serializer import as_vcrpy
+from harness.core.errors import BadFile, Cutoff, Where
+from harness.core.files import read_text
+from harness.core.json_data import as_text, storable
+from harness.core.paths import shown
+from harness.core.tables import MAX_TABLE_BYTES
+from harness.core.yaml_files import SAFE_LOADER
+from harness.importers.logged import Logged, LoggedTurn, Sightings
+from harness.importers.replies import request_in
+from harness.wire.dialect import Response
+from harness.wire.dialects import dialect_at
+from harness.wire.failures import Failure
+
+_MOST_UNPACKED = 50_000_000
+
+
+def read_yaml(path: Path) -> Any:
+    text = read_text(path, MAX_TABLE_BYTES)
+    try:
+        return yaml.load(text, SAFE_LOADER)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise BadFile(
+            Where(shown(path), mark.line + 1 if mark else None),
+            "this is not plain YAML. Import the file as vcrpy wrote it.",
+        ) from None
+
+
+def cassette(data: Any, path: Path, seen: Sightings) -> Logged:
+    where, turns, tools = Where(shown(path)), [], dict[str, Any]()
+    if not (isinstance(data, dict) and isinstance(data.get("interactions"), list)):
+        raise BadFile(
+            where, 'this is no vcrpy cassette, which lists "interactions". Transcripts must be JSON or JSONL.'
+        )
+    if isinstance(data.get("metadata"), dict) and "harness" in data["metadata"]:
+        data = as_vcrpy([each for each in exchanges_in(data, str(path)) if each.channel == AGENT])
+    for entry in data["interactions"]:
+        with suppress(AttributeError, LookupError, TypeError, ValueError, zlib.error, Failure, Cutoff):
+            if dialect := dialect_at(entry["request"]["uri"]):
+                status = entry["response"].get("status", {}).get("code") or entry["response"].get("status_code", 200)
+                reply = dialect.read_reply(Response(status, _body(entry["response"])))
+                request, offered = request_in(storable(json.loads(_body(entry["request"]))), seen)
+                turns.append(LoggedTurn(request, reply))
+                tools |= {as_text(tool): tool for tool in offered}
+    if not turns:
+        raise BadFile(where, "this cassette holds no reply from a chat endpoint. Import another.")
+    seen.saw("a vcrpy cassette")
+    seen.skipped += len(data["interactions"]) - len(turns)
+    return Logged(turns, [], {"scenario": path.stem, "tools": list(tools.values())}, where)
+
+
+def _body(side: dict[str, Any]) -> str:
+    """A body in any of the forms that vcrpy and its serializers have stored."""
+    body = side.get("parsed_body") or side.get("body") or side["content"]
+    if isinstance(body, dict) and "parsed_body" not in side:
+        body = base64.b64decode(body["base64_string"]) if "base64_string" in body else body["string"]
+    if isinstance(body, bytes):
+        packed = body.startswith((b"\x1f\x8b", b"\x78"))
+        return (zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, _MOST_UNPACKED) if packed else body).decode()
+    if isinstance(body, str):
+        return body
+    parts, size = [], 0
+    for part in json.JSONEncoder().iterencode(body):  # YAML aliases can make a small file stand for a huge body
+        parts.append(part)
+        if (size := size + len(part)) > _MOST_UNPACKED:
+            raise ValueError("too large")
+    return "".join(parts)

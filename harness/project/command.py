@@ -1,0 +1,47 @@
+"""A command as the agent: the user's own app, unedited."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, PlainValidator
+
+from harness.project.schema import Name, Names, Spec, TemplateField, as_list, without_nulls
+
+
+def _pattern(source: Any) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(str(source))
+    except re.error as error:
+        raise ValueError(f"this is no regular expression ({error}). Put it in single quotes") from None
+    if pattern.fullmatch(""):
+        raise ValueError("this also matches an empty text. Have it match only what varies")
+    return pattern
+
+
+def _words(source: Any) -> Any:
+    if isinstance(source, str):
+        raise ValueError('no shell reads this, so list its words, as in [python, app.py, "{{ task }}"]')
+    return source
+
+
+class CommandSettings(Spec):
+    noun = '"agent"'
+
+    command: Annotated[list[TemplateField], BeforeValidator(_words), Field(min_length=1)]
+    cwd: str = "."
+    env: Annotated[dict[Name, TemplateField], BeforeValidator(without_nulls)] = {}
+    real_tools: Names = []
+    mask: Annotated[list[Annotated[re.Pattern[str], PlainValidator(_pattern)]], BeforeValidator(as_list)] = []
+    deadline: float = Field(60, gt=0)  # seconds for one run of it, without those spent waiting for the model
+
+
+@dataclass(frozen=True)
+class Command:
+    settings: CommandSettings
+    folder: Path
+
+    def runs_itself(self, tool: str) -> bool:
+        return any(fnmatchcase(tool, pattern) for pattern in self.settings.real_tools)

@@ -1,0 +1,62 @@
+"""The files of a new project whose agent is the user's own command."""
+
+import os
+import re
+import shlex
+import tempfile
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from harness.core.concurrency import wait_for
+from harness.core.errors import HarnessError
+from harness.core.files import write_text
+from harness.project.layout import ProjectFolder
+from harness.starter.drafts import as_yaml, scenario_for_tools
+from harness.starter.probe import tools_of_app
+
+APP = "app"
+_SETTINGS = """\
+version: 1
+
+# With no "models", the app's own choice of model stands.
+experiments:
+  app:
+    prompt: app        # a folder under prompt_variants/
+    repeat: 5          # trials of each file under scenarios/
+    gate: {until_decided: true, baseline_trials: 20}
+"""
+_HAND_OFFS = "transfer_to_*"
+_VARIANTS, _SCENARIO = "prompt_variants/app/variants.yaml", "scenarios/first.yaml"
+
+
+def files_for_app(command: str, target: Path) -> dict[str, str]:
+    """The command is given as it would be typed in the current folder."""
+    try:
+        words = shlex.split(re.sub(r"\{\{? *(task|history|session) *\}\}?", r"{{\1}}", command))
+    except ValueError as error:
+        raise HarnessError(f"--agent: this command cannot be read ({error}). Close its quotes.") from None
+    if shell := next((word for word in words if word in ("|", "<", ">", "&&", "||", ";")), None):
+        raise HarnessError(f'--agent: no shell reads the command, so "{shell}" cannot work. Put it in a script.')
+    if not any("{{task}}" in word for word in words):
+        raise HarnessError('--agent: say where the user\'s message goes, as in "python app.py {task}".')
+    agent: dict[str, Any] = {"command": [re.sub(r"\{\{(\w+)\}\}", r"{{ \1 }}", word) for word in words]}
+    tools = _probed(agent | {"cwd": str(Path.cwd())})
+    if (folder := os.path.relpath(Path.cwd(), target.resolve())) != ".":
+        agent["cwd"] = Path(folder).as_posix()
+    simulated = [tool for tool in tools if not fnmatchcase(str((tool.get("function") or tool).get("name")), _HAND_OFFS)]
+    if len(simulated) < len(tools):
+        agent["real_tools"] = [_HAND_OFFS]
+    return {"harness.yaml": _SETTINGS, _VARIANTS: as_yaml({"agent": agent}), _SCENARIO: scenario_for_tools(simulated)}
+
+
+def _probed(agent: dict[str, Any]) -> list[Any]:
+    with tempfile.TemporaryDirectory() as scratch:
+        files = {"harness.yaml": _SETTINGS, _VARIANTS: as_yaml({"agent": agent}), _SCENARIO: "task: Hello."}
+        for name, text in files.items():
+            write_text(Path(scratch, name), text)
+        try:
+            return wait_for(tools_of_app(ProjectFolder(Path(scratch, "harness.yaml")), APP))
+        except HarnessError as error:
+            problem = re.sub(rf"^\S*{re.escape(_VARIANTS)}:\d+: ", "", str(error))
+            raise HarnessError(f"--agent: {problem}\nNo project was made.") from None

@@ -1,0 +1,23 @@
+"""Learns what an app offers its model, from one run in which no model is asked and no tool is called."""
+
+from typing import Any
+
+from harness.agents.play import play
+from harness.agents.scripted import Script
+from harness.core.errors import CouldNotRun
+from harness.core.trace import SCRIPTED, Episode
+from harness.episode.conversation import prepare
+from harness.project.experiment import load_experiment
+from harness.project.layout import ProjectFolder
+from harness.wire.options import offered
+
+
+async def tools_of_app(project: ProjectFolder, name: str) -> list[Any]:
+    experiment = load_experiment(project, name)
+    [(variant, scenario)] = experiment.pairs
+    cast, episode = prepare(variant, scenario), Episode(name, SCRIPTED, variant.id, scenario.id, 1)
+    trace = await play(episode, cast, Script(cast, []), experiment.settings.limits)
+    if not trace.turns:  # once it has asked, it may well choke on an answer that no model wrote
+        raise CouldNotRun(trace.ending.detail)
+    options = [trace.options_of(turn) for turn in trace.turns]
+    return [tool for each in options for tool in offered(each) or each.get("functions") or ()]
