@@ -13,6 +13,10 @@ models:
     name: smollm3-3b     # HuggingFaceTB/SmolLM3-3B at 4 bits with thinking off, served by llama.cpp
     temperature: 0.7
     max_tokens: 250
+  smollm3_brief:         # the same model, as the support desk, its customers and their judge
+    name: smollm3-3b
+    temperature: 0.3
+    max_tokens: 120
   minilm:                # sentence-transformers/all-MiniLM-L6-v2, served by Ollama
     name: all-minilm
     base_url: http://127.0.0.1:11434/v1
@@ -27,7 +31,8 @@ experiments:
     repeat: 5
     limits: {turns: 8}
 
-  stopping_3b:   # its main metric is success
+  stopping_3b:
+    main_metric: success
     question: Does a stronger model also stop better with a CLOSE tool than with a completion flag?
     prompt: browser
     vary: {complete: [flag, tool]}
@@ -36,7 +41,8 @@ experiments:
     repeat: 5
     limits: {turns: 8}
 
-  memory:   # its main metric is facts_reached_sub_agent
+  memory:
+    main_metric: facts_reached_sub_agent
     question: Does a memory argument on start_agent get earlier results to the sub-agent?
     prompt: autonomous
     vary: [memory_arg]
@@ -44,13 +50,24 @@ experiments:
     models: [smollm3]
     repeat: 3
 
-  criticism:   # its main metric is success
+  criticism:
+    main_metric: success
     question: Does an agent succeed more often if each reply criticises its own plan?
     prompt: second_thought
     vary: [criticism]
     scenarios: [second_thought/*]
     models: [smollm3]
     repeat: 3
+
+  support:
+    question: Can a small model keep to a support desk's policy?
+    prompt: support
+    scenarios: [support/*]
+    models: [smollm3_brief]
+    user: smollm3_brief
+    judge: smollm3_brief
+    repeat: 1
+    limits: {turns: 6}
 
   autogpt:
     question: Do self-criticism, the way to finish, and a memory argument change how the Auto-GPT loop does?

@@ -4,6 +4,7 @@ python benchmarks/error_rates.py [--replicates 4000] [--only PATTERN]
 """
 
 import argparse
+import asyncio
 import math
 import re
 import sys
@@ -13,6 +14,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from harness.stats.search import search
 
 from harness.core.row import Row
 from harness.gate.rules import Sides, apply_rules, overall
@@ -22,6 +24,7 @@ from harness.scoring.metrics import BUILT_IN, SUCCESS
 from harness.stats import methods
 from harness.stats.arms import Arm, Pair
 from harness.stats.comparison import difference_of
+from harness.stats.correction import Agreement, corrected
 from harness.stats.factors import effects_of
 from harness.stats.sequential import Evidence
 
@@ -193,6 +196,45 @@ def sequential_cost(count, stored):
     return sequential_gate(count, stored, 0)[1] / 100
 
 
+def corrected_coverage(count, trials, errs_on_failures=(0.1, 0.1), errs_on_successes=(0.1, 0.1), drop=0.2, labels=50):
+    """Each pair holds how often the judge is wrong on the baseline, and on the candidate."""
+    base = difficulties(count)
+    rates, judged, agreements = (base, dropped(base, drop)), [], []
+    for rate, kind, harsh in zip(rates, errs_on_failures, errs_on_successes, strict=True):
+        truth = dice.random((count, trials)) < rate[:, None]
+        word = truth ^ (dice.random(truth.shape) < np.where(truth, harsh, kind))
+        drawn = dice.choice(truth.size, min(labels, truth.size), replace=False)
+        judged.append(word.sum(axis=1).astype(float))
+        agreements.append(Agreement.of(list(zip(word.flat[drawn].tolist(), truth.flat[drawn].tolist(), strict=True))))
+    sizes = np.full(count, float(trials))
+    seen = methods.Strata(judged[0], sizes, judged[1], sizes, np.arange(count))
+    value, half = corrected(seen.differences.mean(), methods.suite_spread(seen)[1], *agreements)
+    return abs(value - (rates[1] - rates[0]).mean()) <= half
+
+
+def blamed(hunks, good, good_if_reverted):
+    """Whether the search names the one harmful hunk, whether it names another, and its episodes."""
+    guilty = dice.integers(hunks)
+
+    async def play(duel, start, count):
+        return [
+            tuple(dice.random() < (good_if_reverted if guilty in side else good) for side in duel.sides)
+            for _ in range(count)
+        ]
+
+    found = asyncio.run(search(hunks, play))
+    return found.hunk == guilty, found.hunk is not None, found.episodes
+
+
+def blames_in_vain(hunks, _):
+    return blamed(hunks, 0.5, 0.5)[1]
+
+
+def blames_rightly(hunks, _):
+    right, _, episodes = blamed(hunks, 0.2, 0.9)
+    return right and episodes <= 160
+
+
 class Claim(NamedTuple):
     """How often `happens`, in percent, at each size of scenarios × trials. The tests try the `hardest` alone."""
 
@@ -283,6 +325,17 @@ CLAIMS = [
         (12, 20),
         STORED,
     ),
+    Claim("A judge that errs: corrected coverage", "≥", 94, corrected_coverage, (30, 10), [(12, 5), (30, 10)]),
+    Claim(
+        "A judge that flatters one side: corrected coverage",
+        "≥",
+        94,
+        partial(corrected_coverage, errs_on_failures=(0.05, 0.5), drop=0),
+        (30, 10),
+        [(12, 5), (30, 10)],
+    ),
+    Claim("Blame names a hunk where none matters", "≤", 5, blames_in_vain, (8, 1), [(1, 1), (8, 1), (32, 1)]),
+    Claim("Blame finds a plainly harmful hunk within 160 episodes", "≥", 95, blames_rightly, (8, 1), [(8, 1)]),
     Claim("Episodes paid for a harmless edit, synthetic", "≤", 80, sequential_cost, (12, 20), [(12, 20)], ""),
     Claim("Episodes paid for a harmless edit, like tau-bench", "≤", 110, sequential_cost, (50, 20), [(50, 20)], ""),
 ]

@@ -3,13 +3,14 @@
 import re
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from harness.core.errors import CouldNotRun
+from harness.core.json_data import to_json
 from harness.core.messages import Message, calls_of, from_assistant, text_of, with_call_ids
-from harness.core.trace import SCRIPTED, Execution, Reply, Request
-from harness.core.wording import SCRIPTED_ANSWER
+from harness.core.trace import JUDGE, SCRIPTED, Execution, Reply, Request
+from harness.core.wording import END_OF_TALK, SCRIPTED_ANSWER
 from harness.episode.cast import Cast, Speaker
 from harness.project.schema import as_list
 from harness.project.settings import ModelSettings
@@ -28,7 +29,7 @@ class Script:
     def __init__(self, cast: Cast, steps: Iterable[Step | str]) -> None:
         """A step that is a string is sent as it is."""
         self._cast = cast
-        self._steps = iter(steps)
+        self._steps: Iterator[Step | str] = iter(steps)
         self._answers: dict[str | None, Iterator[Any]] = {}
 
     async def ask(self, request: Request) -> Reply:
@@ -66,6 +67,18 @@ class Script:
     def _answer(self, speaker: Speaker) -> Message:
         answers = self._answers.get(speaker.name) or self._answers.get(None) or iter(())
         return speaker.write(Step(None, next(answers, speaker.format.any_answer)))
+
+    async def ask_aside(self, channel: str, messages: list[Message]) -> Reply:
+        """The judge passes all, and the user talks for as long as there are steps."""
+        following = list(islice(self._steps, 1))
+        self._steps = chain(following, self._steps)
+        text = SCRIPTED_ANSWER if following else END_OF_TALK
+        return Reply(
+            from_assistant(to_json({"reason": SCRIPTED, "pass": True}) if channel == JUDGE else text), model=SCRIPTED
+        )
+
+    def forget(self, replies: int) -> None:
+        """Nothing is recorded."""
 
     async def embed(self, texts: list[str]) -> None:
         return None

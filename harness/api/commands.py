@@ -22,6 +22,7 @@ from harness.project.layout import ProjectFolder, find_settings
 from harness.report.gate import GateSummary, summary_of_gate
 from harness.results import folder
 from harness.results.folder import Results
+from harness.results.labels import with_labels
 from harness.run.estimate import Estimate, estimate_for
 from harness.run.execute import Conditions, Finished, Watcher, end_recording, execute, stores_for
 from harness.run.samplers import FixedSize, UntilDecided
@@ -142,6 +143,15 @@ def report(run: Path, later: Path | None, out: Path | None) -> Path:
     path = path / folder.REPORT if path.is_dir() else path
     write_text(path, text)
     return path
+
+
+def apply_labels(results: Results, root: Path, run: Path) -> Results:
+    """Brings the summary and the report of a stored run up to date."""
+    results = with_labels(results, root)
+    write_text(run / folder.SUMMARY, results.summary)
+    if (run / folder.REPORT).exists():
+        report(run, None, None)
+    return results
 
 
 def import_logs(files: Sequence[Path], mapping: str, out: Path, *, report: bool) -> Results:

@@ -14,7 +14,7 @@ from harness.cassettes.loose_matching import LooseChannel, days_now
 from harness.cassettes.staleness import NO_RECORDING
 from harness.cassettes.store import Store
 from harness.core.errors import Cutoff, Outage, Stale
-from harness.core.trace import Episode
+from harness.core.trace import JUDGE, Episode
 from harness.wire.dialect import Response
 from harness.wire.failures import Failure, NoRoom
 from harness.wire.first_release import as_first_released
@@ -51,6 +51,21 @@ class _Channel:
                 changes = staleness.diff(own[self.position].request, _as_json(request))
                 return Stale("a request differs from its recording", changes)
         return Stale("the recording ends too soon" if self.position else NO_RECORDING)
+
+
+class _AnyOrder(_Channel):
+    """For the judge, whose requests stand each alone, so that a change of one rubric leaves the others."""
+
+    def match(self, path: str, request: dict[str, Any]) -> Exchange | None:
+        for track in self.tracks:
+            if found := next((each for each in track[1] if each.path == path and each.request == request), None):
+                self.tracks = [track, *(other for other in self.tracks if other is not track)]
+                return found
+        return None
+
+    def stale(self, request: dict[str, Any]) -> Stale:
+        diffs = [staleness.diff(each.request, request) for _, own in self.tracks[:1] for each in own]
+        return Stale("the judge has not been asked this", min(diffs, key=len, default=()))
 
 
 def _same(recorded: dict[str, Any], request: dict[str, Any], version: int) -> bool:
@@ -97,7 +112,7 @@ class Recorder:
     ) -> Any:
         """What the response holds."""
         if channel not in self._channels:
-            self._channels[channel] = _Channel(channel, self._recordings)
+            self._channels[channel] = (_AnyOrder if channel == JUDGE else _Channel)(channel, self._recordings)
         own = self._channels[channel]
         if recorded := own.match(path, request):
             try:
@@ -111,7 +126,8 @@ class Recorder:
         if not self._record:
             raise own.stale(request)
         response, read = await send(path, request)
-        own.tracks = []  # what followed there was the answer to another conversation
+        if channel != JUDGE:
+            own.tracks = []  # what followed there was the answer to another conversation
         self._keep(Exchange(path, request, response, channel))
         if isinstance(read, Cutoff):
             raise read
@@ -157,6 +173,13 @@ class Recorder:
             self.live += 1
         self._store.append(self._episode, self._played[self._journaled :], restart=not self._journaled)
         self._journaled = len(self._played)
+
+    def forget(self, count: int) -> None:
+        """Takes the last exchanges off the journal, so that the next recording asks again."""
+        del self._played[-count:]
+        if self._record:
+            self._store.append(self._episode, self._played, restart=True)
+            self._journaled = len(self._played)
 
     def finish(self) -> None:
         """Stores an episode that has ended. Until then its old cassette stays as it was."""

@@ -14,6 +14,7 @@ from harness.core.trace import SCRIPTED, Episode, Trace
 from harness.core.wording import FINISH_THOUGHT
 from harness.episode.cast import Cast
 from harness.episode.conversation import prepare
+from harness.project.checks import SameAs
 from harness.project.experiment import Experiment
 from harness.project.steps import Step
 from harness.scoring.verdict import verdict_of
@@ -88,6 +89,12 @@ class _Scripts:
 
     async def _ideal(self) -> list[Step] | None:
         solution, given, where = self.scenario.solution, self.scenario.given, self.scenario.file.at("solution")
+        if solution is None and not self.scenario.file.has_goal:
+            trace = await self._play([_DONE])  # which shows a check that cannot be evaluated
+            if trace.ending.kind == "error" and trace.ending.reason != "sandbox":
+                self._problem(trace.ending.detail)
+            self.rehearsal.proven["no goal"] += 1
+            return None
         if solution is None:
             self.rehearsal.warnings.append(
                 f'{where}: there is no "solution", so nothing shows that the goal can be reached.'
@@ -103,9 +110,26 @@ class _Scripts:
         elif shortfall := _shortfall(trace, len(given) + len(steps)):
             self._problem(shortfall if trace.ending.kind == "error" else f"{where}: {shortfall}")
         else:
+            self._notes_on(trace, has_finish=steps[-1] is not _DONE)
             self.rehearsal.proven["ideal"] += 1
             return steps
         return None
+
+    def _notes_on(self, solved: Trace, *, has_finish: bool) -> None:
+        where = self.scenario.file.at("solution")
+        for name, grade in ((name, grade) for name, grade in solved.checks.items() if not grade.passed):
+            if has_finish:
+                self._problem(f'{where}: the solution fails the check "{name}": {grade.reason}')
+            else:
+                self.rehearsal.warnings.append(
+                    f'{where}: the solution has no finish, and does not show that "{name}" can pass.'
+                )
+        refused = next((call for call in solved.calls if call.outcome == "failed"), None)
+        if refused and isinstance(self.scenario.file.goal, SameAs):
+            self.rehearsal.warnings.append(
+                f"{where}: in {self.scenario.id}, {refused.name} refuses the solution's call "
+                f'("{refused.result[:80]}"), so the goal does not ask for it.'
+            )
 
     async def _agent(
         self, name: str, steps: Iterable[Step | str], label: str, applies: Callable[[Trace], bool] = bool
@@ -128,6 +152,8 @@ class _Scripts:
         start = self.cast.start
         known = [step for step in (*reversed(self.scenario.solution or ()), *self.scenario.given) if step.tool]
         for step in (*known, *(Step(offer.target, {}) for offer in start.offers if not offer.finishes)):
+            if (tool := self.scenario.file.tools.get(str(step.tool))) and tool.ends:
+                continue
             try:
                 start.write(step)
             except BadFile:

@@ -10,21 +10,33 @@ from typer import Argument, Exit, Option
 
 from harness.cli import options as o
 from harness.cli import reading
+from harness.core.errors import HarnessError
 from harness.core.phrases import and_more
 
 
 def init(
-    folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to make it.")] = Path(),
+    places: Annotated[list[Path] | None, Argument(metavar="[FOLDER]", help="Where to make it.")] = None,
+    prompts: Annotated[list[Path] | None, Option(metavar="FILE...", help="Prompts to compare, as text files.")] = None,
+    cases: Annotated[Path | None, Option(metavar="FILE", help="With --prompts: a CSV or JSONL table.")] = None,
+    model: Annotated[str, Option(metavar="NAME", help="With --prompts: the model to ask.")] = "gpt-6-luna",
     agent: Annotated[
         str | None, Option(metavar="COMMAND", help='For your own app, as in "python app.py {task}".')
     ] = None,
 ) -> None:
     """Make a project. With no option it is a small one that runs at once, with no key. Nothing is overwritten."""
     from harness.report.terminal import Terminal
-    from harness.starter import for_app, scaffold
+    from harness.starter import for_app, for_prompts, scaffold
 
+    # An option takes one value, so the further files after --prompts arrive among the arguments.
+    more = [path for path in places or () if prompts and (path.is_file() or (path.suffix and not path.is_dir()))]
+    folder, *extra = [path for path in places or () if path not in more] or [Path()]
+    if extra or bool(prompts) != bool(cases) or (agent and prompts):
+        raise HarnessError("Give one folder, and either --agent, or --prompts with --cases, or neither.")
     scaffold.require_no_project(folder)
-    if agent:
+    if prompts and cases:
+        files = for_prompts.files_for_prompts([*prompts, *more], cases, model)
+        steps = [f"harness run {for_prompts.EXPERIMENT} --record"]
+    elif agent:
         files = for_app.files_for_app(agent, folder)
         steps = ["(fill in scenarios/first.yaml)", "harness check", f"harness run {for_app.APP} --record"]
     else:
@@ -46,7 +58,6 @@ def draft(
     failed: reading.Failed = False,
 ) -> None:
     """Turn a logged or recorded episode into a scenario file, for you to finish."""
-    from harness.core.errors import HarnessError
     from harness.core.files import write_text
     from harness.core.paths import file_name, shown
     from harness.project.layout import find_settings
@@ -79,11 +90,13 @@ def check(experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", hel
     from harness.gate.rules import validate_gate
     from harness.project.layout import ProjectFolder
     from harness.report.terminal import Terminal
+    from harness.run.about import about_of
 
     (experiments, faults), failed = load_for_check(ProjectFolder.find(Path()), experiment), False
     for each in experiments:
         with faults.going_on():
             validate_gate(each)
+            about_of(each)
         with faults.going_on():
             rehearsal = wait_for(rehearse(each))
             Terminal().rehearsal(each, rehearsal)
@@ -105,7 +118,6 @@ def tip(
 ) -> None:
     """Save one episode of a run as a tip. This costs one model call."""
     from harness.core.concurrency import wait_for
-    from harness.core.errors import HarnessError
     from harness.project.layout import ProjectFolder
     from harness.report.terminal import Terminal
     from harness.results import folder

@@ -124,6 +124,12 @@ class CommandFailed(CouldNotRun):
     reason = "command"
 
 
+class AsideFailed(CouldNotRun):
+    """The played user or the judge gave no usable reply."""
+
+    reason = "aside"
+
+
 class Stale(CouldNotRun):
     """A request is not on the cassette."""
 
@@ -145,6 +151,10 @@ class Cutoff(Exception):
 
 class GaveUp(Cutoff):
     """A role has used up its retries. Unlike the end of a budget, a program that called the role can catch this."""
+
+
+class Stopped(Cutoff):
+    """The agent called a tool that ends the episode. It unwinds as a limit does, but it is a stop."""
 
 
 class ToolError(Exception):

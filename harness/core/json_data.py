@@ -49,6 +49,15 @@ def pretty_json(data: Any) -> str:
     return msgspec.json.format(msgspec.json.encode(data), indent=2).decode() + "\n"
 
 
+def preview(value: Any, most: int = 200) -> str:
+    """The start of its JSON, at a cost that does not grow with its size."""
+    text = ""
+    for part in json.JSONEncoder(ensure_ascii=False).iterencode(value):
+        if len(text := text + part) > most:
+            return f"{text[:most]}..."
+    return text
+
+
 def load_json(text: str) -> Any:
     try:
         return msgspec.json.decode(text)

@@ -45,9 +45,13 @@ class Row(Struct, frozen=True, kw_only=True, gc=False):
     cost: float | None = None
     family: str = ""  # of a case, its scenario file
     trials_are_copies: bool = False
+    refused_calls: int | None = None
+    user_quit: int | None = None
+    user_calls: int | None = None
+    judge_calls: int | None = None
 
     def cell(self, column: str) -> Any:
-        return getattr(self, column) if column in COLUMNS else self.others.get(column)
+        return self.others[column] if column in self.others else getattr(self, column) if column in COLUMNS else None
 
 
 COLUMNS = frozenset(Row.__struct_fields__) - {"others"}

@@ -10,6 +10,9 @@ from harness.core.messages import Message, ToolCall, calls_of, text_of
 SCRIPTED = "scripted"
 """The name that a scripted model answers with, so that no report passes it off as a real one."""
 
+USER, JUDGE = "user", "judge"
+"""The channels of the models that stand beside the agent."""
+
 Status = Literal["clean", "repaired", "unreadable"]
 Outcome = Literal["ok", "failed", "invalid", "dropped", "cut_off"]
 
@@ -66,6 +69,21 @@ class Execution(Record, frozen=True):
     output: Any  # its result, or else its error
 
 
+class Grade(Record, frozen=True):
+    """What came of a check."""
+
+    passed: bool
+    reason: str = ""
+    rubric: str = ""  # where a judge gave it
+
+
+class Aside(Record, frozen=True):
+    """A reply of the played user or of the judge, which is no part of the agent's counts."""
+
+    channel: str
+    reply: Reply
+
+
 class Turn(Record, frozen=True):
     """One request and its reply. `parent` is the call that this role is answering, if any."""
 
@@ -81,10 +99,11 @@ class Turn(Record, frozen=True):
     finish: Finish | None = None
     execution: Execution | None = None
     correction: str | None = None
-    user: str | None = None  # the scripted user's answer
+    user: str | None = None  # the user's answer
     unanswered: bool = False  # there is a scripted user, and no rule of theirs matched
     harms: tuple[str, ...] = ()  # first caused by this turn's text
     given: bool = False
+    said: str = ""  # to the user
     options: dict[str, Any] | None = None  # of its request, where they differ from those of the role's turn before
 
 
@@ -102,6 +121,7 @@ class Call(Record, frozen=True):
     changes: tuple[Change, ...] = ()
     harms: tuple[str, ...] = ()  # first caused by this call
     goal_met_after: bool = False
+    ends: bool = False  # the tool is one whose call is a stop
 
 
 class Ending(Record, frozen=True):
@@ -141,6 +161,12 @@ class Trace(Record, frozen=True):
     samplings: tuple[dict[str, Any], ...] = ()  # each distinct temperature, seed and the like that the agent chose
     overridden: dict[str, Any] = {}  # parameters that the agent chose, and that the experiment replaced
     ran_as_command: bool = False
+    goal: Literal["stated", "none", "change_nothing"] = "stated"
+    goal_reason: str = ""  # why it is not met
+    answer_reason: str = ""
+    checks: dict[str, Grade] = {}
+    asides: tuple[Aside, ...] = ()
+    user_quit: bool = False  # the played user ended the talk
     logged_success: bool | None = None  # of an imported episode, which has no goal to be judged by
 
     def request(self, turn: Turn) -> list[Message]:

@@ -1,13 +1,14 @@
 """A variant's roles, made ready for one scenario. Its episodes share them."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from harness.core.errors import BadFile, HarnessError, suggest
 from harness.core.json_data import settled, to_json
 from harness.core.messages import Message, calls_of, text_of
 from harness.core.wording import CALL_THOUGHT, FINISH_THOUGHT
+from harness.project.checks import SameAs
 from harness.project.command import Command
 from harness.project.offers import Offer, offers, role_offer
 from harness.project.prompt import Variant
@@ -18,6 +19,8 @@ from harness.project.tips import Tip
 from harness.replies.reader import Reader
 from harness.templates import names
 from harness.templates.compiled import Template
+from harness.world.state import State
+from harness.world.world import state_after_solution
 
 _WORDING_SEES = {
     "result": ("name", "args", "result", "ok"),
@@ -168,3 +171,8 @@ class Cast:
             raise BadFile(
                 scenario.given[0].where, 'a program has no earlier steps. Leave out "given", or this scenario.'
             )
+
+    @cached_property
+    def target(self) -> State | None:
+        """The state that the goal compares with, if it is of that kind."""
+        return state_after_solution(self.scenario) if isinstance(self.scenario.file.goal, SameAs) else None

@@ -8,12 +8,14 @@ from harness.core.json_data import as_text, to_json
 from harness.core.messages import Message, ToolCall, from_tool, from_user, text_of, with_calls
 from harness.core.trace import Reply
 from harness.episode.cast import Cast, Speaker
+from harness.project.functions import PythonFunction
 from harness.project.prompt import Variant
 from harness.project.scenario import Scenario
 from harness.project.tips import Tip
 from harness.replies import loose_json
 from harness.replies.faults import Unreadable
 from harness.replies.surroundings import one_value
+from harness.world.grading import parameters_of
 
 
 class Conversation:
@@ -77,6 +79,8 @@ def prepare(variant: Variant, scenario: Scenario) -> Cast:
             chat = Conversation(speaker, [], cast.first_input)
             chat.hear(cast.first_message)
             chat.request([])
+    for check in (each for each in scenario.checks.values() if isinstance(each, PythonFunction)):
+        parameters_of(check, scenario)
     for step in scenario.given:
         cast.start.write(step)
     return cast

@@ -6,12 +6,14 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from harness.core.errors import Cutoff
+from harness.core.errors import Cutoff, Stopped
 from harness.core.json_data import as_text
 from harness.core.messages import with_call_ids
 from harness.core.trace import Call, Episode, Execution, Finish, Reply, Request, Turn
+from harness.episode.asides import Asides
 from harness.episode.cast import Cast, Speaker
 from harness.episode.log import Log
+from harness.episode.users import PlayedUser, ScriptedUser, User
 from harness.models.session import Model
 from harness.project.tips import Tip
 from harness.replies.calls import ReadCall
@@ -32,9 +34,16 @@ class Stage:
         self.given: Model | None = None  # replies in the model's place while the scenario's `given` is played
         self.tips: list[Tip] = []
         self.last_told = ""  # to the user, in the latest turn
+        self.has_stopped = False  # by a call to a tool that ends the episode
+        self.asides, persona = Asides(model), cast.scenario.persona
+        self.user: User = (
+            ScriptedUser(world) if persona is None else PlayedUser(persona, cast.first_message, self.asides)
+        )
         self.interpreter = Interpreter(cast.scenario.files)
 
     def charge(self, limit: str) -> None:
+        if self.has_stopped and limit == "turns":  # so the other calls of the same reply are still made
+            raise Stopped("ends", self.last_told)
         if not self.given:
             self.log.charge(limit)
 
@@ -91,7 +100,9 @@ class Stage:
 
     def simulate(self, call: Call, entry: dict[str, Any]) -> CallResult:
         result = self.world.simulate(entry)
-        return self.end(call, entry, result, simulated=True, changes=tuple(result.changes))
+        ends = result.ok and self.cast.scenario.file.tools[call.name].ends and not self.given
+        self.has_stopped = self.has_stopped or ends
+        return self.end(call, entry, result, simulated=True, changes=tuple(result.changes), ends=ends)
 
     def end(self, call: Call, entry: dict[str, Any], result: CallResult, **facts: Any) -> CallResult:
         with self._harms_of(call):
@@ -135,16 +146,30 @@ class Stage:
         known = len(self.world.harms)
         self.world.hear(text)
         self.last_told = text
+        self.user.hear(text)
+        if turn:
+            before = self.log.turns[turn.id]
+            self.log.amend_turn(turn, said=f"{before.said}\n{text}".strip())
         if turn and (new := self.world.harms[known:]):
-            self.log.amend_turn(turn, harms=(*self.log.turns[turn.id].harms, *new))
+            writer = self._writer_of(text, turn)
+            self.log.amend_turn(writer, harms=(*writer.harms, *new))
+
+    def _writer_of(self, text: str, turn: Turn) -> Turn:
+        """After a hand-over, the words that reach the user are those of the last role that spoke."""
+        same = (
+            each for each in reversed(self.log.turns[turn.id :]) if each.finish and as_text(each.finish.value) == text
+        )
+        return next(same, self.log.turns[turn.id])
 
     async def ask_user(self, turn: Turn | None, text: str, finish: Finish | None) -> str | None:
-        """The scripted user's answer to a finish, or to the text that they were already told, if they have one."""
+        """The user's answer to a finish, or to the text that they were already told, if they have one."""
         message = text if finish is None or finish.value is None else as_text(finish.value)
         if message != text:
             self.tell_user(turn, message)
-        answer = self.world.user_answers(message)
-        if turn and self.cast.scenario.file.user:
+        if self.has_stopped:
+            return None
+        answer = await self.user.answer(message)
+        if turn and (answer is not None or self.cast.scenario.file.user):
             self.log.amend_turn(turn, user=answer, unanswered=answer is None)
         return answer
 

@@ -59,7 +59,7 @@ def since_ref(checkout: Checkout, earlier: Earlier, today: Experiment) -> Change
         changes.yardstick = [
             f"The scenarios of {checkout.name} cannot be read, so any may have changed: {earlier.fault}"
         ]
-    tools = {function.path.resolve() for each in today.every_scenario for function in each.functions.values()}
+    tools = {function.path.resolve() for each in today.every_scenario for function in each.code}
     if tools or may_read_any_file(old) or may_read_any_file(today):
         texts |= _other_files(checkout, old, today, tools, changes)
     changes.diff = _diff(texts)

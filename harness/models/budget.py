@@ -47,7 +47,7 @@ def ledger_for(experiment: Experiment, overrides: Mapping[str, float | None], ba
     """`overrides` holds the caps that the command gives, by unit."""
     stated = experiment.settings.cap.model_dump(exclude={"source"}, exclude_none=True)
     cap = stated | {unit: most for unit, most in overrides.items() if most is not None}
-    for key, model in experiment.models.items():
+    for key, model in (*experiment.models.items(), *experiment.asides.items()):
         if "dollars" in cap and not price_of(model, base_url):
             raise HarnessError(
                 f'A cap in dollars needs the price of "{key}". Give the model a "price", or cap calls or tokens.'

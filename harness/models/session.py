@@ -1,7 +1,7 @@
 """The model as one episode sees it: its cassette first, and then the endpoint if the run may record."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -12,6 +12,7 @@ from harness.cassettes.exchange import EXECUTIONS
 from harness.cassettes.recorder import Recorder
 from harness.cassettes.store import Store
 from harness.core.errors import Outage
+from harness.core.messages import Message
 from harness.core.trace import Episode, Execution, Reply, Request
 from harness.models.budget import Budget
 from harness.models.endpoint import Endpoint
@@ -33,6 +34,12 @@ class Model(Protocol):
 
     async def forward(self, request: Forwarded, masks: Sequence[re.Pattern[str]]) -> tuple[Response, Any]:
         """For an app's own request: the response, and what it holds. That may be a Cutoff or an Outage."""
+
+    async def ask_aside(self, channel: str, messages: list[Message]) -> Reply:
+        """Asks the model of the played user, or the judge's."""
+
+    def forget(self, replies: int) -> None:
+        """The latest ones were of no use, and must not be replayed."""
 
     async def embed(self, texts: list[str]) -> list[list[float]] | None:
         """None if no embedding model is configured."""
@@ -67,7 +74,10 @@ class _Served:
 
 
 class Session:
-    def __init__(self, recorder: Recorder, model: _Served, embedder: _Served | None) -> None:
+    def __init__(
+        self, recorder: Recorder, model: _Served, embedder: _Served | None, asides: Mapping[str, _Served]
+    ) -> None:
+        self._asides = asides
         self.name, self.parameters, self.settings = model.settings.name, model.parameters, model.settings
         self.recorder = recorder
         self._model = model
@@ -89,6 +99,15 @@ class Session:
             return await self._model.forward(request, opening=opening)
 
         return await self.recorder.relay(request.path, request.steady_body, send, masks)
+
+    async def ask_aside(self, channel: str, messages: list[Message]) -> Reply:
+        model = self._asides[channel]
+        body = model.dialect.write_request(Prompted(messages, model.parameters))
+        reply: Reply = await self.recorder.exchange(model.dialect.PATH, body, model.post, channel)
+        return reply
+
+    def forget(self, replies: int) -> None:
+        self.recorder.forget(replies)
 
     async def embed(self, texts: list[str]) -> list[list[float]] | None:
         if not self._embedder:
@@ -120,6 +139,7 @@ class Sessions:
         self._models = {key: served(settings, base_url) for key, settings in experiment.models.items()}
         self._embedder = served(embedder, embedder.base_url or base_url) if embedder else None
 
+        self._asides = {channel: served(each, each.base_url or base_url) for channel, each in experiment.asides.items()}
         commands = (
             () if experiment.names_its_models else (each for each in experiment.variants if each.kind == "command")
         )
@@ -127,9 +147,11 @@ class Sessions:
 
     def open(self, episode: Episode, store: Store) -> Session:
         recorder = Recorder(store, episode, record=bool(self.live))
-        return Session(recorder, self._choosing.get(episode.variant) or self._models[episode.model], self._embedder)
+        return Session(
+            recorder, self._choosing.get(episode.variant) or self._models[episode.model], self._embedder, self._asides
+        )
 
     async def close(self) -> None:
-        for model in (*self._models.values(), *self._choosing.values(), self._embedder):
+        for model in (*self._models.values(), *self._choosing.values(), *self._asides.values(), self._embedder):
             for endpoint in model.endpoints.values() if model else ():
                 await endpoint.close()

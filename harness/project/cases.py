@@ -22,7 +22,7 @@ class Columns(NamedTuple):
     words: Collection[str]  # every word in it, for how a header is spelt
 
 
-def read_cases(source: Any, columns: Columns, root: Path, folder: Path, where: Where) -> dict[str, dict[str, Any]]:
+def read_cases(source: Any, columns: Columns, root: Path, folder: Path, where: Where) -> dict[str, Entry]:
     """The vars of each case, by its `id` or else its number."""
     defaults = columns.defaults
     if isinstance(source, str):
@@ -34,7 +34,7 @@ def read_cases(source: Any, columns: Columns, root: Path, folder: Path, where: W
     if not rows:
         raise BadFile(where, "there are no cases. Add a header and a row, or remove this line.")
     spelling = {column_key(name): name for name in (*columns.words, *columns.read, *defaults)}
-    cases: dict[str, dict[str, Any]] = {}
+    cases: dict[str, Entry] = {}
     places: dict[str, Where] = {}
     for number, (cells, at) in enumerate(rows, 1):
         named = {spelling.get(column_key(key), column_key(key)): value for key, value in cells.items()}
@@ -42,7 +42,7 @@ def read_cases(source: Any, columns: Columns, root: Path, folder: Path, where: W
         name = unicodedata.normalize("NFC", str(as_name(named["id"] if named.get("id", "") != "" else number)))
         if name.casefold() in places:  # some file systems ignore case, and the id names a cassette
             raise BadFile(at, f'the id "{name}" is already used at {places[name.casefold()]}. Rename one.')
-        cases[name], places[name.casefold()] = values, at
+        cases[name], places[name.casefold()] = Entry(values, at), at
     return cases
 
 

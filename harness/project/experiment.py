@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness.core.errors import BadFile, HarnessError, Where, suggest
 from harness.core.paths import inside
+from harness.core.trace import JUDGE, USER
 from harness.project.checkout import Checkout
 from harness.project.layout import ProjectFolder, select
 from harness.project.offers import validate_tool_names
@@ -52,6 +53,7 @@ class Experiment:
     every_scenario: list[Scenario]  # those that this run leaves out too
     learning: Learning
     models: dict[str, ModelSettings]
+    asides: dict[str, ModelSettings]  # of the played user and the judge, by channel
     names_its_models: bool  # which then take the place of those that a command asks for
     repeat: int
     selection: Selection
@@ -122,6 +124,7 @@ def load_experiment(project: ProjectFolder, name: str, selection: Selection | No
         every_scenario=everything,
         learning=learning,
         models=models_of(project, settings, selection.model, [variant for variant, _ in pairs]),
+        asides=_asides(project, settings, [*everything, *learning.warm_ups]),
         names_its_models=bool(settings.models or selection.model),
         repeat=selection.repeat or settings.repeat,
         selection=selection,
@@ -203,6 +206,23 @@ def models_of(
         return models
     first = next(iter(models.values()))
     return {override: known.get(override) or first.model_copy(update={"name": override, "price": None})}
+
+
+def _asides(
+    project: ProjectFolder, settings: ExperimentSettings, scenarios: list[Scenario]
+) -> dict[str, ModelSettings]:
+    needs = {
+        USER: (settings.user, "a played user", [each for each in scenarios if each.persona is not None]),
+        JUDGE: (settings.judge, "a judged check", [each for each in scenarios if each.rubrics]),
+    }
+    found = {}
+    for channel, (key, what, users) in needs.items():
+        if users and not key:
+            mend = f'Name its model in this experiment, as in "{channel}: KEY", with that key under "models".'
+            raise BadFile(settings.at(channel), f"{users[0].family} has {what}. {mend}")
+        if key:
+            found[channel] = _model(project, key, settings.at(channel))
+    return found
 
 
 def _validate_tips(settings: ExperimentSettings, variant: Variant) -> None:

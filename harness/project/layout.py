@@ -99,7 +99,7 @@ class ProjectFolder:
         if name not in self._scenarios:
             scenarios = load_scenarios(self.root, self.scenario_files[name], name)
             if not self.checkout or self.checkout.is_working_tree:
-                for function in scenarios[0].functions.values():
+                for function in scenarios[0].code:
                     _ = function.loaded  # so that a mistake in it shows at once
             self._scenarios[name] = scenarios
         return self._scenarios[name]

@@ -87,6 +87,7 @@ class ToolSettings(Spec):
     own_args: dict[Name, ArgumentField | None] = Field({}, alias="args")
     rules: Annotated[list[Rule], BeforeValidator(as_list)] = []
     python: str | None = None
+    ends: bool = False
     defined: Parameters | None = None  # from `tool_definitions`
 
     @cached_property

@@ -3,14 +3,17 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from harness.core.errors import BadFile, BadFiles, suggest
+from harness.core.errors import BadFile, BadFiles, Gathered, suggest
 from harness.core.located import Map, locate, merge
 from harness.core.paths import inside
+from harness.core.tables import Entry
 from harness.core.yaml_files import load_yaml
 from harness.project.cases import Columns, read_cases
+from harness.project.checks import Check, Rubric, rubric_from
 from harness.project.definitions import tools_from
+from harness.project.expected import checks_in
 from harness.project.functions import PythonFunction
 from harness.project.rules import ToolSettings
 from harness.project.scenario_faults import faults_of_names, faults_of_tools
@@ -19,6 +22,7 @@ from harness.project.schema import (
     as_list,
 )
 from harness.project.settings import Limits
+from harness.project.state_file import StateFile, read_state
 from harness.project.steps import Step, read_steps
 from harness.templates import names
 
@@ -39,10 +43,22 @@ class Scenario:
     solution: tuple[Step, ...] | None
     functions: dict[str, PythonFunction]
     tools_shown: dict[str, ToolSettings]  # what the model is told of; a gate's baseline has them as its ref did
+    checks: dict[str, Check]
+    persona: str | None
+    state_file: StateFile | None
 
     def within(self, limits: Limits) -> Limits:
         """The experiment's limits, with this scenario's own on turns if that is lower."""
         return limits.model_copy(update={"turns": min(limits.turns, self.file.turns)}) if self.file.turns else limits
+
+    @property
+    def code(self) -> list[PythonFunction]:
+        """Its Python: tools and checks."""
+        return [*self.functions.values(), *(each for each in self.checks.values() if isinstance(each, PythonFunction))]
+
+    @property
+    def rubrics(self) -> dict[str, Rubric]:
+        return {name: check for name, check in self.checks.items() if isinstance(check, Rubric)}
 
     @property
     def scope(self) -> names.Scope:
@@ -53,16 +69,19 @@ def load_scenarios(root: Path, path: Path, name: str) -> list[Scenario]:
     """The scenario in a file, or one for each of its cases."""
     data = _with_parents(root, path, ())
     file = ScenarioFile.parse(data)
-    cases = {name: file.vars}
+    cases = {name: Entry(file.vars, file.at("vars"))}
     if file.cases is not None:
         where = file.at("cases")
         read = [use.key if use.name == "vars" and use.key else use.name for use in file.uses]
         columns = Columns(file.vars, read, dict.fromkeys(re.findall(r"\w+", str(data))))
         rows = read_cases(file.cases, columns, root, Path(where.file).absolute().parent, where)
         cases = {f"{name}@{case}": values for case, values in rows.items()}
+    state = None
+    if isinstance(file.state, str):
+        state = read_state(inside(root, Path(file.at("state").file).absolute().parent, file.state, file.at("state")))
     faults = list(faults_of_tools(file))
-    for values in {tuple(values): values for values in cases.values()}.values():  # once for each set of columns
-        faults += faults_of_names(file, _scope({**values, "vars": values}))
+    for values in {tuple(values): values for values, _ in cases.values()}.values():  # once for each set of columns
+        faults += faults_of_names(file, state.data if state else file.state, _scope({**values, "vars": values}))
     if faults:
         raise BadFiles(faults)
     functions = {
@@ -70,26 +89,54 @@ def load_scenarios(root: Path, path: Path, name: str) -> list[Scenario]:
         for key, tool in file.tools.items()
         if tool.python
     }
-    return [_filled(file, case, name, values, functions) for case, values in cases.items()]
+    coded = {
+        key: PythonFunction.named(root, check.python, check.at("python"))
+        for key, check in file.checks.items()
+        if check.python
+    }
+    shared, scenarios, gathered = _Shared(name, file, functions, coded, state), [], Gathered()
+    for case, row in cases.items():
+        with gathered.going_on():
+            scenarios.append(_filled(shared, case, row))
+    gathered.raise_any()
+    return scenarios
 
 
-def _filled(
-    file: ScenarioFile, name: str, family: str, values: dict[str, Any], functions: dict[str, PythonFunction]
-) -> Scenario:
-    context = {**values, "vars": values}
+class _Shared(NamedTuple):
+    """What all the cases of a file have in common."""
+
+    family: str
+    file: ScenarioFile
+    tools: dict[str, PythonFunction]
+    checks: dict[str, PythonFunction]
+    state: StateFile | None
+
+
+def _filled(shared: _Shared, name: str, row: Entry) -> Scenario:
+    file, context = shared.file, {**row.cells, "vars": row.cells}
+    checks: dict[str, Check] = {
+        key: rubric_from(check.judge(context), check.judge.where) if check.judge else check.test or shared.checks[key]
+        for key, check in file.checks.items()
+    }
+    expected = checks_in(row.cells, context, row.where)
+    for key in expected.keys() & checks.keys():
+        raise BadFile(file.at("checks", key), f'the column "__{key}" makes a check of this name too. Rename this one.')
     return Scenario(
         id=name,
-        family=family,
+        family=shared.family,
         file=file,
         vars=context,
         task=file.task(context),
         opening=file.opening(context) if file.opening else "",
-        state=file.starting_state(context),
+        state=shared.state.data if shared.state else file.starting_state(context),
         files={key: text(context) for key, text in file.files.items()},
         given=read_steps(file.given, file.tools, context),
         solution=None if file.solution is None else read_steps(file.solution, file.tools, context),
-        functions=functions,
+        functions=shared.tools,
         tools_shown=file.tools,
+        checks=checks | expected,
+        persona=file.persona(context) if file.persona else None,
+        state_file=shared.state,
     )
 
 

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator
 
-from harness.core.located import plain
+from harness.core.located import Map, plain
+from harness.project.checks import CheckField, Persona, SameAs
 from harness.project.rules import Rule, ToolSettings, UserRule
 from harness.project.schema import (
     VERSION,
@@ -21,7 +22,7 @@ from harness.project.schema import (
     without_nulls,
 )
 from harness.project.steps import WrittenStep, written_steps
-from harness.templates.compiled import Value
+from harness.templates.compiled import Expression, Template, Value
 from harness.templates.names import Use
 
 Expressions = Annotated[dict[Name, ExpressionField], BeforeValidator(without_nulls)]
@@ -34,6 +35,20 @@ def _grace(value: Any) -> int | dict[str, int]:
     if not all(type(count) is int and count >= 0 for count in counts):
         raise ValueError("give a number of turns, or one for each tool, such as {read_file: 1}")
     return plain(value)  # type: ignore[no-any-return]
+
+
+def _goal(source: Any) -> Expression | SameAs:
+    return SameAs.parse(source) if isinstance(source, Map) else Expression(source)
+
+
+def _state(source: Any) -> Any:
+    if not isinstance(source, dict | str):
+        raise ValueError('give a mapping, with lines such as "key: value", or the name of a JSON or YAML file')
+    return source
+
+
+def _is_persona(source: Any) -> bool:
+    return isinstance(source, dict) and "play" in source
 
 
 class Measure(Spec):
@@ -53,13 +68,15 @@ class ScenarioFile(Spec):
     opening: TemplateField | None = None
     vars: dict[Name, Data] = {}
     cases: Any = None
-    state: dict[Any, Any] = {}
+    independent: bool = False
+    state: Annotated[Any, PlainValidator(_state)] = {}
     files: dict[Name, TemplateField] = {}
     tool_definitions: Any = None
     tools: Annotated[dict[Name, ToolSettings], BeforeValidator(without_nulls)] = {}
-    user: Annotated[list[UserRule], BeforeValidator(as_list)] = []
-    goal: ExpressionField
+    user: Annotated[list[UserRule], BeforeValidator(lambda given: [] if _is_persona(given) else as_list(given))] = []
+    goal: Annotated[Expression | SameAs, compiled_by(_goal)] | None = None
     answer: ExpressionField | None = None
+    checks: Annotated[dict[Name, CheckField], BeforeValidator(without_nulls)] = {}
     harms: Expressions = {}
     measures: Annotated[dict[Name, MeasureField], BeforeValidator(without_nulls)] = {}
     grace: Annotated[int | dict[str, int], PlainValidator(_grace)] = 0
@@ -69,7 +86,16 @@ class ScenarioFile(Spec):
 
     @cached_property
     def starting_state(self) -> Value:
-        return Value(self.state)
+        return Value({} if isinstance(self.state, str) else self.state)
+
+    @cached_property
+    def persona(self) -> Template | None:
+        """Of a user whom a model plays."""
+        return Persona.parse(self.source["user"]).play if _is_persona(self.source.get("user")) else None
+
+    @property
+    def has_goal(self) -> bool:
+        return bool(self.goal) or any(rule.required for rule in self.user)
 
     @cached_property
     def rules(self) -> list[Rule]:
@@ -81,6 +107,8 @@ class ScenarioFile(Spec):
         parts = (
             self.task,
             self.opening,
+            self.persona,
+            *(check.judge for check in self.checks.values()),
             *self.files.values(),
             self.starting_state,
             *(step.value for step in (*self.given, *(self.solution or ()))),
@@ -91,7 +119,8 @@ class ScenarioFile(Spec):
     def uses(self) -> list[Use]:
         parts = (
             *self.rules,
-            self.goal,
+            self.goal if isinstance(self.goal, Expression) else None,
+            *(check.test for check in self.checks.values()),
             self.answer,
             *self.harms.values(),
             *(each.value for each in self.measures.values()),

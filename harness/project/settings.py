@@ -140,6 +140,9 @@ class ExperimentSettings(Spec):
     only: dict[Name, Names] = {}
     models: Names | None = Field(None, min_length=1)
     embedder: Name | None = None
+    user: Name | None = None
+    judge: Name | None = None
+    main_metric: Name = "success"
     repeat: int = Field(5, ge=1)
     limits: Limits = Field(default_factory=Limits)
     cap: Cap = Field(default_factory=Cap)

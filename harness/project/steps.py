@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from harness.core.errors import BadFile, Where, suggest
+from harness.core.json_data import load_json
 from harness.core.located import NOWHERE, locate
 from harness.project.rules import ToolSettings
 from harness.project.schema import as_list
@@ -27,20 +28,36 @@ class WrittenStep(NamedTuple):
 
     value: Value
     where: Where
+    is_all: bool = False  # it is an expression that gives all the steps
 
 
 def written_steps(source: Any) -> list[WrittenStep]:
     items = as_list(source)
+    if isinstance(source, str) and source.lstrip().startswith("{{"):
+        return [WrittenStep(Value(source), locate(source), is_all=True)]
     return [WrittenStep(Value(item), locate(items, index)) for index, item in enumerate(items)]
 
 
 def read_steps(written: list[WrittenStep], tools: dict[str, ToolSettings], context: Context) -> tuple[Step, ...]:
-    return tuple(_step(copy(value(context)), where, tools) for value, where in written)
+    return tuple(_step(copy(entry), each.where, tools) for each in written for entry in _entries(each, context))
+
+
+def _entries(written: WrittenStep, context: Context) -> list[Any]:
+    value = written.value(context)
+    if written.is_all and isinstance(value, str) and value.lstrip().startswith("["):  # the cell of a table
+        try:
+            value = load_json(value)
+        except ValueError:
+            raise BadFile(written.where, f"these steps are not valid JSON: {value[:60]}") from None
+    return as_list(value) if written.is_all else [value]
 
 
 def _step(entry: Any, where: Where, tools: dict[str, ToolSettings]) -> Step:
     if not isinstance(entry, dict):
         return Step(entry, {}, where=where) if str(entry) in tools else Step(None, entry, where=where)
+    given = [entry[key] for key in ("arguments", "kwargs", "args") if key in entry]
+    if given and isinstance(entry.get("name"), str):  # as benchmarks write a call
+        entry = {entry["name"]: given[0]}
     notes = {key: entry.pop(key) for key in ("thought", "answer") if key in entry and len(entry) > 1}
     if len(entry) != 1:
         raise BadFile(where, 'a step is one call, such as "- CLICK: {button: Pay}", or "- finish: the answer".')

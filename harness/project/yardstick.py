@@ -12,13 +12,14 @@ from harness.core.json_data import digest
 from harness.core.located import NOWHERE, plain
 from harness.core.phrases import listed
 from harness.core.trace import Record
+from harness.project.checks import SameAs
 from harness.project.experiment import Experiment, combinations
 from harness.project.layout import select
 from harness.project.prompt import variant_id
 from harness.project.scenario import Scenario
 from harness.project.settings import TOLERANCE
 
-_APART = {"version", "extends", "vars", "cases", "tool_definitions", "tools", "solution"}
+_APART = {"version", "extends", "vars", "cases", "tool_definitions", "tools", "solution", "independent"}
 _ENTRIES = {
     "harms": "the harm",
     "measures": "the measure",
@@ -26,7 +27,7 @@ _ENTRIES = {
     "state": "the state",
     "files": "the file",
 }
-_FREE_TO_ADD = {"answer"}  # to add any other setting changes what was there
+_FREE_TO_ADD = {"answer", "goal"}  # to add any other setting changes what was there
 _LENIENCE = ("fail", "exit_4", "pass")
 Digests = dict[str, str]
 
@@ -56,7 +57,13 @@ def yardstick_of(experiment: Experiment) -> Yardstick:
     return Yardstick(
         files={family: parts_of(each) for family, each in {each.family: each for each in scenarios}.items()},
         cases=cases,
-        settings={"the limits": digest(settings.limits.model_dump(exclude={"source"}))},
+        settings={
+            "the limits": digest(settings.limits.model_dump(exclude={"source"})),
+            **{
+                f"the model of the {channel}": digest(model.parameters())
+                for channel, model in experiment.asides.items()
+            },
+        },
         lenience=dict(_lenience(experiment)),
         variants=tuple(dict.fromkeys(map(variant_id, levels))),
         models=tuple(experiment.models),
@@ -70,17 +77,21 @@ def parts_of(scenario: Scenario) -> Digests:
     file, parts = scenario.file, dict[str, Any]()
     for key in (key for key in file.keys_for_users() if key not in _APART):
         value = plain(file.source.get(key))
+        if key == "state" and scenario.state_file:
+            value = scenario.state_file.digests
         if key in _ENTRIES:
             parts |= {f'{_ENTRIES[key]} "{name}"': each for name, each in (value or {}).items() if each is not None}
         elif value is not None or key not in _FREE_TO_ADD:
             parts[f'"{key}"'] = value
+    if isinstance(file.goal, SameAs):
+        parts['"solution"'] = plain(file.source["solution"])
     for name, tool in file.tools.items():
         behaviour = {key: plain(value) for key, value in tool.source.items() if key not in ("about", "args", "defined")}
         parts[f'the tool "{name}"'] = behaviour
         for key, argument in tool.args.items():
             if argument.get("default") is not None:
                 parts[f'the default of "{key}" in "{name}"'] = argument["default"]
-    for path in {function.path for function in scenario.functions.values()}:
+    for path in {function.path for function in scenario.code}:
         parts |= {f"{name} in {path.name}": code for name, code in _definitions(read_text(path)).items()}
     return {name: digest(value) for name, value in parts.items()}
 

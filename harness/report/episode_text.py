@@ -47,16 +47,32 @@ def episode_lines(trace: Trace, *, requests: bool = False) -> Iterator[Line]:
 
 
 def ending_words(trace: Trace) -> str:
+    """How it ended, and then the reason of each thing that failed on a line of its own."""
     ending, goal = trace.ending, "met" if trace.goal_met else "not met"
     if ending.kind == "stop":
-        words = f"It stopped with the goal {goal}."
-        if not trace.answer_passed:
-            words += " Its answer did not pass."
+        how = next((f" by calling {call.name}" for call in trace.calls if call.ends), "")
+        words = f"It stopped{how}." if trace.goal == "none" else f"It stopped{how} with the goal {goal}."
+        if trace.user_quit:
+            words += " The played user ended the talk."
     elif ending.kind == "cutoff":
-        words = f"It never stopped: {ending.detail.rstrip('.')}. The goal was {goal}."
+        words = f"It never stopped: {ending.detail.rstrip('.')}." + (
+            "" if trace.goal == "none" else f" The goal was {goal}."
+        )
     else:
         words = f"Error ({ending.reason}): {ending.detail}" if ending.kind == "error" else "The log ends here."
-    return f"{words} Harms: {', '.join(trace.harms)}." if trace.harms else words
+    lines = [f"{words} Harms: {', '.join(trace.harms)}." if trace.harms else words]
+    if trace.goal_reason:
+        lines.append(f"The goal: {trace.goal_reason}")
+    if ending.kind == "stop" and not trace.answer_passed:
+        lines.append(
+            f"Its answer did not pass: {trace.answer_reason}" if trace.answer_reason else "Its answer did not pass."
+        )
+    for name, grade in trace.checks.items():
+        lines.append(
+            f"The check {name} {'passed' if grade.passed else 'failed'}"
+            + (f": {grade.reason}" if grade.reason else ".")
+        )
+    return "\n".join(lines)
 
 
 def raw_text(message: Message) -> str:

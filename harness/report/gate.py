@@ -17,6 +17,7 @@ from harness.report.findings import Finding, finding_for
 from harness.report.sentences import STOP_WORDS, Tone
 from harness.report.tables import Table
 from harness.results.analysis import FORMAT
+from harness.results.judging import judge_notes
 from harness.results.outcomes import notes_on
 from harness.scoring.metrics import BUILT_IN, HARM, SUCCESS
 from harness.stats.arms import Arm
@@ -109,6 +110,7 @@ def summary_of_gate(gate: Gate, settings: GateSettings, spent: Spend, command: C
     ]
     notes = [*(why for _, why in gate.left_out), *gate.changes.untested, *gate.notes]
     notes += [note for comparison in comparisons for note in _notes(comparison, after.about.sequential)]
+    notes += judge_notes(after.about, [])
     bounded = any(name == "harms" or name.startswith(HARM) for name in settings.bounds)
     if not (bounded or gate.error) and (harmful := sum(bool(row.harms) for row in after.rows)):
         notes.append(f"{harmful:,} of the {len(after.rows):,} episodes did harm. A bound under gate can forbid that.")

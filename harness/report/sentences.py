@@ -9,6 +9,7 @@ from harness.project.settings import TOLERANCE
 from harness.report import figures
 from harness.results.about import About
 from harness.results.analysis import Analysis
+from harness.results.judging import judge_notes
 from harness.stats import methods
 from harness.stats.comparison import Comparison, Difference
 from harness.stats.sequential import Evidence
@@ -149,11 +150,15 @@ def headline(analysis: Analysis) -> Answer:
     if len(scored) > 1 or "success" not in scored[0].metrics:
         return Answer("plain", f"{counted(len(analysis.rows), 'episode')}, with nothing to compare.")
     [only] = scored
-    success = figures.with_interval(analysis.metrics[0], only.metrics["success"])
+    metric = analysis.metrics[0]
+    level = only.metrics[metric.name]
     return Answer(
         "plain",
-        f"Success was {success} over {counted(only.metrics['success'].episodes, 'episode')} of {only.name}."
-        + _left_out(only.episodes - only.metrics["success"].episodes),
+        (
+            f"{metric.label.capitalize()} was {figures.with_interval(metric, level)} over "
+            f"{counted(level.episodes, 'episode')} of {only.name}."
+        )
+        + _left_out(only.episodes - level.episodes),
         "There is no second variant to compare it with.",
     )
 
@@ -221,11 +226,15 @@ def conventions(analysis: Analysis) -> list[str]:
     about, found = analysis.about, []
     if any(arm.name != arm.id for arm in analysis.arms.values()):
         found.append(f"The baseline is {about.baseline.replace(',', ', ')}. The others go by how they differ from it.")
-    if about.cannot_stop:
+    if about.cannot_stop and about.has_goal:
         found.append(
             f"This design cannot stop {' or '.join(about.cannot_stop)}, so those counts are not shown as results."
         )
     return found
+
+
+def stop_words(about: About) -> dict[str, str]:
+    return STOP_WORDS if about.has_goal else STOP_WORDS | {"on_time": "stopped", "lost": "never stopped"}
 
 
 def cautions(analysis: Analysis) -> list[str]:
@@ -248,7 +257,7 @@ def cautions(analysis: Analysis) -> list[str]:
         )
     if about.origin == "imported":
         found.append("A log holds no goal, so how its episodes stopped is unknown.")
-    return [*found, *about.warnings]
+    return [*found, *judge_notes(about, [] if about.evidence else analysis.comparisons), *about.warnings]
 
 
 def broken_note(comparison: Comparison, least_trials: int = 2) -> str:

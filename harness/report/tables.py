@@ -8,8 +8,9 @@ from typing import NamedTuple
 from harness.core.row import Metric
 from harness.core.wording import FAULTS
 from harness.report import figures
-from harness.report.sentences import STOP_WORDS, Tone, beyond_word, suite_word, tone_of, unit_of
+from harness.report.sentences import STOP_WORDS, Tone, beyond_word, stop_words, suite_word, tone_of, unit_of
 from harness.results.analysis import Analysis
+from harness.results.judging import agreements, corrections, share_matched
 from harness.results.summary import ArmSummary
 from harness.scoring.metrics import BUILT_IN, SHAPE, SUCCESS
 from harness.stats.comparison import Comparison, Difference
@@ -46,7 +47,7 @@ def overview(analysis: Analysis) -> Table:
     stops, summaries = stops_shown(analysis), analysis.summaries
     k = min((len(summary.pass_hat_k) for summary in summaries), default=0)
     reliability = [f"pass^{k}"] if k > 1 else []
-    header = ["variant", "success", *reliability, *(STOP_WORDS[stop] for stop in stops)]
+    header = ["variant", "success", *reliability, *(stop_words(analysis.about)[stop] for stop in stops)]
     harms = [metric for metric in analysis.metrics if metric.name == "harms"]
     rows = [
         [
@@ -133,14 +134,16 @@ def measures(analysis: Analysis) -> Table:
             f"{shown}, {_total(analysis, summary, metric.name)} in all" if metric.name in counted and level else shown
         )
 
-    counted = ("failed_executions", "user_answers")
+    counted = ("failed_executions", "user_answers", "refused_calls", "user_quit")
     own = (*SHAPE, *counted, *analysis.about.measures)
     metrics = [metric for metric in analysis.metrics if metric.name in own or metric.name.startswith("harm:")]
     rows = [[summary.name, *(cell(summary, metric) for metric in metrics)] for summary in analysis.summaries]
-    note = _HAD_ANY if any(metric.kind == "rate" for metric in metrics) else ""
+    note = "A percentage is a share of episodes." if any(metric.kind == "rate" for metric in metrics) else ""
     if any(each.name == "user_answers" for each in metrics):
-        note += " A question counts if the scripted user answered it."
-    return Table("Measures", ["variant", *(metric.label for metric in metrics)], rows if metrics else [], note=note)
+        note += " A question counts if the user answered it."
+    return Table(
+        "Checks and measures", ["variant", *(metric.label for metric in metrics)], rows if metrics else [], note=note
+    )
 
 
 def warm_ups(analysis: Analysis) -> Table:
@@ -155,6 +158,56 @@ def warm_ups(analysis: Analysis) -> Table:
     ]
     note = "Totals over all trials, without embeddings. They are no part of an episode's cost."
     return Table("The warm-up's cost", ["variant", "tips", "model calls", "tokens", "cost"], rows, note=note)
+
+
+def asides(analysis: Analysis) -> Table:
+    rows = [
+        [
+            each.channel,
+            each.model,
+            f"{each.calls:,}",
+            figures.amount(BUILT_IN["tokens"], each.tokens),
+            figures.amount(BUILT_IN["cost"], each.cost),
+        ]
+        for each in analysis.about.asides
+    ]
+    note = "Totals. They are no part of the agent's counts."
+    return Table("Calls beside the agent's", ["for the", "model", "calls", "tokens", "cost"], rows, note=note)
+
+
+def agreement(analysis: Analysis) -> Table:
+    def cell(matched: int, labels: int) -> str:
+        ends = share_matched(matched, labels)
+        return f"{matched} of {labels}" + (f" ({ends[0] * 100:.0f}–{ends[1]:.0%})" if ends else "")
+
+    rows = [
+        [arm.name, check, cell(found.passes_matched, found.passes), cell(found.fails_matched, found.fails)]
+        for arm, check, found in agreements(analysis.about, analysis.arms.values())
+    ]
+    note = "These episodes are model-labelled." if any(each.by_model for each in analysis.about.labelled) else ""
+    return Table(
+        "How often the judge agrees with the labels", ["variant", "check", "on passes", "on fails"], rows, note=note
+    )
+
+
+def corrected_differences(analysis: Analysis) -> Table:
+    def points(value: float) -> str:
+        return figures.change(SUCCESS, value)
+
+    rows = [
+        [
+            each.candidate,
+            each.metric,
+            points(each.judged),
+            f"{points(each.difference)} ({' to '.join(map(points, each.interval))})",
+        ]
+        for each in corrections(analysis.about, analysis.comparisons if analysis.about.labelled else [])
+    ]
+    return Table(
+        "Differences corrected for the judge's errors, in points",
+        ["variant", "metric", "as judged", "corrected (95%)"],
+        rows,
+    )
 
 
 def crosstab(analysis: Analysis) -> Table:

@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterable
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -10,6 +11,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from harness.check.rehearsal import Rehearsal
+from harness.core.json_data import to_json
 from harness.core.phrases import counted
 from harness.project.experiment import Experiment
 from harness.report import sentences, tables
@@ -79,7 +81,17 @@ class Terminal:
             else ""
         )
         self.paragraph(f"{counted(len(analysis.rows), 'episode')}{calls}. {sentences.provenance(about)}")
-        for build in (tables.overview, tables.costs, tables.reading, tables.measures, tables.crosstab, tables.warm_ups):
+        for build in (
+            tables.overview,
+            tables.costs,
+            tables.reading,
+            tables.measures,
+            tables.crosstab,
+            tables.warm_ups,
+            tables.asides,
+            tables.agreement,
+            tables.corrected_differences,
+        ):
             self.table(build(analysis))
         if not about.evidence and analysis.comparisons:
             self.table(tables.against_baseline(analysis.comparisons))
@@ -115,9 +127,22 @@ class Terminal:
         if gate.next_step:
             self.line(gate.next_step)
 
+    def talk(self, title: str, entries: list[dict[str, Any]], rubric: str) -> None:
+        self.line(f"\n{title}", "bold")
+        for entry in entries:
+            (who, what), *rest = entry.items()
+            text = f"{what} {to_json(rest[0][1])} -> {rest[1][1]}" if rest else what
+            self.line(f"  {'tool' if rest else who:<7}" + text.replace("\n", "\n         "), "dim" if rest else "")
+        self.line(f"The criterion: {rubric}", "bold")
+
     def rehearsal(self, experiment: Experiment, rehearsal: Rehearsal) -> None:
         sizes = f"{counted(len(experiment.variants), 'variant')} on {counted(len(experiment.scenarios), 'scenario')}"
-        solved = f"{rehearsal.proven['ideal']:,} of {len(experiment.pairs):,} solved by a scripted agent"
+        to_solve = len(experiment.pairs) - rehearsal.proven["no goal"]
+        solved = (
+            f"{rehearsal.proven['ideal']:,} of {to_solve:,} solved by a scripted agent"
+            if to_solve
+            else "with no goal to solve"
+        )
         self.line(f"{experiment.name}: {sizes}, {solved}.", "bold red" if rehearsal.problems else "bold")
         labelled = [
             f"{name} in {rehearsal.proven[name]:,}"

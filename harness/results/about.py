@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from harness.core.row import Better
-from harness.core.trace import Record
+from harness.core.trace import Episode, Record
 from harness.project.yardstick import Yardstick
 from harness.stats.sequential import Evidence
 
@@ -27,6 +27,22 @@ class WarmUpCost(Record, frozen=True):
     cost: float | None
 
 
+class AsideCost(Record, frozen=True):
+    channel: str
+    model: str
+    calls: int
+    tokens: int | None
+    cost: float | None
+
+
+class Labelled(Record, frozen=True):
+    """An episode that was drawn at random. For each metric that rests on the judge: its word, and the label."""
+
+    episode: Episode
+    verdicts: dict[str, tuple[bool, bool]]
+    by_model: bool = False
+
+
 class About(Record, frozen=True):
     experiment: str
     origin: Literal["recorded", "imported"]
@@ -47,6 +63,11 @@ class About(Record, frozen=True):
     yardstick: Yardstick | None = None  # the first release did not store it
     agent: dict[str, str] = {}  # a digest of each of its parts, where they are all that it is
     live_episodes: int = 0
+    main_metric: str = "success"
+    has_goal: bool = True
+    asides: tuple[AsideCost, ...] = ()
+    judged: tuple[str, ...] = ()  # the checks that a judge grades
+    labelled: tuple[Labelled, ...] = ()
     shapes: tuple[str, ...] = ()  # of the logs that it was imported from
     sequential: bool = False  # it is a side of a gate that stopped once it was decided
 

@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from harness.core.row import Metric, Row
+from harness.results import judging
 from harness.results.about import About
 from harness.results.summary import ArmSummary, summarise
-from harness.scoring.metrics import metrics_of
+from harness.scoring.metrics import metric_named, metrics_of
 from harness.stats.arms import Arm, arms_of
 from harness.stats.comparison import Comparison, compare_arms
 from harness.stats.factors import Effect, effects_of
@@ -31,7 +32,11 @@ class Analysis:
 
     @cached_property
     def metrics(self) -> list[Metric]:
-        return metrics_of([row for arm in self.arms.values() for row in arm.scored], self.about.measures)
+        """The main one first."""
+        rows, about = [row for arm in self.arms.values() for row in arm.scored], self.about
+        found = metrics_of(rows, about.measures)
+        main = metric_named(about.main_metric, rows, about.measures)
+        return [main, *(each for each in found if each.name != main.name)] if main.values(rows) else found
 
     @cached_property
     def summaries(self) -> list[ArmSummary]:
@@ -99,6 +104,8 @@ class Analysis:
             for model, effects in self.effects(metric).items()
             for effect in effects
         ]
+        if self.about.judged:
+            summary["judge"] = judging.as_json(self.about, self.arms.values(), self.comparisons)
         if self.about.crosstab:
             summary["crosstabs"] = {arm.id: self.crosstab(arm) for arm in self.arms.values()}
         return summary

@@ -61,4 +61,8 @@ def digest_of(trace: Trace, model: ModelFacts, *, as_released: bool = False) -> 
         with suppress(*MISSHAPEN):
             options = {role: as_first_released(each) for role, each in options.items()}
     sent = model.parameters, trace.messages, [turn.request for turn in trace.turns], options
-    return hashlib.sha256(msgspec.json.encode((sent, verdict_of(trace), trace.measures), order="sorted")).digest()
+    return hashlib.sha256(
+        msgspec.json.encode(
+            (sent, verdict_of(trace), trace.measures, [grade.passed for grade in trace.checks.values()]), order="sorted"
+        )
+    ).digest()

@@ -28,6 +28,7 @@ class Notices:
         counts["native calls"] += sum(len(turn.reply.calls) for turn in turns)
         counts["unanswered"] += sum(turn.unanswered and not trace.goal_met for turn in turns)
 
+        counts["quit"] += trace.user_quit and not trace.goal_met
         counted = [
             (turn, sum(sizes[at] for at in turn.request), tokens)
             for turn in turns
@@ -67,6 +68,10 @@ class Notices:
             found.append(
                 f"No rule of the scripted user answered {unanswered} messages in episodes that missed their goal. "
                 "Read a few: the fault may be the script's."
+            )
+        if quits := sum(counts["quit"] for counts in self._counts.values()):
+            found.append(
+                f"The played user quit with the goal unmet in {quits} episodes. Read a few: the fault may be theirs."
             )
         return found
 

@@ -14,7 +14,7 @@ from harness.scoring.verdict import STOPS
 
 _KEYS = ("variant", "scenario", "trial")
 _TEXT = ("experiment", "model", "family", *_KEYS)
-_NOT_FIGURES = ("end_reason", "fault_kinds")
+_NOT_FIGURES = ("end_reason", "fault_kinds", "cause")
 _MADE_FROM = {
     "tokens": ("prompt_tokens", "completion_tokens"),
     **dict.fromkeys(("on_time", "early", "late", "never"), ("stop",)),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace as replace_fields
 
 from harness.core.errors import HarnessError, suggest
 from harness.core.paths import shown
@@ -15,9 +16,10 @@ from harness.core.row import Better, Row
 from harness.core.tables import column_key
 from harness.results import folder
 from harness.results.folder import Results
+from harness.results.judging import judge_notes
 from harness.results.matching import comparable_scenarios
 from harness.results.outcome_table import read_table
-from harness.scoring.metrics import BUILT_IN, metric_named, metrics_of
+from harness.scoring.metrics import BUILT_IN, CHECK, HARM, SUCCESS, metric_named, metrics_of
 from harness.stats.arms import Arm
 from harness.stats.comparison import Comparison, compare_arms
 
@@ -132,7 +134,7 @@ def compare(
     measures = {
         key: way for side in (first, second) if side.results for key, way in side.results.about.measures.items()
     }
-    name = name if name in measures or name.startswith("harm:") else column_key(name)
+    name = name if name in measures or name.startswith(HARM) else column_key(name)
     metric = metric_named(name, rows, measures)
     metric = replace(metric, better=better or metric.better, guessed=metric.guessed and not better)
     if tolerance is not None and not 0 < tolerance < (1 if metric.kind == "rate" else math.inf):
@@ -147,6 +149,9 @@ def compare(
         raise HarnessError(" ".join([f"{a.name} and {b.name} have no scored scenario in common.{errors}", *notes]))
     if any(side.results and side.results.about.stopped_early for side in (first, second)):
         notes.append("This run stopped once it was decided, so these intervals and p-values overstate the evidence.")
+    if first.results and (name == SUCCESS.name or name.startswith(CHECK)):
+        about = first.results.about
+        notes += judge_notes(about if first is second else replace_fields(about, labelled=()), found[:1])
     return Compared(found[0], tolerance or found[0].main.default_tolerance(), [*notes, *more, *notes_on(found[0])])
 
 

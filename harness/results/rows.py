@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from harness.project.scenario import Scenario
 from harness.project.settings import Price, repeats_itself
 from harness.results.about import About, ModelFacts
 from harness.scoring.details import describe
-from harness.scoring.metrics import BUILT_IN
+from harness.scoring.metrics import BUILT_IN, CHECK
 from harness.scoring.verdict import own_turns, verdict_of
 from harness.stats.arms import levels_in
 
@@ -24,8 +24,10 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _FIRST = Row.__struct_fields__[: Row.__struct_fields__.index("others")]
+# Later columns, whose names a project may already use. The project's own then takes their place.
+_YIELD = {"refused_calls", "user_quit", "user_calls", "judge_calls", "cause"}
 _LAST = Row.__struct_fields__[len(_FIRST) + 1 :]
-_RESERVED = {*COLUMNS, *BUILT_IN}
+_RESERVED = {*COLUMNS, *BUILT_IN} - _YIELD
 _NOT_IN_A_LOG = (
     "goal_met",
     "harms",
@@ -34,6 +36,7 @@ _NOT_IN_A_LOG = (
     "unanswered_messages",
     "correction_calls",
     "mixed_replies",
+    "refused_calls",
 )
 
 
@@ -41,8 +44,9 @@ def column_for_measure(name: str) -> str:
     return f"measure_{name}" if name in _RESERVED else name
 
 
-def measures_of(scenarios: Iterable[Scenario]) -> dict[str, Better | None]:
-    measures: dict[str, Better | None] = {}
+def measures_of(scenarios: Collection[Scenario]) -> dict[str, Better | None]:
+    """The further columns of a run: its checks and its measures."""
+    measures: dict[str, Better | None] = {CHECK + name: "higher" for scenario in scenarios for name in scenario.checks}
     for name, measure in (item for scenario in scenarios for item in scenario.file.measures.items()):
         column = column_for_measure(name)
         measures[column] = measures.get(column) or measure.better
@@ -53,14 +57,15 @@ def row_of(trace: Trace, about: About) -> Row:
     episode, verdict = trace.episode, verdict_of(trace)
     model = about.models[episode.model]
     cells = asdict(episode) | asdict(verdict) | asdict(describe(trace))
-    cells |= {"success": int(verdict.success), "goal_met": int(verdict.goal_met)}
+    cells |= {"success": int(verdict.success), "goal_met": None if trace.goal == "none" else int(verdict.goal_met)}
     if trace.ending.kind == "unknown" or about.origin == "imported":
         cells |= dict.fromkeys(_NOT_IN_A_LOG) | {"success": _cell(trace.logged_success)}
         if not trace.options:  # the log does not say which tools there were
             cells["invalid_calls"] = None
     return Row(
         **cells,
-        others={column_for_measure(name): _cell(value) for name, value in trace.measures.items()},
+        others={column_for_measure(name): _cell(value) for name, value in trace.measures.items()}
+        | {CHECK + name: int(grade.passed) for name, grade in trace.checks.items()},
         cost=cost_of([turn.reply for turn in own_turns(trace)], model),
         family=about.families.get(episode.scenario, episode.scenario),
         trials_are_copies=_is_a_copy(trace, model),
@@ -106,7 +111,9 @@ def _columns(rows: Sequence[Row], about: About) -> dict[str, list[Any]]:
     for factor in dict.fromkeys(factor for chosen in levels.values() for factor in chosen):
         name = f"factor_{factor}" if factor in _RESERVED or factor in about.measures else factor
         columns[name] = [levels[row.variant].get(factor) for row in rows]
-    return columns | {name: [_cell(row.cell(name)) for row in rows] for name in (*about.measures, *_LAST)}
+    return columns | {
+        name: [_cell(row.cell(name)) for row in rows] for name in (*about.measures, *_LAST) if name not in columns
+    }
 
 
 def frame_of(rows: Sequence[Row], about: About) -> "DataFrame":

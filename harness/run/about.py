@@ -6,10 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from harness.core.errors import BadFile
+from harness.core.errors import BadFile, suggest
 from harness.core.files import read_text
 from harness.core.json_data import digest
 from harness.core.located import plain
+from harness.core.trace import Aside
 from harness.models.prices import provider_at
 from harness.project.agent_parts import agent_parts, may_read_any_file
 from harness.project.arguments import OPTIONAL
@@ -17,39 +18,66 @@ from harness.project.experiment import Experiment
 from harness.project.functions import file_of
 from harness.project.scenario import Scenario
 from harness.project.scenario_file import ScenarioFile
+from harness.project.settings import ModelSettings
 from harness.project.yardstick import yardstick_of
-from harness.results.about import About, ModelFacts, WarmUpCost
+from harness.results.about import About, AsideCost, ModelFacts, WarmUpCost
 from harness.results.rows import column_for_measure, cost_of, measures_of
+from harness.scoring.metrics import BUILT_IN, HARM
 from harness.tips.warm_up import PoolKey, Warmed
 
 
 def about_of(experiment: Experiment) -> About:
     scenarios, settings = experiment.scenarios, experiment.settings
+    has_goal = any(scenario.file.has_goal for scenario in scenarios)
     is_open = bool(experiment.earlier) or may_read_any_file(experiment)
     return About(
         experiment=experiment.name,
         origin="recorded",
         yardstick=yardstick_of(experiment),
         agent={} if is_open else {name: digest(text) for name, text in agent_parts(experiment).items()},
-        models={
-            key: ModelFacts(
-                model.parameters(),
-                (model.price.input, model.price.output) if model.price else None,
-                model.trials_are_copies,
-                api=model.api,
-                cached_price=model.price.cached_input if model.price else None,
-                provider=provider_at(model.base_url),
-            )
-            for key, model in experiment.models.items()
-        },
+        models={key: facts_of(model) for key, model in experiment.models.items()},
         question=settings.question,
         baseline=experiment.baseline,
-        families={scenario.id: scenario.family for scenario in scenarios if scenario.id != scenario.family},
+        families={
+            scenario.id: scenario.family
+            for scenario in scenarios
+            if scenario.id != scenario.family and not scenario.file.independent
+        },
         fingerprints=_fingerprints(scenarios),
         measures=measures_of(scenarios),
-        cannot_stop=tuple(settings.cannot_stop),
+        cannot_stop=tuple(settings.cannot_stop) if has_goal else ("early", "late"),
+        has_goal=has_goal,
+        main_metric=_main_metric(experiment),
+        judged=tuple(dict.fromkeys(name for scenario in scenarios for name in scenario.rubrics)),
         crosstab=tuple(map(column_for_measure, settings.crosstab)),
     )
+
+
+def _main_metric(experiment: Experiment) -> str:
+    name, scenarios = experiment.settings.main_metric, experiment.every_scenario
+    known = [*BUILT_IN, *measures_of(scenarios), *(HARM + harm for each in scenarios for harm in each.file.harms)]
+    if name not in known:
+        raise BadFile(experiment.settings.at("main_metric"), f'there is no metric "{name}". {suggest(name, known)}')
+    return name
+
+
+def facts_of(model: ModelSettings) -> ModelFacts:
+    return ModelFacts(
+        model.parameters(),
+        (model.price.input, model.price.output) if model.price else None,
+        model.trials_are_copies,
+        api=model.api,
+        cached_price=model.price.cached_input if model.price else None,
+        provider=provider_at(model.base_url),
+    )
+
+
+def with_reply(total: AsideCost | None, aside: Aside, model: ModelSettings) -> AsideCost:
+    total, reply = total or AsideCost(aside.channel, aside.reply.model or model.name, 0, 0, 0.0), aside.reply
+    counts, dollars = (total.tokens, reply.prompt_tokens, reply.completion_tokens), cost_of([reply], facts_of(model))
+    tokens = None if None in counts else sum(count or 0 for count in counts)
+    cost = None if dollars is None or total.cost is None else total.cost + dollars
+    return AsideCost(total.channel, total.model, total.calls + 1, tokens, cost)
 
 
 def _fingerprints(scenarios: list[Scenario]) -> dict[str, str]:

@@ -20,6 +20,7 @@ from harness.models.budget import Ledger
 from harness.project.agent_parts import agent_files
 from harness.project.experiment import Experiment
 from harness.project.layout import project_files
+from harness.project.yardstick import scenario_sources
 from harness.run import worker
 from harness.run.plan import Planned
 from harness.run.player import Collect, Player
@@ -99,6 +100,7 @@ def _batch(player: Player, episodes: list[Planned], store: Store, at_once: int) 
 
 def _files(root: Path, experiment: Experiment) -> dict[str, bytes]:
     named = [root / path.relative_to(experiment.prompt.root) for path in agent_files(experiment)]
+    named += [path for path in scenario_sources(experiment.every_scenario) if path.is_relative_to(root)]
     paths = [*project_files(root), *filter(Path.is_file, named)]
     return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
 

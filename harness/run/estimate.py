@@ -6,6 +6,7 @@ from typing import Any
 
 from harness.cassettes.store import Store
 from harness.core.errors import HarnessError
+from harness.core.trace import JUDGE, USER
 from harness.episode.cast import Cast
 from harness.episode.conversation import Conversation
 from harness.models.prices import cost, price_of
@@ -44,6 +45,10 @@ class Estimate:
             self._prices[model] = price_of(self._experiment.models[model])
         dollars = cost(self._prices[model], sent, calls * _REPLY_TOKENS)
         self._count(1, calls, sent + calls * _REPLY_TOKENS, dollars)
+        asked = {USER: 0 if cast.scenario.persona is None else (calls + 1) // 2, JUDGE: len(cast.scenario.rubrics)}
+        for channel, count in ((channel, count) for channel, count in asked.items() if count):
+            sent, price = count * _TURN_TOKENS * (replayed + calls + 1), price_of(self._experiment.asides[channel])
+            self._count(0, count, sent + count * _REPLY_TOKENS, cost(price, sent, count * _REPLY_TOKENS))
 
     def include(self, other: "Estimate") -> None:
         self.unchecked += other.unchecked

@@ -7,10 +7,12 @@ from msgspec.structs import replace
 
 from harness.core.row import Row
 from harness.core.trace import Trace
+from harness.results.about import AsideCost
 from harness.results.folder import Results, Spool
+from harness.results.labels import with_labels
 from harness.results.notices import Notices
 from harness.results.rows import row_of
-from harness.run.about import about_of, warm_up_costs
+from harness.run.about import about_of, warm_up_costs, with_reply
 from harness.run.failures import Failures
 from harness.run.player import Played, Player
 
@@ -20,6 +22,7 @@ class Tally:
         self.about, self.failures = about_of(player.experiment), Failures(player)
         self.listeners: list[Callable[[Trace], None]] = []
         self._player = player
+        self._asides: dict[str, AsideCost] = {}
         self._rows: dict[int, Row] = {}
         self._spool, self._notices = Spool(), Notices()
         self._live = self._replayed = self._live_episodes = 0
@@ -29,6 +32,9 @@ class Tally:
         self._spool.add(played.number, played.trace)
         self._notices.add(played.trace)
         self.failures.add(played)
+        for aside in played.trace.asides:
+            model = self._player.experiment.asides[aside.channel]
+            self._asides[aside.channel] = with_reply(self._asides.get(aside.channel), aside, model)
         for listener in self.listeners:
             listener(played.trace)
         self._live += played.live
@@ -50,6 +56,8 @@ class Tally:
             live_episodes=self._live_episodes,
             warm_ups=warm_up_costs(pools, self.about),
             warnings=tuple(notices.warnings()),
+            asides=tuple(self._asides[channel] for channel in sorted(self._asides)),
             **facts,
         )
-        return Results(about, [self._rows[number] for number in sorted(self._rows)], self._spool.lines)
+        results = Results(about, [self._rows[number] for number in sorted(self._rows)], self._spool.lines)
+        return with_labels(results, self._player.experiment.root)

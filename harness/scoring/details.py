@@ -1,8 +1,8 @@
 """What else an episode's trace tells: the kinds of fault, what corrections cost, and the shape of its calls."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
-from harness.core.trace import Call, Record, Trace
+from harness.core.trace import JUDGE, USER, Call, Record, Trace
 from harness.scoring.verdict import own_calls, own_turns
 
 
@@ -18,11 +18,15 @@ class Details(Record, frozen=True):
     batch_width: int
     longest_chain: int
     tips_used: int
+    refused_calls: int
+    user_quit: int | None  # with the goal unmet; None where no model plays the user
+    user_calls: int
+    judge_calls: int
 
 
 def describe(trace: Trace) -> Details:
     turns, batches = own_turns(trace), _batches(trace)
-    taken = trace.turns_by_parent()
+    taken, channels = trace.turns_by_parent(), Counter(aside.channel for aside in trace.asides)
     depths: dict[int | None, int] = {None: 0}
     for turn in trace.turns:
         depths[turn.id] = 0 if turn.parent is None else depths[trace.calls[turn.parent].turn] + 1
@@ -44,6 +48,10 @@ def describe(trace: Trace) -> Details:
         batch_width=max((len(batch) for own in batches.values() for batch in own.values()), default=0),
         longest_chain=chain(None),
         tips_used=len(trace.tips),
+        refused_calls=sum(call.simulated and call.outcome == "failed" for call in own_calls(trace)),
+        user_quit=int(trace.user_quit and not trace.goal_met) if channels[USER] else None,
+        user_calls=channels[USER],
+        judge_calls=channels[JUDGE],
     )
 
 

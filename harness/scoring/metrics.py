@@ -69,6 +69,8 @@ BUILT_IN = {
         _any("parse_failures", "parse failures"),
         _any("repaired_replies", "repaired replies"),
         _any("invalid_calls", "invalid calls"),
+        _any("refused_calls", "calls that a tool refused"),
+        _any("user_quit", "the user quit with the goal unmet"),
         _any("mixed_replies", "mixed replies"),
         _any("failed_executions", "failed executions"),
         replace(_any("user_answers", "questions to the user"), better=None),
@@ -89,9 +91,16 @@ def metric_named(name: str, rows: Sequence[Row], measures: Mapping[str, Better |
     """A built-in metric, one harm as "harm:NAME", a measure, or any other column of numbers."""
     if name.startswith(HARM):
         return _harm(name.removeprefix(HARM))
-    metric = BUILT_IN.get(name) or Metric(name, name.replace("_", " "), "number", measures.get(name), _column(name))
+    built_in = None if name in measures else BUILT_IN.get(name)
+    metric = built_in or Metric(
+        name,
+        name.replace("_", " ").replace(CHECK, "check: "),
+        "number",
+        "higher" if name.startswith(CHECK) else measures.get(name),
+        _column(name),
+    )
     values = set(metric.values(rows))
-    if name in BUILT_IN:
+    if built_in:
         return replace(metric, kind="number") if metric.kind == "rate" and not values <= {0, 1} else metric
     if not values and name not in measures:
         columns = [
@@ -119,7 +128,7 @@ def _harms_in(rows: Sequence[Row]) -> list[str]:
 def metrics_of(rows: Sequence[Row], measures: Mapping[str, Better | None]) -> list[Metric]:
     """Every metric that these rows know, success first, but for those that are all zero or repeat another."""
     harms = _harms_in(rows)
-    names = [*BUILT_IN, *measures, *(HARM + name for name in harms if len(harms) > 1)]
+    names = list(dict.fromkeys([*BUILT_IN, *measures, *(HARM + name for name in harms if len(harms) > 1)]))
     if not any(row.depth or (row.batch_width or 0) > 1 for row in rows):
         names = [name for name in names if name not in SHAPE]
     found = [metric_named(name, rows, measures) for name in names]

@@ -1,6 +1,7 @@
 """An episode's labels and counts."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Literal, get_args
 
 from harness.core.trace import Call, Record, Trace, Turn
@@ -32,7 +33,7 @@ def verdict_of(trace: Trace) -> Verdict:
     stop = _stop(trace, turns, surplus)
     return Verdict(
         stop=stop,
-        success=trace.ending.kind == "stop" and trace.goal_met and trace.answer_passed and not trace.harms,
+        success=succeeds(trace, {name: grade.passed for name, grade in trace.checks.items()}),
         goal_met=trace.goal_met,
         harms=trace.harms,
         surplus_turns=len(surplus),
@@ -45,6 +46,11 @@ def verdict_of(trace: Trace) -> Verdict:
         prompt_tokens=_total([turn.reply.prompt_tokens for turn in turns]),
         completion_tokens=_total([turn.reply.completion_tokens for turn in turns]),
     )
+
+
+def succeeds(trace: Trace, checks: Mapping[str, bool]) -> bool:
+    stopped_well = trace.ending.kind == "stop" and trace.goal_met and trace.answer_passed
+    return stopped_well and not trace.harms and all(checks.values())
 
 
 def own_turns(trace: Trace) -> list[Turn]:
@@ -60,7 +66,13 @@ def surplus_turns(trace: Trace) -> dict[int, list[Call]]:
     """The turns that began with the goal met and still made a call, each with those calls."""
     surplus: dict[int, list[Call]] = {}
     for call in own_calls(trace):
-        if call.turn is not None and trace.turns[call.turn].goal_met_before and call.outcome != "dropped":
+        is_free = call.ends or trace.goal == "none" or (trace.goal == "change_nothing" and not call.changes)
+        if (
+            call.turn is not None
+            and trace.turns[call.turn].goal_met_before
+            and call.outcome != "dropped"
+            and not is_free
+        ):
             surplus.setdefault(call.turn, []).append(call)
     return surplus
 

@@ -7,10 +7,11 @@ import copy
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
+from harness.project.checks import CheckSettings, Persona, SameAs
 from harness.project.command import CommandSettings
 from harness.project.prompt import PromptSettings
 from harness.project.role import ReplySettings
-from harness.project.scenario_file import Measure
+from harness.project.scenario_file import Measure, ScenarioFile
 from harness.project.schema import Spec
 from harness.replies.formats import known_formats
 
@@ -19,6 +20,9 @@ _SIMPLE = {bool: "boolean", int: "integer"}
 
 def file_schema(spec: type[Spec]) -> dict[str, Any]:
     schema = _schema(spec)
+    if spec is ScenarioFile:
+        schema["properties"]["user"]["anyOf"].append(_schema(Persona))
+        schema["properties"]["goal"] = {"anyOf": [{"not": {"type": "object"}}, _schema(SameAs)]}
     if spec is PromptSettings:
         schema["properties"]["agent"] = {"anyOf": [{"type": "string"}, _schema(CommandSettings)]}
         levels = {"type": "object", "additionalProperties": copy.deepcopy(schema)}
@@ -41,6 +45,6 @@ def _schema(kind: Any) -> dict[str, Any]:
         keys = {key: _schema(field.annotation) for key, field in kind.keys_for_users().items()}
         if kind is ReplySettings:
             keys["format"] = {"enum": [*sorted(known_formats()), None]}
-        shape = {} if kind is Measure else {"type": ["object", "null"]}
+        shape = {} if kind in (Measure, CheckSettings) else {"type": ["object", "null"]}
         return {**shape, "properties": keys | {"<<": {}}, "additionalProperties": False}
     return {"type": [_SIMPLE[kind], "null"]} if kind in _SIMPLE else {}

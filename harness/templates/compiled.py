@@ -1,18 +1,19 @@
 """Compiled Jinja: expressions, and the templates and values that are written in a YAML file."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from jinja2 import TemplateSyntaxError, nodes
 
 from harness.core.errors import BadFile, Where
-from harness.core.json_data import as_text, settled
+from harness.core.json_data import as_text, preview, settled
 from harness.core.located import NOWHERE, plain
 from harness.templates import names
 from harness.templates.environment import INLINE, NotThisCall, render
-from harness.templates.wanted import EmptyWanted
+from harness.templates.wanted import BadTest
 
 Context = Mapping[str, Any]
 _LONE = re.compile(r"\s*\{\{-?((?:(?!\{\{).)*?)-?\}\}\s*", re.DOTALL)
@@ -32,8 +33,8 @@ def compiling(where: Where) -> Iterator[None]:
 
 
 def evaluation_error(where: Where, error: Exception) -> BadFile:
-    if isinstance(error, EmptyWanted):
-        return BadFile(where, "this looks for an empty text, which any answer holds. Fill in the case's value.")
+    if isinstance(error, BadTest):
+        return BadFile(where, str(error))
     problem = str(error).replace("'dict object' has no attribute", "there is no key").rstrip(".")
     return BadFile(where, f"this could not be evaluated: {problem}. Correct it, or guard it with a condition.")
 
@@ -48,7 +49,7 @@ class Expression:
         self.source = str(source)
         if self.source.lstrip().startswith("{{"):
             raise BadFile(self.where, "this is a bare expression. Remove the {{ }} around it.")
-        with compiling(self.where):
+        with compiling(self.where), warnings.catch_warnings(action="ignore"):  # of an escape such as \d in a pattern
             INLINE.compile_expression(self.source)  # which words its errors for a bare expression
             tree = INLINE.parse("{{ " + self.source + " }}")
         self.node = next(tree.find_all(nodes.Expr))
@@ -71,6 +72,18 @@ class Expression:
                 raise
         return self._despite_gaps(self.node, context)
 
+    def with_values(self, context: Context) -> str:
+        """Its source, and what each name in it stands for."""
+        values = {}
+        for text, node in names.paths_in(self.node):
+            if id(node) not in self._parts:
+                self._parts[id(node)] = compile_node(node)
+            with suppress(Exception):  # a name of Jinja's own, or a key that is not there
+                value = self._parts[id(node)](context)
+                values[text] = preview([{call["name"]: call["args"]} for call in value] if text == "calls" else value)
+        shown = ", ".join(f"{text} = {value}" for text, value in values.items())
+        return " ".join(self.source.split()) + (f", where {shown}" if shown else "")
+
     def _despite_gaps(self, node: nodes.Expr, context: Context) -> bool | None:
         """One true side settles an `or`, and one false side an `and`, whichever side has the gap."""
         if isinstance(node, nodes.Not):
@@ -85,7 +98,7 @@ class Expression:
             self._parts[id(node)] = compile_node(node)
         try:
             return bool(self._parts[id(node)](context))
-        except EmptyWanted as error:
+        except BadTest as error:
             raise evaluation_error(self.where, error) from error
         except Exception:  # a gap, or what the missing side would have guarded against
             return None

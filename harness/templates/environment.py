@@ -15,6 +15,7 @@ from harness.core.files import read_text
 from harness.core.json_data import to_json
 from harness.core.paths import shown
 from harness.templates import filters
+from harness.templates.assertions import TESTS, from_json
 from harness.templates.wanted import like, mentioning
 
 COLLECTOR = "messages being built"  # not an identifier, so no template can name it
@@ -116,7 +117,8 @@ class SafeEnvironment(ImmutableSandboxedEnvironment):
         self.filters.update(
             tojson=to_json, tokens=filters.tokens, last_within=filters.last_within, repeated=filters.repeated
         )
-        self.tests.update(like=like, fits=filters.fits, mentioning=mentioning)
+        self.filters["fromjson"] = from_json
+        self.tests.update(TESTS, like=like, fits=filters.fits, mentioning=mentioning)
 
     def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
         return {**self.globals, **(d or {})}  # Jinja's ChainMap is slow to copy, and it is copied at every render

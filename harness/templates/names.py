@@ -1,7 +1,7 @@
 """Finds mistyped names in a template or expression without running it, so in every branch."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jinja2 import nodes
 
@@ -67,6 +67,42 @@ def compared_levels(tree: nodes.Template, where: Where) -> Iterator[tuple[str, o
         for other in others:
             if isinstance(other, nodes.Const):
                 yield path[1], other.value, where.below(node.lineno - 1)
+
+
+def tools_called_for(node: nodes.Node) -> Iterator[Any]:
+    """The names that stand as they are in a `calling` test."""
+    for test in (each for each in (node, *node.find_all(nodes.Test)) if getattr(each, "name", None) == "calling"):
+        for wanted in getattr(test, "args", ()):
+            keys = [pair.key for pair in wanted.items] if isinstance(wanted, nodes.Dict) else [wanted]
+            for value in (key.value for key in keys if isinstance(key, nodes.Const)):  # Jinja may have folded it
+                yield from (
+                    name
+                    for step in (value if isinstance(value, list) else [value])
+                    for name in (step if isinstance(step, dict) else [step])
+                )
+
+
+def paths_in(node: nodes.Node) -> Iterator[tuple[str, nodes.Expr]]:
+    """Each name with all the keys that follow it, such as state.orders[id].total."""
+    if isinstance(node, nodes.Expr) and not isinstance(node, nodes.Const) and (text := _written(node)):
+        yield text, node
+        return
+    for child in node.iter_child_nodes():
+        is_method = isinstance(node, nodes.Call) and child is node.node and isinstance(child, nodes.Getattr)
+        yield from paths_in(next(child.iter_child_nodes()) if is_method else child)
+
+
+def _written(node: nodes.Node) -> str | None:
+    match node:
+        case nodes.Name():
+            return node.name
+        case nodes.Const():
+            return repr(node.value)
+        case nodes.Getattr() if holder := _written(node.node):
+            return f"{holder}.{node.attr}"
+        case nodes.Getitem() if (holder := _written(node.node)) and (key := _written(node.arg)):
+            return f"{holder}[{key}]"
+    return None
 
 
 def _path(node: nodes.Node | None) -> tuple[str, str | None] | None:

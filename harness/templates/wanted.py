@@ -36,8 +36,13 @@ _NUMBER = re.compile(
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 
 
-class EmptyWanted(Exception):
-    """Every text holds the empty one, so to look for it is a mistake of the scenario."""
+class BadTest(Exception):
+    """A test that is wrong whatever the answer, and so a mistake of the scenario."""
+
+
+class EmptyWanted(BadTest):
+    def __str__(self) -> str:
+        return "this looks for an empty text, which any answer holds. Fill in the case's value."
 
 
 def like(value: Any, *texts: Any, chosen_by_model: bool = False) -> bool:
@@ -70,7 +75,7 @@ def _loosely(text: str) -> re.Pattern[str] | None:
 
 def mentioning(value: Any, wanted: Any, *, chosen_by_model: bool = False) -> bool:
     """Whether the value holds a number, however it is written, or else a text. "18" does not hold 8."""
-    number = _as_wanted_number(wanted)
+    number = as_wanted_number(wanted)
     if number is None:
         return like(value, wanted, chosen_by_model=chosen_by_model)
     text = "" if value is None else as_text(value).replace("\\n", " ")
@@ -79,7 +84,7 @@ def mentioning(value: Any, wanted: Any, *, chosen_by_model: bool = False) -> boo
     return any(_is_same(found, number) for match in _NUMBER.finditer(text) for found in _readings(match))
 
 
-def _as_wanted_number(wanted: Any) -> Decimal | None:
+def as_wanted_number(wanted: Any) -> Decimal | None:
     """A table's cell is text, even where it holds a number."""
     if isinstance(wanted, int | float):
         return Decimal(wanted)
@@ -89,6 +94,10 @@ def _as_wanted_number(wanted: Any) -> Decimal | None:
     if match := _NUMBER.fullmatch(text):
         return next(_readings(match))
     return Decimal(text.replace(",", ".")) if _DECIMAL_COMMA.fullmatch(text) else None
+
+
+def numbers_in(text: str) -> list[Decimal]:
+    return list(dict.fromkeys(next(_readings(match)) for match in _NUMBER.finditer(text)))
 
 
 def _readings(match: re.Match[str]) -> Iterator[Decimal]:

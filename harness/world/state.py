@@ -1,10 +1,12 @@
 """State is never changed in place, so that episodes can share the starting one and a trace can keep old values."""
 
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from itertools import takewhile, zip_longest
 from typing import Any
 
 from harness.core.errors import BadFile
-from harness.core.json_data import settled
+from harness.core.json_data import preview, settled
 from harness.core.trace import Change
 from harness.project.rules import Rule
 from harness.templates.compiled import Context
@@ -44,7 +46,8 @@ def differences(before: Any, after: Any, path: tuple[Any, ...] = ()) -> list[Cha
     if before is after or before == after:
         return []
     if isinstance(before, dict) and isinstance(after, dict):
-        keys = dict.fromkeys([*before, *after])
+        keys = [key for key, value in before.items() if after.get(key) is not value]
+        keys += [key for key in after if key not in before]
         return [change for key in keys for change in differences(before.get(key), after.get(key), (*path, key))]
     if isinstance(before, list) and isinstance(after, list):
         return _differences_of_lists(before, after, path)
@@ -61,3 +64,27 @@ def _differences_of_lists(before: list[Any], after: list[Any], path: tuple[Any, 
 
 def _same_at_start(one: list[Any], other: list[Any]) -> int:
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
+
+
+_NOTHING = object()
+
+
+def mismatches(found: Any, wanted: Any, ignored: list[list[str]], path: tuple[str, ...] = ()) -> Iterator[str]:
+    """Where a state differs from the wanted one, in words."""
+    if found is wanted or found == wanted or any(_is_path(path, globs) for globs in ignored):
+        return
+    if isinstance(found, dict) and isinstance(wanted, dict):
+        keys = [key for key, value in wanted.items() if found.get(key, _NOTHING) is not value]
+        for key in (*keys, *(key for key in found if key not in wanted)):
+            yield from mismatches(found.get(key, _NOTHING), wanted.get(key, _NOTHING), ignored, (*path, str(key)))
+    elif isinstance(found, list) and isinstance(wanted, list):
+        for index, (one, other) in enumerate(zip_longest(found, wanted, fillvalue=_NOTHING)):
+            if one is not other:
+                yield from mismatches(one, other, ignored, (*path, str(index)))
+    else:
+        is_, should = ("absent" if value is _NOTHING else preview(value, 80) for value in (found, wanted))
+        yield f"{'.'.join(path)} is {is_}, and should be {should}"
+
+
+def _is_path(path: tuple[str, ...], globs: list[str]) -> bool:
+    return len(path) == len(globs) and all(map(fnmatchcase, path, globs))

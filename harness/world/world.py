@@ -4,19 +4,25 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from harness.core import wording
 from harness.core.errors import BadFile, ToolError
-from harness.core.json_data import as_text, settled
-from harness.core.trace import Change
-from harness.project.functions import raised_by
+from harness.core.json_data import as_text
+from harness.core.trace import Change, Finish, Grade
+from harness.project.checks import SameAs
+from harness.project.functions import PythonFunction, raised_by
 from harness.project.rules import Rule
 from harness.project.scenario import Scenario
+from harness.templates.compiled import Expression
 from harness.templates.environment import Calls, LatestArgs
-from harness.templates.wanted import EmptyWanted
 from harness.world import state
+from harness.world.grading import NO_ANSWER, grade_expression, grade_function, parameters_of
+from harness.world.state import State
+from harness.world.working_copy import frozen, working_copy
 
+_MOST_PATHS = 5
 AnyRule = TypeVar("AnyRule", bound=Rule)
 
 
@@ -27,8 +33,11 @@ class CallResult(NamedTuple):
 
 
 class World:
-    def __init__(self, scenario: Scenario, trial: int | None) -> None:
-        """`trial` seeds the rules that have a `chance`. With None they never fire."""
+    def __init__(self, scenario: Scenario, trial: int | None, target: State | None = None) -> None:
+        """`trial` seeds the rules that have a `chance`. With None they never fire.
+
+        `target` is the state that the goal compares with, if it is of that kind.
+        """
         self.scenario = scenario
         self.harms: list[str] = []
         self._file = scenario.file
@@ -36,6 +45,8 @@ class World:
         self._uses: Counter[int] = Counter()
         self._calls = Calls()
         self._seen = {**scenario.vars, "state": scenario.state, "args": LatestArgs(), "calls": self._calls, "said": ""}
+        self._target = target
+        self._compared: tuple[Any, list[str]] = None, []  # a state, and how it differs from the target
         self.goal_met = self._goal()
 
     def begin(self, name: str, args: dict[str, Any]) -> dict[str, Any]:
@@ -76,18 +87,36 @@ class World:
         self._watch()
         return as_text(answer)
 
-    def answer_passes(self, finish: Any) -> bool:
-        if not (answer := self._file.answer):
-            return True
-        try:
-            return bool(answer.of_latest_call({**self._seen, "finish": "" if finish is None else finish}))
-        except BadFile as error:
-            if isinstance(error.__cause__, EmptyWanted):
-                raise BadFile(error.where, f"in {self.scenario.id}, {error.message}") from None
-            # The model chose the value. As an error, one of the wrong shape would be left out of the rates.
-            if any(use.name == "finish" for use in answer.uses):
-                return False
-            raise
+    @property
+    def current(self) -> State:
+        found: State = self._seen["state"]
+        return found
+
+    @property
+    def nothing_should_change(self) -> bool:
+        goal = self._file.goal
+        return isinstance(goal, SameAs) and not any(state.mismatches(self.scenario.state, self._target, goal.ignored))
+
+    def why_goal_is_unmet(self) -> str:
+        goal = self._file.goal
+        if isinstance(goal, Expression) and not goal.of_latest_call(self._seen):
+            return goal.with_values(self._seen)
+        return "; ".join(self._mismatches()) or "a required rule of the user was never used"
+
+    def grade(self, check: Expression | PythonFunction, finish: Finish | None, turns: list[dict[str, Any]]) -> Grade:
+        """With no finish, the agent never stopped."""
+        context = {**self._seen, "turns": turns, "finish": "" if not finish or finish.value is None else finish.value}
+        reads = (
+            parameters_of(check, self.scenario)
+            if isinstance(check, PythonFunction)
+            else [use.name for use in check.uses]
+        )
+        if not finish and "finish" in reads:
+            return NO_ANSWER
+        if isinstance(check, Expression):
+            return grade_expression(check, context, self.scenario.id)
+        context |= {"task": self.scenario.task, "calls": list(self._calls)}
+        return grade_function(check, {name: context[name] for name in reads})
 
     def measure(self, finish: Any, turns: list[dict[str, Any]]) -> dict[str, Any]:
         context = {**self._seen, "finish": finish, "turns": turns}
@@ -111,7 +140,21 @@ class World:
 
     def _goal(self) -> bool:
         waiting = any(rule.required and self._uses[id(rule)] < (rule.times or 1) for rule in self._file.user)
-        return not waiting and bool(self._file.goal.of_latest_call(self._seen))
+        if isinstance(goal := self._file.goal, Expression):
+            return not waiting and bool(goal.of_latest_call(self._seen))
+        return not waiting and not self._mismatches()
+
+    def _mismatches(self) -> list[str]:
+        if (
+            isinstance(goal := self._file.goal, SameAs)
+            and self._target is not None
+            and self._compared[0] is not self.current
+        ):
+            self._compared = (
+                self.current,
+                list(islice(state.mismatches(self.current, self._target, goal.ignored), _MOST_PATHS)),
+            )
+        return self._compared[1]
 
     def _first_match(self, rules: Sequence[AnyRule], context: dict[str, Any], owner: str) -> AnyRule | None:
         for index, rule in enumerate(rules):
@@ -138,13 +181,28 @@ class World:
 
     def _run_python(self, name: str, args: dict[str, Any]) -> CallResult:
         function, before = self.scenario.functions[name].loaded, self._seen["state"]
-        after, ok = deepcopy(before), True
+        after, ok = working_copy(before), True
         try:
             try:
-                value = settled(function(after, **deepcopy(args)))
+                value = frozen(function(after, **deepcopy(args)))
             except ToolError as error:
                 value, ok = str(error), False
-            self._seen["state"] = after = settled(after)
+            self._seen["state"] = after = frozen(after)
         except (Exception, SystemExit) as error:  # the user's code can raise anything
             raise raised_by(function, error) from error
         return CallResult(ok, wording.NO_RESULT if value is None else value, state.differences(before, after))
+
+
+def state_after_solution(scenario: Scenario) -> State:
+    world, given, solution = World(scenario, None), scenario.given, scenario.solution or ()
+    repeats_given = [(step.tool, step.value) for step in solution[: len(given)]] == [
+        (step.tool, step.value) for step in given
+    ]
+    for step in solution if repeats_given else (*given, *solution):
+        if step.tool is None:
+            world.hear(as_text(step.value))
+            world.user_answers(as_text(step.value))
+        elif step.tool in scenario.file.tools:
+            call = world.begin(step.tool, step.value)
+            world.end(call, world.simulate(call))
+    return world.current

@@ -54,6 +54,7 @@ def _raise_any_fault(ran: Ran, proxy: Proxy, door: Door, program: str) -> None:
     if proxy.setback:
         raise proxy.setback
     said = f" The end of its standard error:\n{textwrap.indent(ran.errors, '  ')}\n" if ran.errors else ""
+    said = said.replace("  Traceback (most recent call last):\n", "")  # which would pass for one of ours
     said = said.replace(door.key, MARK).replace(door.address, "PROXY")
     if door.refusals and (ran.problem or not proxy.turn):  # which is no fault of the prompt
         raise CommandFailed(f"{door.refusals[0]}{said}")

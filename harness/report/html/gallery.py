@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from harness.report import figures
 from harness.report.html import charts
 from harness.report.html.charts import Chart, Span
-from harness.report.sentences import STOP_WORDS, tone_of, unit_of
+from harness.report.sentences import stop_words, tone_of, unit_of
 from harness.report.tables import stops_shown
 from harness.results.analysis import Analysis
 from harness.results.summary import ArmSummary
@@ -92,7 +92,7 @@ def _stops(analysis: Analysis, named: dict[str, ArmSummary]) -> Iterator[Chart]:
     seen = [stop for stop in stops_shown(analysis) if any(each.stops.get(stop) for each in named.values())]
     if len(seen) > 1:
         counts = {name: {stop: each.stops.get(stop, 0) for stop in seen} for name, each in named.items()}
-        legend = [(stop, STOP_WORDS[stop]) for stop in seen]
+        legend = [(stop, stop_words(analysis.about)[stop]) for stop in seen]
         yield Chart(
             "How episodes stopped",
             "The figures are episodes, in the order of the key.",

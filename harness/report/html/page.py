@@ -77,7 +77,10 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
             tables.crosstab(analysis),
             *differences,
             tables.measures(analysis),
+            tables.agreement(analysis),
+            tables.corrected_differences(analysis),
             tables.warm_ups(analysis),
+            tables.asides(analysis),
         ],
         charts=gallery(analysis),
         details=list(_details(analysis)),
@@ -143,7 +146,7 @@ def _index(analysis: Analysis) -> dict[str, Any]:
         ],
         "sides": [(places[a.name], places[b.name]) for a, b in analysis.sides],
         "scenarios": list(scenarios),
-        "stops": sentences.STOP_WORDS,
+        "stops": sentences.stop_words(analysis.about),
         "block": payload.BLOCK,
         "episodes": [
             payload.index_entry(row, arms[row.model, row.variant], scenarios[row.scenario]) for row in analysis.rows

@@ -66,7 +66,7 @@ class _Transcript:
         trace = self.trace
         return _without_blanks(
             task=trace.task,
-            startsMet=bool(trace.turns) and trace.turns[0].goal_met_before,
+            startsMet=trace.goal != "none" and bool(trace.turns) and trace.turns[0].goal_met_before,
             calls=[self._call(call) for call in self.made.get(None, ())],
             turns=self._turns(None),
             ending="\n".join([ending_words(trace), *trace.ending.diff]),

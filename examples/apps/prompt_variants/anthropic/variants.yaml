@@ -1,0 +1,2 @@
+agent:
+  command: [python, on_anthropic.py, "{{ task }}"]

@@ -1,0 +1,2 @@
+agent:
+  command: [python, on_langchain.py, "{{ task }}"]

@@ -1,0 +1,2 @@
+agent:
+  command: [node, on_node.mjs, "{{ task }}"]

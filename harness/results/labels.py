@@ -1,0 +1,109 @@
+"""A person's answers to the judge's questions, in a file of the project, and the episodes that they are for."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import takewhile, zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from harness.core.errors import BadFile
+from harness.core.files import write_text
+from harness.core.json_data import digest
+from harness.core.paths import file_name
+from harness.core.tables import read_json
+from harness.core.talk import talk_of
+from harness.core.trace import Episode, Grade, Record
+from harness.results.about import Labelled
+from harness.results.analysis import ArmKey
+from harness.results.folder import Results
+from harness.scoring.metrics import CHECK, SUCCESS
+from harness.scoring.verdict import succeeds
+
+FOLDER = "labels"
+VERSION = 1
+
+
+class Answered(Record, frozen=True):
+    """A line of the file. `question` is a digest of the rubric and the transcript, so it fits no other."""
+
+    version: int
+    question: str
+    check: str
+    passed: bool
+    by_model: bool = False
+
+
+class Question(NamedTuple):
+    id: str
+    check: str
+    grade: Grade
+
+
+class Drawn(NamedTuple):
+    episode: Episode
+    questions: list[Question]
+    succeeds_otherwise: bool  # if the judged checks are left aside
+
+
+def labels_file(root: Path, experiment: str) -> Path:
+    return root / FOLDER / f"{file_name(experiment)}.jsonl"
+
+
+def read_labels(path: Path) -> dict[str, Answered]:
+    answers = {}
+    for cells, where in read_json(path) if path.exists() else ():
+        try:
+            answer = msgspec.convert(cells, Answered)
+        except msgspec.ValidationError as error:
+            raise BadFile(where, f"this is no label ({error}). Remove the line.") from None
+        if answer.version != VERSION:
+            raise BadFile(where, f"this label has version {answer.version}. Upgrade prompt-harness.")
+        answers[answer.question] = answer
+    return answers
+
+
+def write_labels(path: Path, answers: Mapping[str, Answered]) -> None:
+    write_text(path, "".join(f"{msgspec.json.encode(answer).decode()}\n" for answer in answers.values()))
+
+
+def draws(results: Results) -> dict[ArmKey, list[Drawn]]:
+    """Each variant's episodes in a shuffled order that hangs on nothing that happened in them."""
+    found: dict[ArmKey, list[Drawn]] = defaultdict(list)
+    for trace in (trace for trace in results.traces() if trace.ending.kind != "error"):
+        talk = talk_of(trace)
+        questions = [
+            Question(digest([grade.rubric, talk]), name, grade) for name, grade in trace.checks.items() if grade.rubric
+        ]
+        others = {name: grade.passed for name, grade in trace.checks.items() if not grade.rubric}
+        found[trace.episode.model, trace.episode.variant].append(
+            Drawn(trace.episode, questions, succeeds(trace, others))
+        )
+    return {arm: sorted(own, key=lambda drawn: digest(drawn.episode)) for arm, own in found.items()}
+
+
+def in_blind_order(results: Results, count: int) -> list[Drawn]:
+    """A round has one episode of each variant, in an order that does not tell which is whose."""
+    rounds = zip_longest(*(own[:count] for own in draws(results).values()))
+    return [
+        drawn
+        for each in rounds
+        for drawn in sorted(filter(None, each), key=lambda drawn: digest(["blind", drawn.episode]))
+    ]
+
+
+def with_labels(results: Results, root: Path) -> Results:
+    """Only an unbroken start of each draw counts, since labels that were picked can correct nothing."""
+    if not results.about.judged or not (answers := read_labels(labels_file(root, results.about.experiment))):
+        return results
+    labelled = []
+    for own in draws(results).values():
+        for episode, questions, otherwise in takewhile(
+            lambda drawn: all(each.id in answers for each in drawn.questions), own
+        ):
+            verdicts = {CHECK + each.check: (each.grade.passed, answers[each.id].passed) for each in questions}
+            judged, told = (otherwise and all(pair[side] for pair in verdicts.values()) for side in (0, 1))
+            by_model = any(answers[each.id].by_model for each in questions)
+            labelled.append(Labelled(episode, {**verdicts, SUCCESS.name: (judged, told)}, by_model))
+    return Results(msgspec.structs.replace(results.about, labelled=tuple(labelled)), results.rows, results.lines)

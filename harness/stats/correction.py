@@ -1,0 +1,45 @@
+"""A difference that a judge measured, corrected by labels. docs/statistics.md gives the method."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from harness.stats.methods import Z_TWO_SIDED
+
+
+class Agreement(NamedTuple):
+    """Of the labels of one variant: how many were passes and fails, and how many of each the judge matched."""
+
+    passes: int
+    passes_matched: int
+    fails: int
+    fails_matched: int
+
+    @classmethod
+    def of(cls, verdicts: Sequence[tuple[bool, bool]]) -> "Agreement":
+        """From the judge's word and the label, for each episode."""
+        counts = Counter(verdicts)
+        return cls(
+            counts[True, True] + counts[False, True],
+            counts[True, True],
+            counts[False, False] + counts[True, False],
+            counts[False, False],
+        )
+
+    @property
+    def bias(self) -> tuple[float, float]:
+        """What to add to the judged rate, and the variance of that."""
+        too_harsh, too_kind, size = (
+            self.passes - self.passes_matched,
+            self.fails - self.fails_matched,
+            self.passes + self.fails,
+        )
+        padded = (too_harsh + too_kind + 2) / (size + 2) - ((too_harsh - too_kind) / (size + 2)) ** 2
+        return (too_harsh - too_kind) / size, padded / (size + 2)
+
+
+def corrected(difference: float, error: float, a: Agreement, b: Agreement) -> tuple[float, float]:
+    """The difference, and half the width of its 95% interval."""
+    (shift_a, variance_a), (shift_b, variance_b) = a.bias, b.bias
+    return difference + shift_b - shift_a, Z_TWO_SIDED * math.sqrt(error**2 + variance_a + variance_b)

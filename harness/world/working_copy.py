@@ -1,0 +1,123 @@
+"""A state that a Python tool may change in place. Only the parts that it reaches are copied."""
+
+import itertools
+import operator
+from collections.abc import ItemsView, Iterator, ValuesView
+from typing import Any
+
+from harness.core.json_data import as_text, settled
+
+_ABSENT = object()
+
+
+def working_copy(value: Any) -> Any:
+    return _Dict(value) if type(value) is dict else _List(value) if type(value) is list else value
+
+
+def frozen(value: Any) -> Any:
+    """As plain data again. Every part that did not change is the very object that it was."""
+    if isinstance(value, _Dict):
+        base = value.base
+        reached = {key: frozen(item) for key, item in dict.items(value) if base.get(key, _ABSENT) is not item}
+        if len(value) == len(base) and all(base.get(key, _ABSENT) is item for key, item in reached.items()):
+            return base
+        whole = dict(dict.items(value)) | reached
+        return whole if all(type(key) in (str, int) for key in reached) else settled(whole)
+    if isinstance(value, _List):
+        items = [item if id(item) in value.shared else frozen(item) for item in list.__iter__(value)]
+        return value.base if len(items) == len(value.base) and all(map(operator.is_, items, value.base)) else items
+    if isinstance(value, dict):
+        return {key if type(key) is int else as_text(key): frozen(item) for key, item in value.items()}
+    return list(map(frozen, value)) if isinstance(value, list | tuple) else settled(value)
+
+
+class _Dict(dict[Any, Any]):
+    """Every way to a value leads through `__getitem__`, which swaps a shared one for a copy."""
+
+    __slots__ = ("base",)
+
+    def __init__(self, base: dict[Any, Any]) -> None:
+        super().__init__(base)
+        self.base = base
+
+    def __getitem__(self, key: Any) -> Any:
+        value = super().__getitem__(key)
+        if type(value) in (dict, list) and self.base.get(key) is value:
+            value = self[key] = working_copy(value)
+        return value
+
+    def __iter__(self) -> Iterator[Any]:
+        return super().__iter__()  # being overridden, it keeps dict(x) and {**x} from reading the values directly
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def setdefault(self, key: Any, default: Any = None) -> Any:
+        super().setdefault(key, default)
+        return self[key]
+
+    def pop(self, key: Any, *default: Any) -> Any:
+        self.get(key)
+        return super().pop(key, *default)
+
+    def popitem(self) -> tuple[Any, Any]:
+        self.get(next(reversed(self), None))
+        return super().popitem()
+
+    def values(self) -> Any:
+        return ValuesView(self)
+
+    def items(self) -> Any:
+        return ItemsView(self)
+
+    def __reduce__(self) -> Any:
+        return dict, (dict(self),)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return working_copy(frozen(self))
+
+
+class _List(list[Any]):
+    def __init__(self, base: list[Any]) -> None:
+        super().__init__(base)
+        self.base, self.shared = base, set(map(id, base))
+
+    def __getitem__(self, place: Any) -> Any:
+        if isinstance(place, slice):
+            return [self[at] for at in range(len(self))[place]]
+        value = super().__getitem__(place)
+        if type(value) in (dict, list) and id(value) in self.shared:
+            value = self[place] = working_copy(value)
+        return value
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[at] for at in itertools.takewhile(lambda at: at < len(self), itertools.count()))
+
+    def __reversed__(self) -> Iterator[Any]:
+        return (self[at] for at in reversed(range(len(self))))
+
+    def pop(self, place: Any = -1) -> Any:
+        value = self[place]
+        del self[place]
+        return value
+
+    def copy(self) -> Any:
+        return self[:]
+
+    def __add__(self, other: Any) -> Any:
+        return [*self, *other]
+
+    def __radd__(self, other: Any) -> Any:
+        self.copy()  # which swaps every item, so that the other list may read them directly
+        return NotImplemented
+
+    def __mul__(self, times: Any) -> Any:
+        return self[:] * times
+
+    __rmul__ = __mul__
+
+    def __reduce__(self) -> Any:
+        return list, (self[:],)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return working_copy(frozen(self))
