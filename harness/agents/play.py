@@ -49,7 +49,7 @@ async def _take_turns(stage: Stage, pool: Pool | None) -> tuple[Ending, Finish |
 
 
 def _trace(stage: Stage, ending: Ending) -> Trace:
-    log, world, file = stage.log, stage.world, stage.cast.scenario.file
+    log, world, file, variant = stage.log, stage.world, stage.cast.scenario.file, stage.cast.variant
     return Trace(
         stage.episode,
         stage.cast.first_message,
@@ -65,7 +65,11 @@ def _trace(stage: Stage, ending: Ending) -> Trace:
         tips=tuple(tip.id for tip in stage.tips),
         samplings=tuple(log.samplings) if any(log.samplings) else (),
         overridden=log.overridden,
-        ran_as_command=stage.cast.variant.kind == "command",
+        ran_as_command=variant.kind == "command",
+        strict_roles=()
+        if variant.agent
+        else tuple(name for name, role in variant.roles.items() if not role.reply.repair),
+        tip_roles=tuple(name for name, role in variant.roles.items() if role.tips and stage.tips),
         asides=tuple(stage.asides.replies),
         user_quit=stage.user.has_quit,
     )

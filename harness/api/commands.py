@@ -14,6 +14,7 @@ from harness.core.errors import BadFile, HarnessError, Where
 from harness.core.files import read_text, write_text
 from harness.core.json_data import pretty_json
 from harness.core.paths import file_name, shown
+from harness.diagnose.snapshot import snapshot_of
 from harness.gate.baselines import against_ref
 from harness.gate.steps import estimate_gate, gate_against_ref, gate_against_run
 from harness.models.budget import Ledger, ledger_for
@@ -22,6 +23,7 @@ from harness.project.layout import ProjectFolder, find_settings
 from harness.report.gate import GateSummary, summary_of_gate
 from harness.results import folder
 from harness.results.folder import Results
+from harness.results.history import keep_last
 from harness.results.labels import with_labels
 from harness.run.estimate import Estimate, estimate_for
 from harness.run.execute import Conditions, Finished, Watcher, end_recording, execute, stores_for
@@ -34,11 +36,11 @@ def page(results: Results, before: Results | None = None, gate: GateSummary | No
     return render(results, before, gate)
 
 
-def _out(root: Path, name: str, options: Options) -> Path:
+def out_folder(root: Path, name: str, options: Options) -> Path:
     return Path(options.out or root / "reports" / file_name(name))
 
 
-def _load(project: ProjectFolder, name: str, options: Options, out: Path) -> Experiment:
+def load_for(project: ProjectFolder, name: str, options: Options, out: Path) -> Experiment:
     experiment = load_experiment(project, name, options.selection)
     folder.validate_writable(out)
     if options.record and (project.root / ".env").is_file():
@@ -51,30 +53,30 @@ def _load(project: ProjectFolder, name: str, options: Options, out: Path) -> Exp
 
 
 def estimate(project: ProjectFolder, name: str, options: Options) -> Estimate:
-    experiment = _load(project, name, options, _out(project.root, name, options))
+    experiment = load_for(project, name, options, out_folder(project.root, name, options))
     stores = stores_for(experiment, FolderStore(project.cassettes), fresh=options.fresh)
     return wait_for(estimate_for(experiment, *stores))
 
 
-def _conditions(experiment: Experiment, options: Options, watcher: Watcher, command: str) -> Conditions:
+def conditions_for(experiment: Experiment, options: Options, watcher: Watcher, command: str) -> Conditions:
     ledger = ledger_for(experiment, options.caps, options.base_url) if options.record else None
     return Conditions(options.live, ledger, options.pace, watcher, command)
 
 
 def run(project: ProjectFolder, name: str, options: Options, watcher: Watcher) -> tuple[Finished, Path]:
-    out = _out(project.root, name, options)
-    experiment = _load(project, name, options, out)
+    out = out_folder(project.root, name, options)
+    experiment = load_for(project, name, options, out)
     # A replay goes a pair at a time, so that it asks for no episode past the one that decided.
     pairs_at_once = max(1, options.jobs // 2) if options.record else 1
     sampler = UntilDecided(experiment, pairs_at_once) if options.until_decided else FixedSize(experiment)
-    conditions = _conditions(experiment, options, watcher, options.recording_command("run", name))
-    store = FolderStore(project.cassettes)
+    conditions = conditions_for(experiment, options, watcher, options.recording_command("run", name))
+    store, agent = FolderStore(project.cassettes), snapshot_of(experiment)
     finished = wait_for(execute(experiment, store, sampler, conditions))
     if options.record and not finished.error:
         end_recording(experiment, store)
-    folder.save(
-        finished.results, out, finished.files | ({folder.REPORT: page(finished.results)} if options.report else {})
-    )
+    files = finished.files | {folder.AGENT: agent} | ({folder.REPORT: page(finished.results)} if options.report else {})
+    keep_last(out, finished.results)
+    folder.save(finished.results, out, files)
     return finished, out
 
 
@@ -95,15 +97,15 @@ def gate(start: Path, name: str, against: str, options: Options, watcher: Watche
     from harness.report.markdown import markdown
 
     settings = find_settings(start)
-    out = _out(settings.parent, f"{name}-gate", options)
+    out = out_folder(settings.parent, f"{name}-gate", options)
     if _is_run(against) and Path(against).resolve() == out.resolve():
         raise HarnessError("--out would overwrite the run that --against names. Choose another folder.")
     folder.drop_verdict(out)
-    load = partial(_load, name=name, options=options, out=out)
+    load = partial(load_for, name=name, options=options, out=out)
     with ExitStack() as stack:
         sides = None if _is_run(against) else stack.enter_context(against_ref(settings, against, load))
         experiment = sides.today if sides else load(ProjectFolder(settings))
-        conditions = _conditions(
+        conditions = conditions_for(
             experiment, options, watcher, options.recording_command("gate", name, "--against", against)
         )
         ledger = conditions.ledger or Ledger({})  # with no cap, it only counts what is paid

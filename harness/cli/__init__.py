@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cli import labelling, projects, reading, running
+from harness.cli import browsing, diagnosing, labelling, projects, reading, running
 from harness.cli.exits import outlive_closed_pipes
 from harness.core.errors import HarnessError
 
@@ -42,8 +42,9 @@ def _common(
 
 
 _COMMANDS: list[Callable[..., None]] = [
-    *(projects.init, projects.check, running.run, reading.show, reading.report, reading.compare, running.gate),
-    *(reading.parse, reading.import_, projects.draft, labelling.label, projects.tip, projects.prune),
+    *(projects.init, projects.check, browsing.list_, browsing.render, running.run),
+    *(diagnosing.why, reading.show, diagnosing.try_, reading.report, reading.compare, running.gate, diagnosing.blame),
+    *(labelling.label, reading.import_, projects.draft, reading.parse, projects.tip, projects.prune),
 ]
 for command in _COMMANDS:
     app.command(command.__name__.rstrip("_"))(command)

@@ -21,6 +21,7 @@ Out = Annotated[Path | None, Option(metavar="FOLDER", help="Where to write the r
 NoReport = Annotated[bool, Option("--no-report", help="Write no report.html.")]
 Open = Annotated[bool, Option("--open", help="Open the report in a browser.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
+Details = Annotated[bool, Option("--details", help="Print every table.")]
 MaxCalls = Annotated[int | None, Option(metavar="N", help="Stop after this many live calls.")]
 MaxTokens = Annotated[int | None, Option(metavar="N", help="Stop after about this many live tokens.")]
 MaxDollars = Annotated[float | None, Option(metavar="X", help="Stop after spending about this much.")]

@@ -1,5 +1,6 @@
 """The commands that read results and logs, and call no model."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -20,12 +21,23 @@ Trial = Annotated[int | None, Option(metavar="N", help="Only this trial.")]
 
 
 def run_path(name: str) -> Path:
-    """The path as given, or else the run folder of the experiment with that name."""
+    """The path as given, or else the run folder of the experiment with that name. NAME~1 is the run before."""
     if not Path(name).exists():
+        if earlier := re.fullmatch(r"(.+)~(\d+)", name):
+            from harness.results.history import run_before
+
+            return run_before(run_path(earlier[1]), int(earlier[2]))
         for folder in (Path.cwd(), *Path.cwd().parents):
             if (found := folder / "reports" / name).is_dir():
                 return found
     return Path(name)
+
+
+def latest_run() -> Path:
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if found := list(folder.glob("reports/*/traces.jsonl")):
+            return max(found, key=lambda path: path.stat().st_mtime_ns).parent
+    raise HarnessError("There is no run under reports/. Name a run folder, or make one:  harness run")
 
 
 def chosen_rows(rows: "list[Row]", **wanted: Any) -> "list[Row]":
@@ -103,6 +115,7 @@ def compare(
     tolerance: Annotated[
         float | None, Option(metavar="X", help="The loss that counts as a regression. [default: 0.1]")
     ] = None,
+    previous: Annotated[bool, Option("--previous", help="Set the run against the run before, which is RUN~1.")] = False,
     as_json: o.Json = False,
 ) -> None:
     """Test the difference between two variants, two models or two runs."""
@@ -110,6 +123,8 @@ def compare(
     from harness.report.terminal import Terminal
     from harness.results import outcomes
 
+    if previous:
+        source, other = f"{source}~1", other or source
     first = outcomes.read_outcomes(run_path(source), metric)
     second = outcomes.read_outcomes(run_path(other), metric) if other else first
     compared = outcomes.compare(first, second, baseline, candidate, metric, better, tolerance)
@@ -172,6 +187,7 @@ def import_(
     ] = "",
     no_report: o.NoReport = False,
     as_json: o.Json = False,
+    details: o.Details = False,
 ) -> None:
     """Turn your own logs into a run folder with a report."""
     from harness.api import commands
@@ -181,5 +197,7 @@ def import_(
     if as_json:
         print(results.summary, end="")
     else:
-        Terminal().run(results.analysis)
+        Terminal().run(results.analysis, details=details)
     announce(out, quiet=as_json)
+    if not as_json:
+        Terminal().next_after_run(results.analysis, str(out))

@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from harness.api.options import Options
 
 
-def _options(given: dict[str, Any]) -> "Options":
+def options_from(given: dict[str, Any]) -> "Options":
     from dataclasses import fields
 
     from harness.api.options import Options
 
     known = {field.name for field in fields(Options)}
     chosen = {name: value for name, value in given.items() if name in known and value is not None}
-    return Options(**chosen, report=not given["no_report"])
+    return Options(**chosen, report=not given.get("no_report"))
 
 
 def announce(folder: Path, *, open_report: bool = False, quiet: bool = False) -> None:
@@ -30,7 +30,7 @@ def announce(folder: Path, *, open_report: bool = False, quiet: bool = False) ->
     from harness.results.folder import REPORT
 
     report = folder / REPORT if folder.is_dir() else folder
-    Terminal(stderr=quiet).line(f"\nReport: {shown(report)}" if report.exists() else f"\nResults: {shown(folder)}")
+    Terminal(stderr=quiet).line(f"Report: {shown(report)}" if report.exists() else f"Results: {shown(folder)}")
     if open_report and report.exists():
         import webbrowser
 
@@ -51,6 +51,7 @@ def run(
     no_report: o.NoReport = False,
     open_report: o.Open = False,
     as_json: o.Json = False,
+    details: o.Details = False,
     estimate: o.Estimate = False,
     until_decided: Annotated[
         bool, typer.Option("--until-decided", help="Stop an A/B once the evidence allows. --repeat is the cap.")
@@ -65,7 +66,7 @@ def run(
 
     The run folder is reports/EXPERIMENT unless --out says otherwise.
     """
-    options = _options(locals())
+    options = options_from(locals())
     from harness.api import commands
     from harness.cli.progress import ProgressBar
     from harness.core.json_data import pretty_json
@@ -84,11 +85,13 @@ def run(
         print(finished.results.summary, end="")
         Terminal(stderr=True).notes(analysis.about.warnings)
     elif analysis.errors < len(analysis.rows):
-        Terminal().run(analysis)
+        Terminal().run(analysis, details=details)
     if analysis.errors < len(analysis.rows):
         announce(folder, open_report=open_report, quiet=as_json)
     if finished.error:
         raise finished.error
+    if not as_json:
+        Terminal().next_after_run(analysis, str(out or experiment))
 
 
 def gate(
@@ -120,7 +123,7 @@ def gate(
     Writes junit.xml, summary.md and gate.json into the run folder, which is reports/EXPERIMENT-gate unless --out
     says otherwise.
     """
-    options = _options(locals())
+    options = options_from(locals())
     from harness.api import commands
     from harness.cli.progress import ProgressBar
     from harness.core.json_data import pretty_json

@@ -57,6 +57,11 @@ def calls_of(message: Message) -> list[ToolCall]:
     return calls
 
 
+def raw_text(message: Message) -> str:
+    parts = [as_text(text_of(message)), *(f"{call.name}({as_text(call.arguments)})" for call in calls_of(message))]
+    return "\n".join(filter(None, parts))
+
+
 def answered_call(message: Message) -> str | None:
     """The id of the call that a tool's message answers."""
     return message.get("tool_call_id")

@@ -49,6 +49,7 @@ class Row(Struct, frozen=True, kw_only=True, gc=False):
     user_quit: int | None = None
     user_calls: int | None = None
     judge_calls: int | None = None
+    cause: str = ""
 
     def cell(self, column: str) -> Any:
         return self.others[column] if column in self.others else getattr(self, column) if column in COLUMNS else None

@@ -54,6 +54,7 @@ def _is_persona(source: Any) -> bool:
 class Measure(Spec):
     noun = "a measure"
     value: ExpressionField
+    about: str = ""
     better: Literal["higher", "lower"] | None = None
 
 

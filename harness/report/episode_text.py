@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from harness.core.json_data import as_text, to_json
-from harness.core.messages import Message, calls_of, text_of
+from harness.core.messages import Message, raw_text
 from harness.core.trace import Call, Trace, Turn
 from harness.scoring.transcript import events
 from harness.scoring.verdict import own_turns, surplus_turns, verdict_of
@@ -73,11 +73,6 @@ def ending_words(trace: Trace) -> str:
             + (f": {grade.reason}" if grade.reason else ".")
         )
     return "\n".join(lines)
-
-
-def raw_text(message: Message) -> str:
-    parts = [as_text(text_of(message)), *(f"{call.name}({as_text(call.arguments)})" for call in calls_of(message))]
-    return "\n".join(filter(None, parts))
 
 
 def _labelled(label: str, text: str, style: str) -> Iterator[Line]:

@@ -40,7 +40,7 @@ def amount(metric: Metric, value: float | None) -> str:
 
 
 def with_interval(metric: Metric, level: Mean | None) -> str:
-    if not level or not level.interval:
+    if not level or not level.interval or level.is_of_one_scenario:
         return amount(metric, level.mean if level else None)
     low, high = level.interval
     return f"{percent(level.mean)} ({low * 100:.0f}–{high:.0%})"

@@ -9,9 +9,10 @@ from harness.project.settings import TOLERANCE
 from harness.report import figures
 from harness.results.about import About
 from harness.results.analysis import Analysis
-from harness.results.judging import judge_notes
+from harness.results.judging import correction_of, judge_notes
 from harness.stats import methods
 from harness.stats.comparison import Comparison, Difference
+from harness.stats.factors import Effect
 from harness.stats.sequential import Evidence
 
 FEW_SCENARIOS = 12
@@ -141,6 +142,10 @@ def headline(analysis: Analysis) -> Answer:
     if analysis.comparisons:
         first = leading(analysis.comparisons)
         answer = answer_for(first, len(analysis.comparisons))
+        fix = correction_of(analysis.about, first, first.main)
+        if fix and first.main.clear and not (min(fix.interval) > 0 if fix.judged > 0 else max(fix.interval) < 0):
+            said = f"The labels do not bear the judge out. By the judge alone, {answer.claim}"
+            return answer._replace(tone="plain", claim=said, beyond="", advice="")
         return answer._replace(claim=answer.claim + _others(first, analysis.comparisons))
     scored = [summary for summary in analysis.summaries if summary.errors < summary.episodes]
     if not scored:
@@ -171,7 +176,7 @@ def _others(first: Comparison, comparisons: list[Comparison]) -> str:
             names.setdefault(each.main.direction, []).append(each.b.name)
     text = ""
     for direction, found in names.items():
-        who = f"{found[0]} is" if len(found) == 1 else f"{len(found)} others are"
+        who = f"{found[0]} is" if len(found) == 1 else f"{'; '.join(found[:-1])} and {found[-1]} are"
         text += f" {who} {direction}{' too' if direction == first.main.direction else ''}."
     return text
 
@@ -219,6 +224,29 @@ def provenance(about: About) -> str:
     if not (about.live_calls or about.replayed_calls):
         return "No model replied."
     return f"Replies by {' and '.join(names)}, recorded{when}."
+
+
+def size_of_run(analysis: Analysis) -> str:
+    about = analysis.about
+    calls = (
+        f": {about.live_calls:,} calls live and {about.replayed_calls:,} replayed" if about.origin == "recorded" else ""
+    )
+    if asides := " and ".join(f"{each.calls:,} for the {each.channel}" for each in about.asides):
+        calls += f", of them {asides}"
+    return f"{counted(len(analysis.rows), 'episode')}{calls}. {provenance(about)}"
+
+
+def effect_in_words(effect: Effect) -> str:
+    difference, metric = effect.difference, effect.difference.metric
+    size = f"{figures.estimate(difference)}, 95% interval {figures.interval(metric, difference.suite)}"
+    if len(effect.term) > 1:
+        return (
+            f"{' and '.join(effect.term)} {'change' if difference.clear else 'are not shown to change'} each "
+            f"other's effect ({size})."
+        )
+    if difference.clear:
+        return f"{effect.name} makes {metric.label} {difference.direction} ({size})."
+    return f"{effect.name} makes no clear difference to {metric.label} ({size})."
 
 
 def conventions(analysis: Analysis) -> list[str]:

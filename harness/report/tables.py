@@ -1,18 +1,23 @@
 """Results as tables of text, which the terminal, the page and Markdown each lay out in their own way."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from harness.core.phrases import counted
 from harness.core.row import Metric
 from harness.core.wording import FAULTS
+from harness.diagnose.why import causes_that_grew
 from harness.report import figures
 from harness.report.sentences import STOP_WORDS, Tone, beyond_word, stop_words, suite_word, tone_of, unit_of
 from harness.results.analysis import Analysis
 from harness.results.judging import agreements, corrections, share_matched
 from harness.results.summary import ArmSummary
+from harness.scoring.causes import sentence_for
 from harness.scoring.metrics import BUILT_IN, SHAPE, SUCCESS
+from harness.stats.arms import Arm
 from harness.stats.comparison import Comparison, Difference
 from harness.stats.methods import Test
 
@@ -59,8 +64,75 @@ def overview(analysis: Analysis) -> Table:
         ]
         for summary in summaries
     ]
-    note = f"Brackets hold 95% intervals for {unit_of(analysis)}s like these. The counts are episodes."
+    note = "The counts are episodes."
+    if any("(" in row[1] for row in rows):
+        note = f"Brackets hold 95% intervals for {unit_of(analysis)}s like these. {note}"
     return Table("Success, and how episodes stopped", [*header, *("did harm" for _ in harms)], rows, note=note)
+
+
+def at_a_glance(analysis: Analysis, most: int) -> Table:
+    """The main metric. Of many variants it has the baseline, and those that differ most from it."""
+    about, metric = analysis.about, next(iter(analysis.metrics), SUCCESS)
+    changes = {each.b.name: each.main for each in ([] if about.stopped_early else analysis.comparisons)}
+
+    def interest(summary: ArmSummary) -> float:
+        change = changes.get(summary.name)
+        return abs(change.estimate - change.neutral) if change else math.inf
+
+    kept = sorted(analysis.summaries, key=interest, reverse=True)[:most]
+    summaries, stops = (
+        [each for each in analysis.summaries if each in kept],
+        [stop for stop in stops_shown(analysis) if stop != "unknown"],
+    )
+    rows, words = [], stop_words(about) | {"overran": "overran"} | ({"lost": "lost"} if about.has_goal else {})
+    for summary in summaries:
+        change = changes.get(summary.name)
+        against = [f"{figures.estimate(change)}, {suite_word(change)}" if change else ""] if changes else []
+        rows.append(
+            [summary.name, _rate(summary, metric), *against, *(f"{summary.stops.get(stop, 0):,}" for stop in stops)]
+        )
+    header = ["variant", metric.label, *(["change"] if changes else []), *(words[stop] for stop in stops)]
+    tones: list[Tone] = [tone_of(changes[each.name]) if each.name in changes else "plain" for each in summaries]
+    left_out = len(analysis.summaries) - len(summaries)
+    return Table("", header, rows, tones, f"... and {counted(left_out, 'more variant')}" if left_out else "")
+
+
+def grown_causes(sides: Sequence[tuple[Arm, Arm]]) -> Table:
+    rows = [
+        [
+            b.name,
+            sentence_for(each.cause),
+            f"{each.before:,}",
+            f"{each.now:,}",
+            f"{figures.change(SUCCESS, each.growth)} points",
+        ]
+        for a, b in sides[:10]
+        for each in causes_that_grew(a, b)[:3]
+    ]
+    return Table(
+        "Causes that grew",
+        ["variant", "cause", "baseline", "here", "share of episodes"],
+        rows,
+        note="These are counts, not tests.",
+    )
+
+
+def side_by_side(comparison: Comparison) -> Table:
+    """With no verdict, which on a gate's page only its rules give."""
+    rows = [
+        [
+            each.metric.label,
+            *(figures.amount(each.metric, level.mean) for level in comparison.levels(each)),
+            figures.estimate(each),
+        ]
+        for each in comparison.differences
+    ]
+    return Table(
+        f"{comparison.b.name} against {comparison.a.name}",
+        ["metric", comparison.a.name, comparison.b.name, "change"],
+        rows,
+        note=_HAD_ANY,
+    )
 
 
 def costs(analysis: Analysis) -> Table:
@@ -141,6 +213,11 @@ def measures(analysis: Analysis) -> Table:
     note = "A percentage is a share of episodes." if any(metric.kind == "rate" for metric in metrics) else ""
     if any(each.name == "user_answers" for each in metrics):
         note += " A question counts if the user answered it."
+    note += "".join(
+        f" {metric.label}: {text.rstrip('.')}."
+        for metric in metrics
+        if (text := analysis.about.formulas.get(metric.name))
+    )
     return Table(
         "Checks and measures", ["variant", *(metric.label for metric in metrics)], rows if metrics else [], note=note
     )

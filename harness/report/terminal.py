@@ -1,7 +1,10 @@
 """Prints to the terminal. No text is ever read as markup, and none can hold a control sequence."""
 
+import shlex
 import shutil
 import sys
+import textwrap
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,10 +21,13 @@ from harness.report import sentences, tables
 from harness.report.gate import TONES, GateSummary
 from harness.report.printable import printable
 from harness.results.analysis import Analysis
+from harness.scoring.causes import sentence_for
 from harness.stats.comparison import Comparison
 
 STYLES = {"good": "green", "bad": "red", "plain": ""}
 _WIDTH_OF_A_LOG = 200
+_WIDTH_OF_PROSE = 100  # where no terminal says
+_MOST_CAUSES = 3
 
 
 class Terminal:
@@ -29,6 +35,7 @@ class Terminal:
         stream = sys.stderr if stderr else sys.stdout
         width = None if stream.isatty() else shutil.get_terminal_size((_WIDTH_OF_A_LOG, 24)).columns
         self.console = Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+        self._prose_width = shutil.get_terminal_size((_WIDTH_OF_PROSE, 24)).columns
 
     def line(self, text: str = "", style: str = "") -> None:
         """Not wrapped, so that a path or a command can be copied whole."""
@@ -37,6 +44,16 @@ class Terminal:
     def paragraph(self, text: str, style: str = "") -> None:
         if text:
             self.console.print(Text(printable(text), style), soft_wrap=not self.console.is_terminal)
+
+    def wrapped(self, text: str, style: str = "", indent: int = 0) -> None:
+        """To the terminal's width, in a log too."""
+        width = max(self._prose_width, 30)
+        for line in textwrap.wrap(printable(text), width, subsequent_indent=" " * indent, break_on_hyphens=False):
+            self.line(line, style)
+
+    def diff(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.line(line, {"+": "green", "-": "red"}.get(line[0], "dim"))
 
     def table(self, table: tables.Table) -> None:
         if not table.rows:
@@ -72,15 +89,43 @@ class Terminal:
         for note in filter(None, notes):
             self.paragraph(f"Note: {note}", "yellow")
 
-    def run(self, analysis: Analysis) -> None:
+    def run(self, analysis: Analysis, *, details: bool) -> None:
+        if details:
+            self._run_in_full(analysis)
+            return
+        answer, notes = sentences.headline(analysis), sentences.cautions(analysis)
+        self.wrapped(answer.claim, f"bold {STYLES[answer.tone]}")
+        self.wrapped(f"{answer.suite} {answer.beyond}".strip())
+        self._narrow(tables.at_a_glance(analysis, most=4 if notes else 8))
+        if causes := Counter(row.cause for row in analysis.rows if row.cause):
+            self.line(f"\nThe top causes of {counted(causes.total(), 'failure')}", "bold")
+        for name, count in causes.most_common(_MOST_CAUSES):
+            self.wrapped(f"{count:>5,}  {sentence_for(name)}", indent=7)
+        self.line()
+        for note in notes:
+            self.wrapped(f"Note: {note}", "yellow")
+        self.wrapped(f"{sentences.size_of_run(analysis)} --details prints more.", "dim")
+
+    def next_after_run(self, analysis: Analysis, run: str) -> None:
+        self.line(f"Next:  harness {'why' if any(row.cause for row in analysis.rows) else 'show'} {shlex.quote(run)}")
+
+    def _narrow(self, table: tables.Table) -> None:
+        """With no title, and no line wider than the terminal. The last columns go first."""
+        rows = [[printable(cell).replace("\n", " ") for cell in row] for row in (table.header, *table.rows)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        while len(widths) > 3 and sum(widths) + 2 * len(widths) > self._prose_width:
+            widths.pop()
+        widths[0] = max(8, min(widths[0], self._prose_width - sum(widths[1:]) - 2 * len(widths)))
+        self.line()
+        for (name, *cells), style in zip(rows, ("dim", *(STYLES[tone] for tone in table.tones)), strict=True):
+            name = name if len(name) <= widths[0] else f"…{name[1 - widths[0] :]}"
+            self.line("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]), style)
+        self.wrapped(table.note, "dim")
+
+    def _run_in_full(self, analysis: Analysis) -> None:
         about = analysis.about
         self.paragraph(about.question or about.experiment, "bold")
-        calls = (
-            f": {about.live_calls:,} calls live and {about.replayed_calls:,} replayed"
-            if about.origin == "recorded"
-            else ""
-        )
-        self.paragraph(f"{counted(len(analysis.rows), 'episode')}{calls}. {sentences.provenance(about)}")
+        self.paragraph(sentences.size_of_run(analysis))
         for build in (
             tables.overview,
             tables.costs,
@@ -103,13 +148,13 @@ class Terminal:
     def comparison(self, comparison: Comparison, tolerance: float) -> None:
         self.table(tables.every_metric(comparison, brief=True))
         self.table(tables.changed_most(comparison))
+        self.table(tables.grown_causes([(comparison.a, comparison.b)]))
         self.answer(sentences.answer_for(comparison))
         self.paragraph(sentences.as_a_gate(comparison, tolerance))
         self.notes([sentences.broken_note(comparison)])
 
     def gate(self, gate: GateSummary) -> None:
-        for line in gate.diff:
-            self.line(line, {"+": "green", "-": "red"}.get(line[0], "dim"))
+        self.diff(gate.diff)
         if gate.what_changed:
             self.line("\nWhat changed", "bold")
         for change in gate.what_changed:

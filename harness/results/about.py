@@ -27,6 +27,13 @@ class WarmUpCost(Record, frozen=True):
     cost: float | None
 
 
+class TipOrigin(Record, frozen=True):
+    pool: tuple[str, str, int]  # the model, variant and trial that it served
+    id: str
+    text: str
+    chat: str = ""  # of the warm-up, as the tip's writer read it
+
+
 class AsideCost(Record, frozen=True):
     channel: str
     model: str
@@ -65,6 +72,8 @@ class About(Record, frozen=True):
     live_episodes: int = 0
     main_metric: str = "success"
     has_goal: bool = True
+    variants: dict[str, str] = {}  # what each says `about` itself
+    formulas: dict[str, str] = {}  # for each check and measure, how it is worked out
     asides: tuple[AsideCost, ...] = ()
     judged: tuple[str, ...] = ()  # the checks that a judge grades
     labelled: tuple[Labelled, ...] = ()

@@ -15,12 +15,13 @@ from harness.core.json_data import pretty_json
 from harness.core.paths import shown
 from harness.core.row import Row
 from harness.core.trace import Trace
-from harness.results.about import About
+from harness.results.about import About, TipOrigin
 from harness.results.analysis import FORMAT, Analysis
 from harness.results.rows import csv_of, row_of
 
 SUMMARY, EPISODES, TRACES, REPORT = "summary.json", "episodes.csv", "traces.jsonl", "report.html"
 GATE, JUNIT, MARKDOWN, BASELINE = "gate.json", "junit.xml", "summary.md", "baseline"
+AGENT, TIPS = "agent.json", "tips/chats.json"
 _DERIVED = {REPORT, GATE, JUNIT, MARKDOWN}
 _TRACE = msgspec.json.Decoder(Trace)
 
@@ -30,6 +31,7 @@ class Results:
     about: About
     rows: list[Row]
     lines: Callable[[], Iterator[bytes]]  # of traces.jsonl, in the order of the rows; they stay on disk
+    tips: tuple[TipOrigin, ...] = ()
 
     def traces(self) -> Iterator[Trace]:
         return map(_TRACE.decode, self.lines())
@@ -88,6 +90,8 @@ def validate_writable(folder: Path) -> None:
 def save(results: Results, folder: Path, extras: Mapping[str, str]) -> None:
     """No file is replaced until all are whole. What an earlier run made and this one does not is removed."""
     texts = {SUMMARY: results.summary, **extras}
+    if results.tips:
+        texts[TIPS] = pretty_json(results.tips)
     with locked(folder, wait=True):
         with ExitStack() as files:
             parts = {name: iter([text.encode()]) for name, text in texts.items()}
@@ -97,7 +101,7 @@ def save(results: Results, folder: Path, extras: Mapping[str, str]) -> None:
                 file = files.enter_context(replacing(folder / name))
                 file.writelines(chunks)
                 file.flush()
-        for name in _DERIVED - texts.keys():
+        for name in {*_DERIVED, AGENT, TIPS} - texts.keys():
             (folder / name).unlink(missing_ok=True)
 
 
@@ -140,4 +144,12 @@ def load(folder: Path) -> Results:
         raise BadFile(Where(shown(folder / TRACES), len(rows) + 1), f"this trace is damaged. {mend}") from None
     if len(rows) != expected:
         raise BadFile(Where(shown(folder / TRACES)), f"this holds {len(rows)} of the run's {expected} episodes. {mend}")
-    return Results(about, rows, lines)
+    try:
+        tips = (
+            msgspec.json.decode(read_text(folder / TIPS, None), type=tuple[TipOrigin, ...])
+            if (folder / TIPS).exists()
+            else ()
+        )
+    except msgspec.DecodeError:
+        raise BadFile(Where(shown(folder / TIPS)), f"this is damaged. {mend}") from None
+    return Results(about, rows, lines, tips)

@@ -106,4 +106,6 @@ def with_labels(results: Results, root: Path) -> Results:
             judged, told = (otherwise and all(pair[side] for pair in verdicts.values()) for side in (0, 1))
             by_model = any(answers[each.id].by_model for each in questions)
             labelled.append(Labelled(episode, {**verdicts, SUCCESS.name: (judged, told)}, by_model))
-    return Results(msgspec.structs.replace(results.about, labelled=tuple(labelled)), results.rows, results.lines)
+    return Results(
+        msgspec.structs.replace(results.about, labelled=tuple(labelled)), results.rows, results.lines, results.tips
+    )

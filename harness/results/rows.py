@@ -15,6 +15,7 @@ from harness.models.prices import cost, list_price
 from harness.project.scenario import Scenario
 from harness.project.settings import Price, repeats_itself
 from harness.results.about import About, ModelFacts
+from harness.scoring.causes import cause_of
 from harness.scoring.details import describe
 from harness.scoring.metrics import BUILT_IN, CHECK
 from harness.scoring.verdict import own_turns, verdict_of
@@ -68,6 +69,7 @@ def row_of(trace: Trace, about: About) -> Row:
         | {CHECK + name: int(grade.passed) for name, grade in trace.checks.items()},
         cost=cost_of([turn.reply for turn in own_turns(trace)], model),
         family=about.families.get(episode.scenario, episode.scenario),
+        cause=cause.name if (cause := cause_of(trace)) else "",
         trials_are_copies=_is_a_copy(trace, model),
     )
 

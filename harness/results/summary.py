@@ -83,7 +83,9 @@ def _replies(arm: Arm) -> Replies | None:
 
     def share_without(*columns: str) -> Mean:
         share = fmean(1 - total(rows, *columns) / total(rows, "model_calls") for rows in talking.values())
-        return Mean(share, arm.interval(share, talking), count - total(arm.scored, *columns), len(arm.scored))
+        return Mean(
+            share, arm.interval(share, talking), count - total(arm.scored, *columns), len(arm.scored), len(talking) == 1
+        )
 
     faults = Counter(kind for row in arm.scored for kind in row.fault_kinds)
     strict, lenient = share_without("parse_failures", "repaired_replies"), share_without("parse_failures")

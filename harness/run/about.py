@@ -1,6 +1,7 @@
 """What a run says of itself, beside its traces."""
 
 import hashlib
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -22,13 +23,14 @@ from harness.project.settings import ModelSettings
 from harness.project.yardstick import yardstick_of
 from harness.results.about import About, AsideCost, ModelFacts, WarmUpCost
 from harness.results.rows import column_for_measure, cost_of, measures_of
-from harness.scoring.metrics import BUILT_IN, HARM
+from harness.scoring.metrics import BUILT_IN, CHECK, HARM
 from harness.tips.warm_up import PoolKey, Warmed
 
 
 def about_of(experiment: Experiment) -> About:
     scenarios, settings = experiment.scenarios, experiment.settings
     has_goal = any(scenario.file.has_goal for scenario in scenarios)
+    abouts = {each.id: text for each in experiment.variants if (text := each.roles[each.start].about)}
     is_open = bool(experiment.earlier) or may_read_any_file(experiment)
     return About(
         experiment=experiment.name,
@@ -47,6 +49,8 @@ def about_of(experiment: Experiment) -> About:
         measures=measures_of(scenarios),
         cannot_stop=tuple(settings.cannot_stop) if has_goal else ("early", "late"),
         has_goal=has_goal,
+        variants=abouts if len(set(abouts.values())) > 1 or len(abouts) < len(experiment.variants) else {},
+        formulas=dict(_formulas(scenarios)),
         main_metric=_main_metric(experiment),
         judged=tuple(dict.fromkeys(name for scenario in scenarios for name in scenario.rubrics)),
         crosstab=tuple(map(column_for_measure, settings.crosstab)),
@@ -59,6 +63,21 @@ def _main_metric(experiment: Experiment) -> str:
     if name not in known:
         raise BadFile(experiment.settings.at("main_metric"), f'there is no metric "{name}". {suggest(name, known)}')
     return name
+
+
+def _formulas(scenarios: list[Scenario]) -> Iterator[tuple[str, str]]:
+    for file in {scenario.family: scenario.file for scenario in reversed(scenarios)}.values():
+        for name, check in file.checks.items():
+            yield (
+                CHECK + name,
+                f"a judge: {check.judge.source}"
+                if check.judge
+                else check.test.source
+                if check.test
+                else str(check.python),
+            )
+        for name, measure in file.measures.items():
+            yield column_for_measure(name), measure.about or " ".join(measure.value.source.split())
 
 
 def facts_of(model: ModelSettings) -> ModelFacts:

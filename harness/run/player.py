@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from harness.agents.branch import Branch
 from harness.agents.play import play
 from harness.cassettes.store import Store
 from harness.core.concurrency import each
@@ -9,7 +10,7 @@ from harness.core.trace import Episode, Record, Trace
 from harness.episode.cast import Cast
 from harness.episode.conversation import prepare
 from harness.models.budget import Budget
-from harness.models.session import Live, Sessions
+from harness.models.session import Live, Model, Sessions
 from harness.project.experiment import Experiment
 from harness.run.plan import Planned, size_of
 from harness.tips.warm_up import PoolKey, Warmed, pool_key, warm_up
@@ -30,12 +31,13 @@ class Player:
     def __init__(self, experiment: Experiment, live: Live | None = None, budget: Budget | None = None) -> None:
         self.experiment = experiment
         self.size = size_of(experiment)
-        self._casts = {(variant.id, scenario.id): prepare(variant, scenario) for variant, scenario in experiment.pairs}
+        self.casts = {(variant.id, scenario.id): prepare(variant, scenario) for variant, scenario in experiment.pairs}
         self.sessions = Sessions(experiment, live, budget)
         self.pools: dict[PoolKey, Warmed] = {}
+        self.branches: dict[Episode, tuple[Trace, int]] = {}  # an earlier play, and the turn at which to leave it
 
     def cast_of(self, episode: Episode) -> Cast:
-        return self._casts[episode.variant, episode.scenario]
+        return self.casts[episode.variant, episode.scenario]
 
     async def warmed_for(self, plan: Iterable[Planned], store: Store, at_once: int) -> Iterable[Planned]:
         """Makes the pools of tips that these episodes need, and gives the episodes back."""
@@ -61,7 +63,8 @@ class Player:
             return Played(number, Trace(episode, cast.first_message, warmed.failure))
         pool = warmed.pool(tips.threshold) if warmed and tips else None
         session = self.sessions.open(episode, store)
-        trace = await play(episode, cast, session, self.experiment.settings.limits, pool)
+        model: Model = Branch(session, *self.branches[episode]) if episode in self.branches else session
+        trace = await play(episode, cast, model, self.experiment.settings.limits, pool)
         recorder = session.recorder
         if trace.ending.kind != "error" or recorder.ends_in_relayed_error:
             recorder.finish()

@@ -15,6 +15,8 @@ from harness.results.rows import row_of
 from harness.run.about import about_of, warm_up_costs, with_reply
 from harness.run.failures import Failures
 from harness.run.player import Played, Player
+from harness.run.vitals import Vitals
+from harness.tips.warm_up import origins
 
 
 class Tally:
@@ -25,12 +27,14 @@ class Tally:
         self._asides: dict[str, AsideCost] = {}
         self._rows: dict[int, Row] = {}
         self._spool, self._notices = Spool(), Notices()
+        self._vitals = Vitals(player)
         self._live = self._replayed = self._live_episodes = 0
 
     def add(self, played: Played) -> Row:
         row = self._rows[played.number] = row_of(played.trace, self.about)
         self._spool.add(played.number, played.trace)
         self._notices.add(played.trace)
+        self._vitals.add(played.trace)
         self.failures.add(played)
         for aside in played.trace.asides:
             model = self._player.experiment.asides[aside.channel]
@@ -43,7 +47,7 @@ class Tally:
         return row
 
     def results(self, **facts: Any) -> Results:
-        notices, pools = self._notices, self._player.pools
+        notices, pools, rows = self._notices, self._player.pools, [self._rows[number] for number in sorted(self._rows)]
         about = replace(
             self.about,
             models={
@@ -55,9 +59,9 @@ class Tally:
             replayed_calls=self._replayed + sum(warmed.replayed for warmed in pools.values()),
             live_episodes=self._live_episodes,
             warm_ups=warm_up_costs(pools, self.about),
-            warnings=tuple(notices.warnings()),
+            warnings=(*notices.warnings(), *self._vitals.warnings(rows, self.about)),
             asides=tuple(self._asides[channel] for channel in sorted(self._asides)),
             **facts,
         )
-        results = Results(about, [self._rows[number] for number in sorted(self._rows)], self._spool.lines)
+        results = Results(about, rows, self._spool.lines, origins(pools))
         return with_labels(results, self._player.experiment.root)

@@ -20,6 +20,7 @@ class Mean(Record, frozen=True):
     interval: methods.Interval | None
     total: float
     episodes: int
+    is_of_one_scenario: bool = False  # then its interval, which is for other scenarios, says nothing
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Arm:
             return None
         mean = fmean(map(fmean, values.values()))
         interval = self.interval(mean, values) if metric.kind == "rate" else None
-        return Mean(mean, interval, sum(map(sum, values.values())), sum(map(len, values.values())))
+        return Mean(mean, interval, sum(map(sum, values.values())), sum(map(len, values.values())), len(values) == 1)
 
     def interval(self, rate: float, scenarios: Iterable[str]) -> methods.Interval:
         sizes = Counter(map(self.family, scenarios))

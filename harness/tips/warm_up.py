@@ -16,6 +16,7 @@ from harness.project.experiment import Experiment
 from harness.project.prompt import Variant
 from harness.project.scenario import Scenario
 from harness.project.tips import Embedded, Pool, Tip, pool_text
+from harness.results.about import TipOrigin
 from harness.scoring.transcript import plain_transcript
 
 PoolKey = tuple[str, str, int]
@@ -28,6 +29,7 @@ class Warmed:
 
     tips: dict[int, Embedded] = field(default_factory=dict)
     replies: list[Reply] = field(default_factory=list)
+    chats: dict[str, str] = field(default_factory=dict)  # by the id of the tip that came of each
     live: int = 0
     replayed: int = 0
     failure: Ending | None = None
@@ -81,7 +83,7 @@ async def warm_up(
                     warmed.failure = trace.ending
                     return
                 tip, reply = await write_tip(cast, settings.writer, trace, session)
-                tips = [tip] if tip.text else []
+                tips, warmed.chats[tip.id] = [tip] if tip.text else [], plain_transcript(trace)
                 warmed.replies.append(reply)
             vectors = await session.embed([tip.text for tip in tips]) if tips else None
             for index, embedded in enumerate(map(Embedded, tips, vectors or [])):
@@ -106,3 +108,11 @@ def pool_files(pools: dict[PoolKey, Warmed]) -> dict[str, str]:
         for (model, variant, trial), warmed in pools.items()
         if warmed.tips
     }
+
+
+def origins(pools: dict[PoolKey, Warmed]) -> tuple[TipOrigin, ...]:
+    return tuple(
+        TipOrigin(key, tip.id, tip.text, pools[key].chats.get(tip.id, ""))
+        for key in sorted(pools)
+        for tip, _ in pools[key].pool(0).tips
+    )

@@ -26,3 +26,7 @@ def offering(definitions: list[dict[str, Any]], *, parallel: bool = True) -> dic
 
 def offered(options: Mapping[str, Any]) -> list[Any]:
     return options.get("tools") or []
+
+
+def names_offered(options: Mapping[str, Any]) -> list[Any]:
+    return [(tool.get("function") or tool).get("name") for tool in offered(options) if isinstance(tool, dict)]

@@ -9,9 +9,10 @@ from typing import Any
 import msgspec
 
 from harness.core.json_data import as_text, to_json
+from harness.core.messages import raw_text
 from harness.core.row import Row
 from harness.core.trace import Call, Trace, Turn
-from harness.report.episode_text import ending_words, meets_goal, raw_text
+from harness.report.episode_text import ending_words, meets_goal
 from harness.scoring.verdict import exceeds_grace, surplus_turns
 
 BLOCK = 100

@@ -1,0 +1,56 @@
+"""The commands that ask a model in order to find a fault. They change no cassette of the project."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from harness.api.commands import conditions_for, load_for, out_folder
+from harness.api.options import Options
+from harness.core.concurrency import wait_for
+from harness.core.errors import HarnessError
+from harness.core.phrases import listed
+from harness.core.trace import Trace
+from harness.diagnose.blame import Blaming
+from harness.diagnose.snapshot import agent_of_run
+from harness.diagnose.trying import Tried, chosen_episodes, estimate_of_try, try_edit
+from harness.gate.baselines import against_ref
+from harness.project.experiment import Experiment
+from harness.project.layout import CASSETTES, ProjectFolder, find_settings
+from harness.results import folder
+from harness.results.history import earlier_runs, has_scores
+from harness.run.execute import Watcher
+
+
+def prepare_try(
+    project: ProjectFolder, name: str, options: Options, *, failed: bool, from_turn: int
+) -> tuple[Experiment, Path, list[Trace]]:
+    """Today's experiment, the last run of it that has scores, and the episodes to play."""
+    latest = out_folder(project.root, name, options)
+    today = load_for(project, name, options, latest)
+    runs = [run for run in (latest, *earlier_runs(latest)) if folder.is_run(run) and has_scores(run)]
+    if not runs:
+        raise HarnessError(f"There is no run to try an edit on. Before you edit:  harness run {shlex.quote(name)}")
+    return today, runs[0], chosen_episodes(folder.load(runs[0]), today, failed=failed, from_turn=from_turn)
+
+
+def try_on(
+    today: Experiment, run: Path, traces: list[Trace], from_turn: int, options: Options, watcher: Watcher
+) -> Tried:
+    with agent_of_run(run, today) as old:
+        if lost := {trace.episode.variant for trace in traces} - {variant.id for variant in old.variants}:
+            raise HarnessError(f"The last run's prompt has no variant {listed(lost)}. Choose others with --variant.")
+        watcher.say(str(estimate_of_try(today, traces, from_turn)).replace("To record", "To play"))
+        return wait_for(try_edit(old, today, traces, from_turn, conditions_for(today, options, watcher, "")))
+
+
+@contextmanager
+def blaming(start: Path, name: str, against: str, options: Options, watcher: Watcher) -> Iterator[Blaming]:
+    settings = find_settings(start)
+    if folder.is_run(Path(against)):
+        raise HarnessError("--against: blame reverts parts of a change, so it needs a git ref.")
+    out = out_folder(settings.parent, f"{name}-blame", options)
+    with against_ref(settings, against, partial(load_for, name=name, options=options, out=out)) as sides:
+        command = options.command("blame", name, "--against", against, "--record")
+        yield Blaming(sides, out / CASSETTES, conditions_for(sides.today, options, watcher, command))

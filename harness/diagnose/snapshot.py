@@ -1,0 +1,104 @@
+"""The files of the agent as a run found them, so that `try` can play that agent again after an edit."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from harness.agents.function_process import close_process
+from harness.core.errors import BadFile, HarnessError
+from harness.core.files import read_text
+from harness.core.json_data import pretty_json
+from harness.core.paths import shown
+from harness.core.trace import Record
+from harness.gate.baselines import refuse_leaks
+from harness.gate.extract import checked_out
+from harness.gate.git import git
+from harness.project.agent_parts import agent_files
+from harness.project.checkout import Checkout
+from harness.project.command import Command
+from harness.project.earlier import experiment_at
+from harness.project.experiment import Experiment
+from harness.project.layout import CASSETTES, find_settings, project_files
+from harness.project.yardstick import scenario_sources
+from harness.results import folder
+
+_LARGEST = 1_000_000
+_CODE = (".js", ".mjs", ".cjs", ".ts", ".sh")
+
+
+class Snapshot(Record, frozen=True):
+    version: int
+    files: dict[str, str]  # by their paths from the project's root
+    commit: str = ""  # which holds the rest of an agent of the user's own
+
+
+def snapshot_of(experiment: Experiment) -> str:
+    root, commit = experiment.root.resolve(), ""
+    paths = {find_settings(root), *agent_files(experiment)}
+    paths |= {path for path in scenario_sources(experiment.every_scenario) if path.suffix in (".yaml", ".yml")}
+    if experiment.runs_own_agent:
+        try:
+            top, commit = git.top_of(root), git.commit_of(root, "HEAD")
+            edited = git.names(top, "diff-index", "--name-only", "HEAD")
+            new = git.names(
+                top, "ls-files", "--others", "--exclude-standard"
+            )  # of which only code, since others may hold keys
+            paths |= {top / name for name in (*edited, *(name for name in new if name.endswith((".py", *_CODE))))}
+        except HarnessError:
+            paths |= {path for path in _own_files(root) if path.suffix in (".py", ".txt", ".md", ".j2", *_CODE)}
+    files = {}
+    for path in sorted(path for path in paths if not path.is_relative_to(root / CASSETTES)):
+        with suppress(BadFile):
+            files[Path(os.path.relpath(path.resolve(), root)).as_posix()] = read_text(path, _LARGEST)
+    return pretty_json(Snapshot(1, files, commit))
+
+
+def _own_files(root: Path) -> list[Path]:
+    return [*project_files(root), *(path for path in root.iterdir() if path.suffix in _CODE)]
+
+
+@contextmanager
+def agent_of_run(run: Path, today: Experiment) -> Iterator[Experiment]:
+    """On today's scenarios."""
+    root = today.root.resolve()
+    try:
+        snapshot = msgspec.json.decode(read_text(run / folder.AGENT, None), type=Snapshot)
+    except (BadFile, msgspec.DecodeError):
+        mend = f"Set your edit aside, run  harness run {today.name}  and make the edit again."
+        raise HarnessError(f"{shown(run)} does not hold the prompt that it ran. {mend}") from None
+    with checked_out(root, snapshot.commit) if snapshot.commit else _copy_of(today) as checkout:
+        then = checkout.counterpart(root)
+        for name, text in snapshot.files.items():
+            if (path := (then / name).resolve()).is_relative_to(checkout.top):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(text.encode())
+        try:
+            yield experiment_at(checkout, then, today).baseline
+            refuse_leaks(checkout)
+        finally:
+            close_process(checkout)
+
+
+@contextmanager
+def _copy_of(today: Experiment) -> Iterator[Checkout]:
+    root = today.root.resolve()
+    commands = (variant.agent for variant in today.variants if isinstance(variant.agent, Command))
+    if any(not command.folder.resolve().is_relative_to(root) for command in commands):
+        raise HarnessError(
+            "The app lies outside the project, so its old code must come from git. Commit it, and run the "
+            "experiment again."
+        )
+    with tempfile.TemporaryDirectory(prefix="harness-ref-") as scratch:
+        then = Path(scratch).resolve() / root.name
+        for path in {*_own_files(root), *scenario_sources(today.every_scenario)}:
+            (target := then / path.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, target)
+        lent = [name for name in ("node_modules", ".venv", ".env") if (root / name).exists()]
+        for name in lent:
+            (then / name).symlink_to(root / name)
+        yield Checkout("the last run", str(root), str(then), tuple(lent))

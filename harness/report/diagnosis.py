@@ -1,0 +1,132 @@
+"""What `why`, `try` and `blame` print."""
+
+import shlex
+import textwrap
+from typing import Any
+
+from harness.core.messages import raw_text
+from harness.core.phrases import and_more, counted
+from harness.core.trace import Trace
+from harness.diagnose.blame import Blame
+from harness.diagnose.trying import Attempted, Tried
+from harness.diagnose.why import Failing
+from harness.report.tables import Table
+from harness.report.terminal import Terminal
+from harness.scoring.causes import cause_of
+from harness.scoring.verdict import own_turns
+
+_MOST_CAUSES = 5
+_MOST_SHOWN = 5
+_LONGEST_REPLY = 300
+HINT = "This is a hint and not a verdict: these episodes were picked, and are few."
+
+
+def _brief(text: str) -> str:
+    return (
+        textwrap.shorten(text, _LONGEST_REPLY, placeholder=" ...")
+        if " " in text
+        else text[:_LONGEST_REPLY] or "(empty)"
+    )
+
+
+def print_why(terminal: Terminal, variants: list[Failing], run: str, experiment: str | None) -> None:
+    """`experiment` is None where there is none to try an edit on."""
+    for each in variants:
+        errors = f" {counted(each.errors, 'more episode')} ended in an error." if each.errors else ""
+        terminal.wrapped(f"{each.name}: {each.failed:,} of {counted(each.episodes, 'episode')} failed.{errors}", "bold")
+        for ranked in each.causes if len(variants) == 1 else each.causes[:_MOST_CAUSES]:
+            example, places = ranked.example, ranked.scenarios
+            terminal.wrapped(f"{ranked.count:>5,}  {ranked.sentence} ({ranked.cause})", indent=7)
+            turn = f", turn {example.turn}: {_brief(example.reply)}" if example.turn else "."
+            lines = [
+                f"In {and_more(', '.join(places[:3]), len(places[3:]))}.",
+                f"{example.scenario}, trial {example.trial}{turn}",
+            ]
+            for line, style in (*((line, "dim") for line in lines), (ranked.mend, "green")):
+                terminal.wrapped(line and " " * 7 + line, style, indent=7)
+        if len(variants) > 1 and (rest := each.causes[_MOST_CAUSES:]):
+            terminal.wrapped(f"{sum(ranked.count for ranked in rest):>5,}  Other causes, which --variant lists.")
+        terminal.line()
+    if worst := max((each for each in variants if each.causes), key=lambda each: each.causes[0].count, default=None):
+        example = worst.causes[0].example
+        words = ["--variant", worst.variant, "--scenario", example.scenario, "--trial", str(example.trial)]
+        terminal.line(f"To read one:  {shlex.join(['harness', 'show', run, *words])}")
+        if experiment:
+            terminal.line(f"After an edit:  {shlex.join(['harness', 'try', experiment, '--failed', *words[:2]])}")
+
+
+def _telling_reply(trace: Trace, from_turn: int) -> str:
+    """The first one that is new, or else the one that decided the episode."""
+    turns, cause = own_turns(trace), cause_of(trace)
+    if from_turn > 1:
+        turns = turns[from_turn - 1 : from_turn]
+    elif cause and cause.turn is not None:
+        turns = [trace.turns[cause.turn]]
+    return raw_text(turns[-1].reply.message) if turns else ""
+
+
+def _outcome(trace: Trace) -> str:
+    cause = cause_of(trace)
+    return "error" if trace.ending.kind == "error" else cause.name if cause else "success"
+
+
+def tried_as_json(tried: Tried) -> dict[str, Any]:
+    def side(trace: Trace) -> dict[str, Any]:
+        return {"outcome": _outcome(trace), "replies": [raw_text(turn.reply.message) for turn in own_turns(trace)]}
+
+    return {
+        "note": HINT,
+        "failed": tried.counts(had_failed=True),
+        "passed": tried.counts(had_failed=False),
+        "episodes": [
+            {"episode": each.stored.episode, "was": _outcome(each.stored), "old": side(each.old), "new": side(each.new)}
+            for each in tried.episodes
+        ],
+    }
+
+
+def print_tried(terminal: Terminal, tried: Tried, experiment: str) -> None:
+    def interest(each: Attempted) -> tuple[bool, bool]:
+        return _outcome(each.old) != "success" or _outcome(each.new) == "success", _outcome(each.old) == _outcome(
+            each.new
+        )
+
+    for each in sorted(tried.episodes, key=interest)[:_MOST_SHOWN]:
+        terminal.wrapped(f"{each.stored.episode} (was {_outcome(each.stored)})", "bold")
+        for label, trace in (("old", each.old), ("new", each.new)):
+            terminal.wrapped(
+                f"  {label}  {_outcome(trace)}: {_brief(_telling_reply(trace, tried.from_turn))}", indent=7
+            )
+    groups = {"had failed": tried.counts(had_failed=True), "had passed": tried.counts(had_failed=False)}
+    rows = [
+        [name, *(f"{own[side]} of {own['episodes']}" for side in ("old", "new"))]
+        for name, own in groups.items()
+        if own["episodes"]
+    ]
+    terminal.table(Table("Successes, played afresh", ["episodes that", "old prompt", "new prompt"], rows))
+    terminal.line()
+    terminal.notes([] if tried.is_edited else ["Nothing was edited since the last run, so any difference is chance."])
+    terminal.wrapped(HINT)
+    terminal.line(f"For a verdict:  harness gate {shlex.quote(experiment)} --against HEAD --record")
+
+
+def print_blame(terminal: Terminal, blame: Blame, gate_command: str) -> None:
+    tally = f"It took {counted(blame.episodes, 'episode')}, with {counted(blame.live_calls, 'live call')}."
+    if not (hunk := blame.hunk):
+        terminal.wrapped(
+            (
+                f"No single hunk found among {blame.hunks}. Several may each do harm, or the harm is too small to "
+                f"find so. {tally}"
+            ),
+            "bold",
+        )
+        return
+    terminal.line(f"{hunk.file}:{hunk.line}", "bold")
+    for sign, text, style in (("-", hunk.removed, "red"), ("+", hunk.added, "green")):
+        for line in text.splitlines():
+            terminal.line(sign + line, style)
+    terminal.wrapped(
+        f"Of {counted(blame.hunks, 'hunk')}, this one did harm: in fresh pairs, reverting it helped "
+        f"{blame.wins} times and hurt {blame.losses}. {tally}"
+    )
+    terminal.line(f"Revert it, and confirm the rest:  {gate_command}")
