@@ -5,13 +5,12 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from harness.cli import options as o
 from harness.cli import reading
 from harness.cli.running import options_from
 from harness.core.errors import CouldNotRun
-from harness.project.arguments import Argument
 
 
 def why(

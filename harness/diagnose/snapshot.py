@@ -15,9 +15,9 @@ from harness.core.files import read_text
 from harness.core.json_data import pretty_json
 from harness.core.paths import shown
 from harness.core.trace import Record
+from harness.gate import git
 from harness.gate.baselines import refuse_leaks
 from harness.gate.extract import checked_out
-from harness.gate.git import git
 from harness.project.agent_parts import agent_files
 from harness.project.checkout import Checkout
 from harness.project.command import Command

@@ -82,9 +82,13 @@ def at_a_glance(analysis: Analysis, most: int) -> Table:
     kept = sorted(analysis.summaries, key=interest, reverse=True)[:most]
     summaries, stops = (
         [each for each in analysis.summaries if each in kept],
-        [stop for stop in stops_shown(analysis) if stop != "unknown"],
+        list(
+            dict.fromkeys(
+                "never" if stop in ("overran", "lost") else stop for stop in stops_shown(analysis) if stop != "unknown"
+            )
+        ),
     )
-    rows, words = [], stop_words(about) | {"overran": "overran"} | ({"lost": "lost"} if about.has_goal else {})
+    rows, words = [], stop_words(about) | {"never": "never"}
     for summary in summaries:
         change = changes.get(summary.name)
         against = [f"{figures.estimate(change)}, {suite_word(change)}" if change else ""] if changes else []
@@ -203,11 +207,11 @@ def measures(analysis: Analysis) -> Table:
     def cell(summary: ArmSummary, metric: Metric) -> str:
         shown, level = _rate(summary, metric), summary.metrics.get(metric.name)
         return (
-            f"{shown}, {_total(analysis, summary, metric.name)} in all" if metric.name in counted and level else shown
+            f"{shown}, {_total(analysis, summary, metric.name)} in all" if metric.name in totalled and level else shown
         )
 
-    counted = ("failed_executions", "user_answers", "refused_calls", "user_quit")
-    own = (*SHAPE, *counted, *analysis.about.measures)
+    totalled = ("failed_executions", "user_answers", "refused_calls", "user_quit")
+    own = (*SHAPE, *totalled, *analysis.about.measures)
     metrics = [metric for metric in analysis.metrics if metric.name in own or metric.name.startswith("harm:")]
     rows = [[summary.name, *(cell(summary, metric) for metric in metrics)] for summary in analysis.summaries]
     note = "A percentage is a share of episodes." if any(metric.kind == "rate" for metric in metrics) else ""

@@ -95,7 +95,7 @@ class Terminal:
             return
         answer, notes = sentences.headline(analysis), sentences.cautions(analysis)
         self.wrapped(answer.claim, f"bold {STYLES[answer.tone]}")
-        self.wrapped(f"{answer.suite} {answer.beyond}".strip())
+        self.wrapped(f"{answer.suite} {answer.beyond if answer.tone != 'plain' or not notes else ''}".strip())
         self._narrow(tables.at_a_glance(analysis, most=4 if notes else 8))
         if causes := Counter(row.cause for row in analysis.rows if row.cause):
             self.line(f"\nThe top causes of {counted(causes.total(), 'failure')}", "bold")
@@ -110,11 +110,11 @@ class Terminal:
         self.line(f"Next:  harness {'why' if any(row.cause for row in analysis.rows) else 'show'} {shlex.quote(run)}")
 
     def _narrow(self, table: tables.Table) -> None:
-        """With no title, and no line wider than the terminal. The last columns go first."""
+        """With no title, and no line wider than the terminal. The counts are left out if they do not fit."""
         rows = [[printable(cell).replace("\n", " ") for cell in row] for row in (table.header, *table.rows)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        while len(widths) > 3 and sum(widths) + 2 * len(widths) > self._prose_width:
-            widths.pop()
+        if min(widths[0], 24) + sum(widths[1:]) + 2 * len(widths) > self._prose_width:
+            del widths[3 if "change" in table.header else 2 :]
         widths[0] = max(8, min(widths[0], self._prose_width - sum(widths[1:]) - 2 * len(widths)))
         self.line()
         for (name, *cells), style in zip(rows, ("dim", *(STYLES[tone] for tone in table.tones)), strict=True):

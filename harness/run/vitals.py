@@ -15,7 +15,7 @@ from harness.core.row import Row
 from harness.core.trace import Trace
 from harness.results.about import About
 from harness.run.player import Player
-from harness.scoring.metrics import SUCCESS, metric_named
+from harness.scoring.metrics import CHECK, SUCCESS, metric_named
 from harness.scoring.verdict import own_calls, own_turns
 from harness.stats.arms import arms_of
 from harness.wire.bodies import mapping
@@ -84,13 +84,17 @@ class Vitals:
 
 
 def _no_room(rows: Sequence[Row], about: About) -> Iterator[str]:
-    metric = metric_named(about.main_metric, rows, about.measures)
-    sides = [values for arm in arms_of(rows).values() if (values := metric.values(arm.scored))]
-    if metric.kind == "rate" and len(sides) > 1 and sum(map(len, sides)) >= _ENOUGH:
-        for word, outcome in (("fails", 0), ("succeeds", 1)):
-            if all(values.count(outcome) >= _NEARLY_ALL * len(values) for values in sides):
-                what = word if metric.name == SUCCESS.name else f"has {metric.label} = {outcome}"
-                yield f"Nearly every episode {what} on all sides, so no difference could show."
+    """In the main metric, or in a measure for which it is known which way is better."""
+    arms, stuck = arms_of(rows).values(), []
+    measures = (name for name, better in about.measures.items() if better and not name.startswith(CHECK))
+    for metric in (metric_named(name, rows, about.measures) for name in dict.fromkeys([about.main_metric, *measures])):
+        sides = [values for arm in arms if (values := metric.values(arm.scored))]
+        if metric.kind == "rate" and len(sides) > 1 and sum(map(len, sides)) >= _ENOUGH:
+            for word, outcome in (("fails", 0), ("succeeds", 1)):
+                if all(values.count(outcome) >= _NEARLY_ALL * len(values) for values in sides):
+                    stuck.append(word if metric.name == SUCCESS.name else f"has {metric.name} = {outcome}")
+    if stuck:
+        yield f"On all sides nearly every episode {' and '.join(stuck[:2])}, so no difference could show there."
 
 
 def _texts_in(data: Any, path: str = "") -> Iterator[tuple[str, str]]:

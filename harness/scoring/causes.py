@@ -72,14 +72,16 @@ def cause_of(trace: Trace) -> Cause | None:
     if ending.kind == "error":
         return None
     if ending.kind == "unknown":
-        return _trouble(trace) or Cause("unexplained", "", last) if trace.logged_success is False else None
+        if trace.logged_success is not False:
+            return None
+        return _recurring(trace) or _last_setback(trace) or _unreadable(trace.turns) or Cause("unexplained", "", last)
     if trace.harms:
         return Cause("harm", trace.harms[0], _turn_of_harm(trace, trace.harms[0]))
     if ending.kind == "cutoff":
         return _of_cutoff(trace, last)
     if not trace.goal_met:
         plain = Cause("user_quit" if trace.user_quit else "early_stop", "", last)
-        return _wrong_change(trace) or _dropped(trace) or _trouble(trace) or plain
+        return _wrong_change(trace) or _recurring(trace) or _dropped(trace) or _last_setback(trace) or plain
     if not trace.answer_passed:
         return Cause("wrong_answer", "", last)
     return next((Cause("check", name, last) for name, grade in trace.checks.items() if not grade.passed), None)
@@ -105,9 +107,11 @@ def _of_cutoff(trace: Trace, last: int | None) -> Cause:
         return Cause("failed_code", "", last)
     if reason not in _LIMITS:  # an app often crashes on a reply that it cannot read
         return _unreadable(trace.turns[-1:]) or Cause("crash", "", last)
+    overran = Cause("overran", "", next((turn.id for turn in own_turns(trace) if turn.goal_met_before), last))
     if trace.goal_met and trace.goal == "stated":
-        return Cause("overran", "", next((turn.id for turn in own_turns(trace) if turn.goal_met_before), last))
-    return _wrong_change(trace) or _trouble(trace) or Cause("limit", reason, last)
+        was_met_at_once = overran.turn == 0  # so that it was never the agent's doing
+        return (_recurring(trace) if was_met_at_once else None) or overran
+    return _wrong_change(trace) or _recurring(trace) or Cause("limit", reason, last)
 
 
 def _unreadable(turns: Sequence[Turn]) -> Cause | None:
@@ -144,8 +148,8 @@ def _dropped(trace: Trace) -> Cause | None:
     )
 
 
-def _trouble(trace: Trace) -> Cause | None:
-    """What it ran into most often and never got past, or else what it ran into last."""
+def _recurring(trace: Trace) -> Cause | None:
+    """What it ran into most often and never got past."""
     calls = [call for call in own_calls(trace) if call.outcome in ("ok", "failed", "invalid")]
     got_past = {call.name: call.id for call in calls if call.outcome == "ok"}
     met: dict[Any, list[Cause]] = defaultdict(list)
@@ -158,14 +162,21 @@ def _trouble(trace: Trace) -> Cause | None:
     for turn in own_turns(trace):
         if unreadable := _unreadable([turn]):
             met[unreadable.name].append(unreadable)
+        if turn.execution and not turn.execution.ok:
+            met["code"].append(Cause("failed_code", "", turn.id))
     # Two alike that worked are seldom a loop.
     often = [own for own in met.values() if len(own) > (2 if own[0].kind == "repeated_call" else 1)]
-    if often and (trace.ending.kind == "cutoff" or (often := [own for own in often if own[0].kind != "unreadable"])):
-        return max(often, key=len)[0]
-    if trace.ending.kind != "cutoff" and calls and calls[-1].outcome != "ok":
-        last = _setback(trace, calls[-1])
-        return last._replace(kind="gave_up") if last.kind == "repeated_error" else last
-    return _unreadable(trace.turns if trace.ending.kind == "unknown" else ())
+    if trace.ending.kind != "cutoff":  # it got past those, or it could not have stopped
+        often = [own for own in often if own[0].kind != "unreadable"]
+    return max(often, key=len)[0] if often else None
+
+
+def _last_setback(trace: Trace) -> Cause | None:
+    calls = [call for call in own_calls(trace) if call.outcome != "dropped"]
+    if not calls or calls[-1].outcome not in ("failed", "invalid"):
+        return None
+    last = _setback(trace, calls[-1])
+    return last._replace(kind="gave_up") if last.kind == "repeated_error" else last
 
 
 def _setback(trace: Trace, call: Call) -> Cause:

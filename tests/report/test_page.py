@@ -1,55 +1,12 @@
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.server import Server, by_turn, error, in_order
-from tests.shop import DONE, LOOK, ORDER, SCENARIO, TEMPLATE, VARIANTS, Shop, call, done, gives_up_if
+from tests.server import by_turn, error, in_order
+from tests.shop import DONE, ORDER, SCENARIO, TEMPLATE, VARIANTS, call, done, gives_up_if
 from tests.systems.test_lookup import SIDE_BY_SIDE
 
 pytestmark = pytest.mark.needs("chromium")
 MARKUP = '</script><img src="x" onerror="window.hit = 1"><script>window.hit = 1</script> $x^$'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report. At the end, no page may have logged an error or asked for anything but itself."""
-    complaints, pages = [], []
-
-    def visit(path, address="", **options):
-        pages.append(page := browser.new_page(**options))
-        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        page.on("request", lambda request: request.url.startswith(path.as_uri()) or complaints.append(request.url))
-        page.goto(path.as_uri() + address)
-        page.wait_for_selector("body[data-ready]")
-        return page
-
-    yield visit
-    for page in pages:
-        page.close()
-    assert complaints == []
-
-
-@pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    with Server() as server:
-        shop = Shop(tmp_path_factory.mktemp("shop"), server)
-        shop.two_tones(scenarios=3, repeat=10)
-        hasty, steady = by_turn(LOOK, ORDER, ORDER, done("Two it is.")), by_turn(LOOK, ORDER, DONE)
-        server.reply = lambda request: (hasty if "plain" in str(request) and "kind 2" in str(request) else steady)(
-            request
-        )
-        shop.record()
-        server.shutdown()
-    shop.cli("report", "shop")
-    return shop.root / "reports/shop/report.html"
 
 
 def test_reader_goes_from_the_headline_to_side_by_side_transcripts_in_three_clicks(visit, report):

@@ -58,6 +58,7 @@ class Chart(NamedTuple):
     note: str
     svg: str
     legend: Sequence[tuple[str, str]] = ()  # a CSS class, and what it stands for
+    sentences: Sequence[str] = ()
 
 
 class Span(NamedTuple):

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from harness.report import figures
 from harness.report.html import charts
 from harness.report.html.charts import Chart, Span
-from harness.report.sentences import stop_words, tone_of, unit_of
+from harness.report.sentences import effect_in_words, stop_words, tone_of, unit_of
 from harness.report.tables import stops_shown
 from harness.results.analysis import Analysis
+from harness.results.judging import rests_on_judge
 from harness.results.summary import ArmSummary
 from harness.scoring.metrics import BUILT_IN
 from harness.stats.comparison import Difference
@@ -19,15 +20,16 @@ _MOST_KINDS = 5  # the columns that fit beside the names of variants
 _INTERVALS = [("thick", "95% on these scenarios"), ("thin", "95% on scenarios like these")]
 
 
-def gallery(analysis: Analysis) -> list[Chart]:
+def gallery(analysis: Analysis, *, differences: bool) -> list[Chart]:
+    """A gate has no charts of `differences`, whose colours would be a second verdict beside that of its rules."""
     scored = [summary for summary in analysis.summaries if summary.errors < summary.episodes][:_MOST_ROWS]
     named = {summary.name: summary for summary in scored}
     comparable = named if analysis.same_scenarios else {}
-    differences = list(_differences(analysis))
+    tested = list(_differences(analysis)) if differences else []
     found = [
-        *differences[:1],
+        *tested[:1],
         *_stops(analysis, named),
-        *differences[1:],
+        *tested[1:],
         *_rates(comparable, unit_of(analysis)),
         *_faults(named),
         *_costs(comparable),
@@ -68,20 +70,28 @@ def _differences(analysis: Analysis) -> Iterator[Chart]:
         return
     one = len({each.a.name for each in comparisons}) == 1
     title = f"Difference from {comparisons[0].a.name if one else 'the baseline'}"
+    if rests_on_judge(analysis.about, comparisons[0].main.metric.name):
+        title += ", as judged"
     yield from _intervals(
         title, "A grey difference could be chance.", [(each.b.name, each.main) for each in comparisons]
     )
     for model, effects in analysis.effects(analysis.metrics[0]).items():
         title = "Effects of the factors" + (f" on {model}" if len(analysis.about.models) > 1 else "")
         note = "Each level against the baseline's, over all levels of the others."
-        yield from _intervals(title, note, [(effect.name, effect.difference) for effect in effects])
+        said = [
+            effect_in_words(effect)
+            for effect in effects[:_MOST_ROWS]
+            if len(effect.term) == 1 or effect.difference.clear
+        ]
+        for chart in _intervals(title, note, [(effect.name, effect.difference) for effect in effects]):
+            yield chart._replace(sentences=said)
 
 
 def _rates(named: dict[str, ArmSummary], unit: str) -> Iterator[Chart]:
     rows = [
         Span(name, each.success or 0, each.success_interval, None, "accent")
         for name, each in named.items()
-        if each.success_interval
+        if each.success_interval and not each.metrics["success"].is_of_one_scenario
     ]
     if any(row.value for row in rows):
         note = f"The band is 95% for {unit}s like these. Overlap here does not mean no difference."

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -12,19 +13,32 @@ from markupsafe import Markup
 from msgspec.structs import replace
 
 from harness.core.phrases import counted
+from harness.diagnose.why import why
 from harness.report import sentences, tables
 from harness.report.gate import TONES, GateSummary
 from harness.report.html import payload
 from harness.report.html.gallery import gallery
 from harness.report.printable import printable
+from harness.results.about import TipOrigin
 from harness.results.analysis import Analysis
 from harness.results.folder import Results
 from harness.results.matching import comparable_scenarios, counterparts
 from harness.stats.planning import CRITICAL_TRIALS
 
 _HERE = Path(__file__).parent
-_SCRIPTS = ("dom.js", "store.js", "grid.js", "list.js", "transcript.js", "pair.js", "main.js")
+_SCRIPTS = (
+    "dom.js",
+    "store.js",
+    "grid.js",
+    "search.js",
+    "list.js",
+    "transcript.js",
+    "pair.js",
+    "address.js",
+    "main.js",
+)
 _MOST_COMPARISONS = 40
+_MOST_EXPLAINED = 24
 
 
 def render(results: Results, before: Results | None = None, gate: GateSummary | None = None) -> str:
@@ -48,7 +62,7 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
     if gate:
         claim, _, detail = gate.headline.partition("\n")
         answer, notes = (
-            sentences.Answer(TONES[gate.verdict], claim, detail),
+            sentences.Answer(TONES[gate.verdict], claim, detail, advice=gate.next_step),
             [note for note in gate.notes if note not in results.about.warnings],
         )
     else:
@@ -57,6 +71,9 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
     differences = [] if gate else [tables.against_baseline(comparisons), tables.other_findings(comparisons)]
     sources = [sentences.provenance(side.about) for side in (before, results) if side]
     scenarios = {row.scenario for row in analysis.rows}
+    failing = [
+        each for each in why(analysis, chain(before.traces() if before else (), results.traces())) if each.failed
+    ]
     return environment.get_template("page.html.j2").render(
         about=about,
         question=f"Has {about.experiment} got worse than in {gate.against}?"
@@ -70,7 +87,17 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
         ],
         source=sources[0] if len(set(sources)) == 1 else f"Before: {sources[0]} Now: {sources[1]}",
         conventions=sentences.conventions(analysis),
-        cautions=list(dict.fromkeys(filter(None, [*sentences.cautions(analysis), *notes]))),
+        cautions=list(
+            dict.fromkeys(
+                filter(
+                    None,
+                    [
+                        *(each for each in sentences.cautions(analysis) if not (gate and "harness label" in each)),
+                        *notes,
+                    ],
+                )
+            )
+        ),
         gate=gate,
         overview=[
             tables.overview(analysis),
@@ -82,13 +109,22 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
             tables.warm_ups(analysis),
             tables.asides(analysis),
         ],
-        charts=gallery(analysis),
+        charts=gallery(analysis, differences=not gate),
+        failing=failing[:_MOST_EXPLAINED],
+        grown=tables.grown_causes(analysis.sides),
+        abouts={arm.name: text for key, arm in analysis.arms.items() if (text := about.variants.get(key[1]))},
+        ids={arm.name: arm.id for arm in analysis.arms.values()},
         details=list(_details(analysis)),
         comparisons=[
-            (sentences.answer_for(each), tables.every_metric(each)) for each in comparisons[:_MOST_COMPARISONS]
+            ("", tables.side_by_side(each))
+            if gate
+            else (" ".join(sentences.answer_for(each)[1:4]), tables.every_metric(each))
+            for each in comparisons[:_MOST_COMPARISONS]
         ],
         left_out=max(0, len(comparisons) - _MOST_COMPARISONS),
-        index=payload.packed(_index(analysis)),
+        index=payload.packed(
+            _index(analysis, [*(before.tips if before else ()), *results.tips], _pools(before, results))
+        ),
         blocks=payload.blocks(chain(before.traces() if before else (), results.traces())),
         style=Markup((_HERE / "page.css").read_text("utf-8")),
         script=Markup(script),
@@ -113,6 +149,8 @@ def _two_runs(before: Results, after: Results, label: str) -> tuple[Analysis, li
         notes.append(f"On one side only, and so not compared: {'; '.join(alone)}.")
     about = replace(
         after.about,
+        labelled=(),
+        variants={f"{key} ({name})": text for side, name in sides for key, text in side.about.variants.items()},
         warm_ups=tuple(
             replace(cost, variant=f"{cost.variant} ({name})") for side, name in sides for cost in side.about.warm_ups
         ),
@@ -130,7 +168,19 @@ def _details(analysis: Analysis) -> Iterator[tables.Table]:
                 yield table
 
 
-def _index(analysis: Analysis) -> dict[str, Any]:
+def _pools(before: Results | None, results: Results) -> list[list[int]]:
+    """For each episode, the places of the tips of its own pool among all the tips."""
+    found, first = [], 0
+    for side in filter(None, (before, results)):
+        pools: dict[Any, list[int]] = defaultdict(list)
+        for place, tip in enumerate(side.tips, first):
+            pools[tip.pool].append(place)
+        found += [pools.get((row.model, row.variant, row.trial), []) for row in side.rows]
+        first += len(side.tips)
+    return found if first else []
+
+
+def _index(analysis: Analysis, tips: list[TipOrigin], pools: list[list[int]]) -> dict[str, Any]:
     arms = {key: place for place, key in enumerate(analysis.arms)}
     places = {arm.name: place for place, arm in enumerate(analysis.arms.values())}
     scenarios = {name: place for place, name in enumerate(dict.fromkeys(row.scenario for row in analysis.rows))}
@@ -141,13 +191,20 @@ def _index(analysis: Analysis) -> dict[str, Any]:
         others.setdefault(places[a.name], places[b.name])
     return {
         "arms": [
-            {"name": arm.id, "short": arm.name, "other": others.get(place)}
-            for place, arm in enumerate(analysis.arms.values())
+            {
+                "name": arm.id,
+                "short": arm.name,
+                "other": others.get(place),
+                "about": analysis.about.variants.get(key[1], ""),
+            }
+            for place, (key, arm) in enumerate(analysis.arms.items())
         ],
         "sides": [(places[a.name], places[b.name]) for a, b in analysis.sides],
         "scenarios": list(scenarios),
         "stops": sentences.stop_words(analysis.about),
         "block": payload.BLOCK,
+        "tips": tips,
+        "pools": pools,
         "episodes": [
             payload.index_entry(row, arms[row.model, row.variant], scenarios[row.scenario]) for row in analysis.rows
         ],

@@ -13,6 +13,7 @@ from harness.core.messages import raw_text
 from harness.core.row import Row
 from harness.core.trace import Call, Trace, Turn
 from harness.report.episode_text import ending_words, meets_goal
+from harness.scoring.causes import cause_of, sentence_for
 from harness.scoring.verdict import exceeds_grace, surplus_turns
 
 BLOCK = 100
@@ -37,6 +38,7 @@ def index_entry(row: Row, arm: int, scenario: int) -> list[Any]:
         row.model_calls,
         faults,
         0 if row.goal_met else row.unanswered_messages or 0,  # the last word of a task well done needs no answer
+        row.cause,
     ]
 
 
@@ -58,6 +60,7 @@ class _Transcript:
         self.numbers = {
             turn.id: number for number, turn in enumerate((turn for turn in trace.turns if not turn.given), 1)
         }
+        self.cause = cause_of(trace)
         self.messages = [self._text(to_json(message)) for message in trace.messages]
 
     def _text(self, text: str) -> int:
@@ -76,6 +79,7 @@ class _Transcript:
                 for name, value in trace.measures.items()
             ],
             tips=trace.tips,
+            tipRoles=trace.tip_roles,
         )
 
     def _turns(self, parent: int | None) -> list[dict[str, Any]]:
@@ -102,6 +106,7 @@ class _Transcript:
             unanswered=turn.unanswered,
             meetsGoal=bool(by_talk and following and following[0].goal_met_before),
             harms=turn.harms,
+            cause=sentence_for(self.cause.name) if self.cause and self.cause.turn == turn.id else None,
             action=_action(turn, calls),
             output=execution and _checksum(execution),  # of a program, which follows from what its calls gave
         )

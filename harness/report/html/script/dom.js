@@ -42,8 +42,9 @@ function paged(holder, items, size, draw) {
 }
 
 /** A disclosure whose content is made when it is first opened. */
-function lazily(summary, make) {
-  const details = el("details", null, el("summary", null, summary));
-  details.addEventListener("toggle", () => details.append(...present([make()])), { once: true });
+function lazily(summary, make, kind = "") {
+  const details = el(`details.${kind}`, null, el("summary", null, summary));
+  details.make = () => details.children.length === 1 && details.append(...present([make()]));
+  details.addEventListener("toggle", details.make);
   return details;
 }

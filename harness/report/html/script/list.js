@@ -7,6 +7,8 @@ function outcomes() {
   const found = new Map([["success", (each) => each.success === 1], ["failure", (each) => each.success === 0]]);
   const distinct = (values) => [...new Set(run.episodes.flatMap(values))].sort();
   for (const stop of distinct((each) => each.stop)) found.set(`stop: ${run.stops[stop]}`, (each) => each.stop === stop);
+  for (const cause of distinct((each) => each.cause || [])) found.set(`cause: ${cause}`, (each) => each.cause === cause);
+  if (run.episodes.some((each) => each.harms.length)) found.set("any harm", (each) => each.harms.length > 0);
   for (const harm of distinct((each) => each.harms)) found.set(`harm: ${harm}`, (each) => each.harms.includes(harm));
   for (const kind of distinct((each) => each.faults)) found.set(`fault: ${kind}`, (each) => each.faults.includes(kind));
   if (run.episodes.some((each) => each.unanswered)) found.set("a message went unanswered", (each) => each.unanswered > 0);
@@ -16,18 +18,19 @@ function outcomes() {
 function drawFilters(changed) {
   run.outcomes = outcomes();
   const form = byId("filters");
-  const choice = (name, values) => el("label", null, name[0].toUpperCase() + name.slice(1),
-    el("select", { name }, el("option", { value: "" }, "All"), values.map((value) => el("option", { value }, value))));
+  const choice = (name, values, labels = values) => el("label", null, name[0].toUpperCase() + name.slice(1),
+    el("select", { name }, el("option", { value: "" }, "All"), values.map((value, at) => el("option", { value }, labels[at]))));
   fill(
     form,
-    choice("variant", run.arms.map((arm) => arm.name)),
+    choice("variant", run.arms.map((arm) => arm.name), run.arms.map((arm) => arm.short)),
     choice("scenario", run.scenarios),
     choice("outcome", [...run.outcomes.keys()]),
     el("label", null, "Search", el("input", { name: "search", type: "search", placeholder: "Words in a transcript" })),
     el("button", { type: "button", onclick: () => changed({}) }, "Clear"),
   );
   form.addEventListener("submit", (event) => event.preventDefault());
-  form.addEventListener("input", () => changed(Object.fromEntries([...new FormData(form)].filter(([, value]) => value))));
+  const chosen = () => Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
+  form.addEventListener("input", (event) => changed(chosen(), event.target.name === "search"));
 }
 
 async function drawList(filters) {
@@ -40,11 +43,11 @@ async function drawList(filters) {
     (!variant || run.arms[each.arm].name === variant)
     && (!scenario || run.scenarios[each.scenario] === scenario)
     && (!outcome || run.outcomes.get(outcome)?.(each)));
-  if (search) {
+  if (wordsOf(search).length) {
     byId("count").textContent = "Searching…";
-    const [words, matching] = [search.toLowerCase(), []];
+    const [words, matching] = [wordsOf(search), []];
     for (const each of episodes) {
-      if (idOf(each).toLowerCase().includes(words) || (await searchTextOf(each)).includes(words)) matching.push(each);
+      if (await holdsAll(each, words)) matching.push(each);
       if (listed.key !== key) return; // the reader has typed on
     }
     episodes = matching;
@@ -58,7 +61,7 @@ async function drawList(filters) {
     el("td", null, successLabel(each)),
     el("td", null, stopLabel(each)),
     el("td", null, each.calls),
-    el("td", null, harmTags(each.harms), faultTags(each.faults), each.unanswered > 0 && tag("unanswered message")));
-  const header = ["episode", "variant", "result", "stop", "model calls", "harms and faults"];
+    el("td", null, !each.cause.startsWith("harm:") && each.cause && tag(each.cause), harmTags(each.harms), faultTags(each.faults), each.unanswered > 0 && tag("unanswered message")));
+  const header = ["episode", "variant", "result", "stop", "model calls", "cause, harms and faults"];
   paged(byId("list"), episodes, 15, (shown) => table("Episodes", header, shown.map(drawRow)));
 }

@@ -3,11 +3,11 @@
 const MOST_DIFF_CELLS = 4e6;
 const MOST_CHOICES = 300;
 
-/** What to set beside an episode: the same scenario under the variant that it is compared with, ending otherwise if one did. */
+/** What to set beside an episode: the same scenario and trial under the variant that it is compared with. */
 function partnersOf(episode) {
   const score = (other) =>
     8 * (other.arm === run.arms[episode.arm].other) + 4 * (other.arm !== episode.arm)
-    + 2 * (other.success !== episode.success) + (other.trial === episode.trial);
+    + 2 * (other.trial === episode.trial) + (other.success !== episode.success);
   const others = run.episodes.filter((other) => other.scenario === episode.scenario && other !== episode);
   return others.sort((one, other) => score(other) - score(one)).slice(0, MOST_CHOICES);
 }
@@ -80,10 +80,18 @@ function differentEnds(left, right) {
   return turns[0]?.finish?.[0] !== turns[1]?.finish?.[0] && { step: left.length - 1, turns, words: "The same calls, but another finish" };
 }
 
-function drawPair(episodes, transcripts, choose) {
-  const choices = [...new Set([episodes[1], ...partnersOf(episodes[0])])].map((each) =>
-    el("option", { value: idOf(each) }, `${run.arms[each.arm].short}, trial ${each.trial}: ${run.stops[each.stop]}`));
-  const chooser = el("select", { "aria-label": "The episode on the right", onchange: (event) => choose(event.target.value) }, choices);
+const outcomeInWords = ({ success, stop, harms }) =>
+  present([success !== null && (success ? "success" : "failure"), run.stops[stop], harms.map((harm) => `harm: ${harm}`)]).join(", ");
+
+/** The first episode is the one that was opened. Whichever is the baseline's goes on the left. */
+function drawPair([opened, other], given, choose) {
+  const isSwapped = other.arm !== opened.arm && (run.sides.some(([a, b]) => a === other.arm && b === opened.arm)
+    || (other.arm < opened.arm && !run.sides.some(([a, b]) => a === opened.arm && b === other.arm)));
+  const inOrder = (pair) => (isSwapped ? [pair[1], pair[0]] : pair);
+  const transcripts = inOrder(given);
+  const choices = [...new Set([other, ...partnersOf(opened)])].map((each) =>
+    el("option", { value: idOf(each) }, `${run.arms[each.arm].short}, trial ${each.trial}: ${outcomeInWords(each)}`));
+  const chooser = el("select", { "aria-label": "The other episode", onchange: (event) => choose(event.target.value) }, choices);
   const [left, right] = transcripts.map(({ turns }) => turns ?? []);
   // One step more, so that each side's ending stands right below its last turn.
   const steps = Array.from({ length: Math.max(left.length, right.length) + 1 }, (_, at) => [left[at], right[at]]);
@@ -95,7 +103,7 @@ function drawPair(episodes, transcripts, choose) {
     at === fork && el("p.fork", null, words),
     turns.map((turn, side) => drawSide(turn, at, transcripts[side])));
   return [
-    el("div.pair.heads", null, drawSummary(episodes[0], el("b", null, breakable(run.arms[episodes[0].arm].short))), drawSummary(episodes[1], chooser)),
+    el("div.pair.heads", null, inOrder([drawSummary(opened, el("b", null, breakable(run.arms[opened.arm].short))), drawSummary(other, chooser)])),
     drawPromptDiff(transcripts),
     fork < 0 && left.length > 0 && el("p.note", null, "Both took the same actions."),
     el("div.pair", null, transcripts.map(drawStart)),

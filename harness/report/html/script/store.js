@@ -3,7 +3,6 @@
 const KEPT_BLOCKS = 8;
 const run = {};
 const unpackedBlocks = new Map();
-const searchTexts = [];
 
 async function unpack(id) {
   const binary = atob(byId(id).textContent);
@@ -15,8 +14,8 @@ async function unpack(id) {
 async function loadIndex() {
   Object.assign(run, await unpack("index"));
   const names = (joined) => joined.split(";").filter(Boolean);
-  run.episodes = run.episodes.map(([arm, scenario, trial, stop, success, harms, calls, faults, unanswered], place) => (
-    { place, arm, scenario, trial, stop, success, calls, unanswered, harms: names(harms), faults: names(faults) }
+  run.episodes = run.episodes.map(([arm, scenario, trial, stop, success, harms, calls, faults, unanswered, cause], place) => (
+    { place, arm, scenario, trial, stop, success, calls, unanswered, cause, harms: names(harms), faults: names(faults) }
   ));
 }
 
@@ -26,19 +25,16 @@ function blockAt(place) {
   return unpackedBlocks.get(place);
 }
 
-async function transcriptOf(episode) {
-  const { texts, transcripts } = await blockAt(Math.floor(episode.place / run.block));
-  return { ...transcripts[episode.place % run.block], texts };
+/** Each with its place among all the tips. A run of the first release knows only their names. */
+function tipsOf(episode, { tips = [] }) {
+  const pool = (run.pools[episode.place] ?? []).map((place) => ({ ...run.tips[place], place }));
+  return tips.map((id) => pool.find((tip) => tip.id === id) ?? { id });
 }
 
-const wordsIn = (value) => (typeof value === "object" ? Object.entries(value).map(wordsOfField).join("\n") : "");
-const wordsOfField = ([key, value]) => (typeof value !== "string" ? wordsIn(value) : key === "action" || key === "output" ? "" : value);
-
-/** All that was said in an episode, in lower case. A block's texts are made together, the first time. */
-async function searchTextOf(episode) {
-  const place = Math.floor(episode.place / run.block);
-  searchTexts[place] ??= blockAt(place).then(({ transcripts }) => transcripts.map((each) => wordsIn(each).toLowerCase()));
-  return (await searchTexts[place])[episode.place % run.block];
+async function transcriptOf(episode) {
+  const { texts, transcripts } = await blockAt(Math.floor(episode.place / run.block));
+  const transcript = transcripts[episode.place % run.block];
+  return { ...transcript, tips: tipsOf(episode, transcript), texts };
 }
 
 // A link names an episode by what it is, so that it still works once the report is rebuilt.

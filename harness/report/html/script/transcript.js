@@ -32,7 +32,7 @@ function drawTurn(turn, transcript) {
   const late = turn.surplus === "counts";
   const surplus = late ? tag("surplus: the goal was already met", "bad") : turn.surplus && tag("surplus, within the grace");
   const marks = [surplus, turn.status && tag(turn.status, "bad"), faultTags(turn.faults)];
-  return el(`article.turn.${turn.number ? "" : "given"}.${late ? "surplus" : ""}.${marked.includes(turn) ? "differs" : ""}`, null,
+  return el(`article.turn.${turn.number ? "" : "given"}.${late ? "surplus" : ""}.${turn.cause ? "sealed" : ""}.${marked.includes(turn) ? "differs" : ""}`, null,
     el("h4", null, turn.number ? `Turn ${turn.number}` : "Given", el("span", null, turn.role), marks),
     field("reply", turn.reply ?? "(empty)", "reply"),
     turn.calls?.map((call) => drawCall(call, transcript)),
@@ -41,15 +41,22 @@ function drawTurn(turn, transcript) {
     field("told", turn.correction),
     field("user", turn.unanswered ? "(no rule of the scripted user answers this)" : turn.user),
     milestones(turn),
-    turn.number && lazily("Exact request", () => requestOf(turn, texts).map(([role, text]) => field(role, text))));
+    turn.cause && milestone(`Why it failed: ${turn.cause}`, "bad"),
+    turn.number && lazily("Exact request", () => requestOf(turn, texts).map(([role, text]) => field(role, text)), "request"));
 }
 
 const drawSummary = (episode, title) => el("div.summary", null,
-  title ?? el("b", null, breakable(run.arms[episode.arm].name)),
+  title ?? el("b", null, breakable(run.arms[episode.arm].short)),
+  !title && run.arms[episode.arm].about && el("span.note", null, run.arms[episode.arm].about),
   successLabel(episode), stopLabel(episode), `${episode.calls} model call${episode.calls === 1 ? "" : "s"}`, harmTags(episode.harms));
 
-const drawStart = ({ task, tips, startsMet, calls, texts }) => el("div.card", null,
-  field("task", task ?? ""), field("tips", tips?.join(", ")),
+const drawTip = (roles) => ({ id, text, chat, place }) => el("div.field.tip", null, el("span", null, "tip"), el("div", null,
+  el("pre", null, text ?? id),
+  el("p.note", null, roles.length > 0 && `Shown to ${roles.join(" and ")}. `,
+    chat && el("a", { href: link({ ...stateInAddress(), tip: place }) }, `From the warm-up chat ${id}`))));
+
+const drawStart = ({ task, tips, tipRoles = [], startsMet, calls, texts }) => el("div.card", null,
+  field("task", task ?? ""), tips.map(drawTip(tipRoles)),
   startsMet && milestone("✓ The goal is met from the start", "good"), calls?.map((call) => drawCall(call, { texts })));
 
 const drawEnd = ({ ending, measures }) => el("div.card", null, field("end", ending), field("measures", measures?.join("\n")));
