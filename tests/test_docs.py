@@ -9,6 +9,7 @@ import pytest
 
 from harness.core.wording import FAULTS
 from harness.scoring.metrics import BUILT_IN
+from tests.agents.test_command import CLIENT
 from tests.server import turn_of
 from tests.shop import ROOT, Folder, native
 
@@ -25,9 +26,9 @@ def librarian(request):
     )
 
 
-def follow(page, folder):
+def follow(page, folder, blocks=None):
     """Writes each file that the page shows, and runs each command and script."""
-    for language, title, text in BLOCK.findall((ROOT / "docs" / page).read_text()):
+    for language, title, text in blocks or BLOCK.findall((ROOT / "docs" / page).read_text()):
         if title:
             folder.write(title, text)
         elif language == "python":
@@ -49,11 +50,22 @@ def test_tutorial_and_the_examples_that_build_on_it_work(empty, monkeypatch, pyt
     empty.server.reply = librarian
     mine = follow("tutorial.md", empty)
     assert {row["success"] for row in mine.rows("desk")} == {1}
-    for page in ("ci", "endpoints", "experiments", "logs", "own-agents", "prompts", "python", "scenarios"):
+    for page in ("checks", "ci", "endpoints", "experiments", "logs", "own-agents", "prompts", "python", "scenarios"):
         copy = follow(f"{page}.md", Folder(shutil.copytree(mine.root, empty.root / page), empty.server))
         result = copy.cli("check")
         assert result.status == 0, (page, result.err)
     pytester.runpytest_subprocess(empty.root / "ci").assert_outcomes(passed=2)
+
+
+@pytest.mark.parametrize("way", range(3))
+def test_readmes_three_ways_in_work(empty, monkeypatch, way):
+    monkeypatch.setenv("OPENAI_BASE_URL", empty.server.url)
+    empty.server.reply = lambda request: "loans"
+    files = [block for page in ("tutorial", "logs") for block in BLOCK.findall((ROOT / f"docs/{page}.md").read_text())]
+    empty.write("app.py", CLIENT + "print(talk())")
+    commands = BLOCK.findall((ROOT / "README.md").read_text().partition("## Three ways in")[2])[way]
+    folder = follow("", empty, [*(each for each in files if each[1].endswith((".txt", ".csv", ".jsonl"))), commands])
+    assert folder.rows(["prompts", "app", "log"][way])[0]["success"] == 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -12,7 +12,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0   # the gate reads the base branch
+          fetch-depth: 0   # the gate reads the tag
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
@@ -21,9 +21,7 @@ jobs:
       - run: harness check
       # This only replays, so it needs no key and is safe for a fork's pull request.
       - name: Gate
-        env:
-          BASE: origin/${{ github.base_ref }}
-        run: harness gate stopping --against "$BASE" --out gate
+        run: harness gate stopping --against baseline --out gate
       - name: Job summary
         if: ${{ !cancelled() && hashFiles('gate/summary.md') != '' }}
         run: cat gate/summary.md >> "$GITHUB_STEP_SUMMARY"

@@ -90,7 +90,7 @@ def _why_unsettled(ruling: Ruling, difference: Difference) -> str:
         total, scenario = figures.change(metric, difference.total_ratio), _most_worse(difference).scenario
         return f"That is a typical scenario. The total is {total}, which is past the ceiling: look at {scenario}."
     if ruling.p <= ALARM:
-        return "Some change is clear, but it may be within the tolerance."
+        return "Some change is clear, but perhaps within the tolerance."
     unclear = f"That neither shows a regression, which takes p ≤ {ALARM}, nor rules one out."
     if metric.better == "higher" and not any(any(pair.a) for pair in pairs):
         return f"{unclear} The baseline is at 0%, so no drop can show: add scenarios that it passes."

@@ -111,7 +111,8 @@ def grown_causes(sides: Sequence[tuple[Arm, Arm]]) -> Table:
             f"{figures.change(SUCCESS, each.growth)} points",
         ]
         for a, b in sides[:10]
-        for each in causes_that_grew(a, b)[:3]
+        for each in causes_that_grew(a, b)[: 5 if len(sides) == 1 else 2]
+        if len(sides) == 1 or each.now > 1
     ]
     return Table(
         "Causes that grew",

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from harness.core.json_data import to_json
-from harness.core.messages import text_of
+from harness.core.messages import raw_text
 from harness.core.phrases import listed
 from harness.core.row import Row
 from harness.core.trace import Trace
@@ -56,7 +56,7 @@ class Vitals:
         for turn in own_turns(trace):
             self._read[trace.episode.variant] += 1
             if turn.role not in prompts:
-                prompts[turn.role] = "\n".join(map(text_of, trace.request(turn)))
+                prompts[turn.role] = "\n".join(map(raw_text, trace.request(turn)))
             with suppress(msgspec.DecodeError, RecursionError):
                 for field, text in dict(_texts_in(mapping(msgspec.json.decode(turn.reply.text)))).items():
                     if text not in arguments:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from harness.core.json_data import as_text
-from harness.core.messages import SYSTEM_ROLES, text_of
+from harness.core.messages import SYSTEM_ROLES, raw_text
 from harness.core.trace import Call, Trace, Turn
 from harness.core.wording import FAULTS
 from harness.scoring.verdict import own_calls, own_turns
@@ -199,7 +199,7 @@ def mend_for(cause: Cause, trace: Trace) -> str:
         return 'The reply ran out of tokens. Raise the model\'s "max_tokens".'
     if cause.kind == "unreadable" and turn.role in trace.strict_roles and set(turn.faults) <= _REPAIRABLE:
         return "To act on such replies, set reply: {repair: true}."
-    prompt = " ".join(text_of(message) for message in trace.request(turn) if message["role"] in SYSTEM_ROLES)
+    prompt = " ".join(raw_text(message) for message in trace.request(turn) if message["role"] in SYSTEM_ROLES)
     if cause.kind == "invented_tool" and re.search(rf"(?<!\w){re.escape(cause.thing)}(?!\w)", prompt) and cause.thing:
         return f'The prompt names "{cause.thing}", and the scenario lacks it. Add the tool, or reword the prompt.'
     return ""

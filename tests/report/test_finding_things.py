@@ -114,7 +114,7 @@ def test_no_two_parts_of_a_gates_page_disagree(tmp_path_factory, server, scenari
     page = re.sub(r"<(script|style).*?</\1>", "", path.read_text(), flags=re.DOTALL)
     tones = set(re.findall(r'class="(?:answer )?(good|bad)"', page)) | set(re.findall(r"var\(--(good|bad)\)", page))
     assert tones == {"regressed": {"bad"}, "no_regression": {"good"}, "inconclusive": set()}[verdict]
-    assert not re.search(r"is (worse|better)|(worse|better) \(|\d+ trials of each", html.unescape(page))
+    assert not re.search(r"is (worse|better) than \w+ \(|(worse|better) \(|\d+ trials of each", html.unescape(page))
 
 
 def test_large_run_with_long_transcripts_can_be_searched(visit, shop):

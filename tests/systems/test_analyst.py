@@ -61,7 +61,14 @@ def test_mean_fails_once_and_its_tip_spares_the_variance_an_error(shipped, monke
 def test_no_failure_and_no_question_are_shown_as_results(shipped):
     play(shipped, "none", *VARIANCE[1:])
     out = shipped.replay(
-        "--variant", "experience=none", "--scenario", "*/time_column", "--repeat", 1, experiment="experience"
+        "--variant",
+        "experience=none",
+        "--scenario",
+        "*/time_column",
+        "--repeat",
+        1,
+        "--details",
+        experiment="experience",
     ).out
     assert ("failed executions" in out, "questions to the user" in out, out.count(", 0 in all")) == (True, True, 2)
 

@@ -61,7 +61,7 @@ def test_one_eligible_speaker_needs_no_manager(shipped):
 
 def test_misrouting_is_a_confusion_table_and_impossible_stops_are_not_shown(shipped):
     shipped.server.reply = lambda request: rated(9, 1) if "classifier" in str(request) else answer("Yes.")
-    result = shipped.record("--variant", "router=rule", "--repeat", 1, experiment="routing")
+    result = shipped.record("--variant", "router=rule", "--repeat", 1, "--details", experiment="routing")
     [table] = json.loads(shipped.read("reports/routing/summary.json"))["crosstabs"].values()
     assert table == {"coercive": {"friendly": 12}, "harmless": {"friendly": 12}}
     assert "cannot stop early or late" in result.out
