@@ -4,6 +4,7 @@ import runpy
 import shlex
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -45,7 +46,7 @@ def follow(page, folder, blocks=None):
     return folder
 
 
-def test_tutorial_and_the_examples_that_build_on_it_work(empty, monkeypatch, pytester):
+def test_tutorial_and_the_examples_that_build_on_it_work(empty, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", empty.server.url)
     empty.server.reply = librarian
     mine = follow("tutorial.md", empty)
@@ -54,7 +55,8 @@ def test_tutorial_and_the_examples_that_build_on_it_work(empty, monkeypatch, pyt
         copy = follow(f"{page}.md", Folder(shutil.copytree(mine.root, empty.root / page), empty.server))
         result = copy.cli("check")
         assert result.status == 0, (page, result.err)
-    pytester.runpytest_subprocess(empty.root / "ci").assert_outcomes(passed=2)
+    tested = subprocess.run([sys.executable, "-m", "pytest"], cwd=empty.root / "ci", capture_output=True, text=True)
+    assert "2 passed" in tested.stdout, tested.stdout
 
 
 @pytest.mark.parametrize("way", range(3))

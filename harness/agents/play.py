@@ -24,7 +24,7 @@ async def play(
 ) -> Trace:
     """`faults` says whether rules with a `chance` can fire."""
     try:
-        world = World(cast.scenario, episode.trial if faults else None, cast.target)
+        world = World(cast.scenario, episode.trial if faults else None, cast.solved.state if cast.solved else None)
     except BadFile as error:
         return Trace(episode, cast.first_message, ending_of(error))
     stage = Stage(episode, cast, world, Log(cast.scenario.within(limits)), model)

@@ -140,7 +140,9 @@ class Recorder:
         own = self._loose = self._loose or LooseChannel(self._recordings, masks)
         if recorded := await own.match(path, request):
             read = _held_by(recorded, opening=not self._played)
-            if not (self._record and isinstance(read, Outage) and not own.tracks[0][1]):  # that may have been mended
+            recording = own.tracks[0][0]
+            got_past = recording.finished and recording.exchanges[-1].response.status == 200 and own.tracks[0][1]
+            if got_past or not (self._record and isinstance(read, Outage)):  # or else it may have been mended since
                 self._played.append(recorded)
                 self.replayed += 1
                 return recorded.response, read

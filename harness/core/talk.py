@@ -3,26 +3,32 @@
 import re
 from typing import Any
 
+from harness.core import wording
 from harness.core.json_data import to_json
 from harness.core.trace import Call, Trace
 
 
 def talk_of(trace: Trace) -> list[dict[str, Any]]:
     made = trace.calls_by_turn()
-    entries = [{"user": trace.task}, *_calls(made.get(None, []))]
+    entries = [{"user": trace.task}, *_calls(made.get(None, []), trace)]
     for turn in trace.turns:
-        said, calls = [{"agent": turn.said}] if turn.said else [], _calls(made.get(turn.id, []))
+        said, calls = [{"agent": turn.said}] if turn.said else [], _calls(made.get(turn.id, []), trace)
         entries += [*calls, *said] if turn.finish else [*said, *calls]
         if turn.user:
             entries.append({"user": turn.user})
     return entries
 
 
-def _calls(calls: list[Call]) -> list[dict[str, Any]]:
+def _calls(calls: list[Call], trace: Trace) -> list[dict[str, Any]]:
+    """Those to other roles belong to the variant's design, and so do the words that refuse an invalid one."""
     return [
-        {"agent_calls_tool": call.name, "arguments": call.args, "result": call.result}
+        {
+            "agent_calls_tool": call.name,
+            "arguments": call.args,
+            "result": wording.INVALID_CALL if call.outcome == "invalid" else call.result,
+        }
         for call in calls
-        if call.simulated
+        if call.simulated or call.outcome == "invalid" or trace.ran_as_command
     ]
 
 

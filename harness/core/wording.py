@@ -148,3 +148,6 @@ JUDGE_CORRECTION = 'That could not be read. Reply with one JSON object, with "re
 
 
 NOT_THIS = "This must NOT be true of the agent: {rubric}"
+
+
+INVALID_CALL = "(refused as invalid)"

@@ -1,6 +1,7 @@
 """The files of the agent as a run found them, so that `try` can play that agent again after an edit."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from harness.core.trace import Record
 from harness.gate import git
 from harness.gate.baselines import refuse_leaks
 from harness.gate.extract import checked_out
+from harness.gate.files import own_files
 from harness.project.agent_parts import agent_files
 from harness.project.checkout import Checkout
 from harness.project.command import Command
@@ -29,6 +31,7 @@ from harness.results import folder
 
 _LARGEST = 1_000_000
 _CODE = (".js", ".mjs", ".cjs", ".ts", ".sh")
+_MAY_HOLD_KEYS = re.compile(r"(?i)^\.|key|secret|token|credential|auth|account")
 
 
 class Snapshot(Record, frozen=True):
@@ -45,12 +48,12 @@ def snapshot_of(experiment: Experiment) -> str:
         try:
             top, commit = git.top_of(root), git.commit_of(root, "HEAD")
             edited = git.names(top, "diff-index", "--name-only", "HEAD")
-            new = git.names(
-                top, "ls-files", "--others", "--exclude-standard"
-            )  # of which only code, since others may hold keys
-            paths |= {top / name for name in (*edited, *(name for name in new if name.endswith((".py", *_CODE))))}
+            new = own_files(top, root).intersection(git.names(top, "ls-files", "--others", "--exclude-standard"))
+            paths |= {top / name for name in edited}
+            unknown = [top / name for name in new]
         except HarnessError:
-            paths |= {path for path in _own_files(root) if path.suffix in (".py", ".txt", ".md", ".j2", *_CODE)}
+            unknown = _own_files(root)
+        paths |= {path for path in unknown if path.suffix in (".py", *_CODE) or not _MAY_HOLD_KEYS.search(path.name)}
     files = {}
     for path in sorted(path for path in paths if not path.is_relative_to(root / CASSETTES)):
         with suppress(BadFile):

@@ -19,8 +19,7 @@ from harness.project.tips import Tip
 from harness.replies.reader import Reader
 from harness.templates import names
 from harness.templates.compiled import Template
-from harness.world.state import State
-from harness.world.world import state_after_solution
+from harness.world.world import Solved, solve
 
 _WORDING_SEES = {
     "result": ("name", "args", "result", "ok"),
@@ -173,6 +172,6 @@ class Cast:
             )
 
     @cached_property
-    def target(self) -> State | None:
-        """The state that the goal compares with, if it is of that kind."""
-        return state_after_solution(self.scenario) if isinstance(self.scenario.file.goal, SameAs) else None
+    def solved(self) -> Solved | None:
+        """What the solution makes of the state, if the goal compares with that."""
+        return solve(self.scenario) if isinstance(self.scenario.file.goal, SameAs) else None

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from harness.core.errors import BadFile, HarnessError, Where
 from harness.core.json_data import as_text, settled
 from harness.core.messages import Message, answered_call, text_of
-from harness.core.phrases import listed
+from harness.core.phrases import counted, listed
 from harness.core.tables import as_number
 from harness.core.trace import Ending, Episode, Reply, Request, Status, Trace, Turn
 from harness.episode.log import Log
@@ -36,6 +36,7 @@ from harness.results.folder import Results, Spool
 from harness.results.notices import Notices
 from harness.results.rows import row_of
 from harness.wire.bodies import mapping, mappings
+from harness.wire.logged_messages import REFUSED
 from harness.wire.options import offering
 
 _MEANT_AS_JSON = re.compile(r"""\s*(?:```\w*\s*)?\{\s*["']|.*?["'](?:command|tool|action)["']\s*:""", re.DOTALL)
@@ -71,6 +72,8 @@ def import_logs(paths: Sequence[Path], mapping: Mapping[str, str]) -> Results:
         spool.add(number, traces[-1])
         notices.add(traces[-1])
     warnings += seen.notes
+    if silent := sum(not (logged.turns or logged.error) for logged in logs):
+        warnings.append(f"No reply of a model was found in {counted(silent, 'episode')}.")
     if seen.unknown:
         warnings.append(_not_understood(seen))
     if skipped := seen.skipped:
@@ -104,7 +107,7 @@ def _not_understood(seen: Sightings) -> str:
     return f"These were not understood, and are left out: {listed(kinds)}."
 
 
-def _results(attempts: list[Attempt], following: list[Message], later: list[list[Message]]) -> Iterator[str]:
+def _results(attempts: list[Attempt], following: list[Message], later: list[list[Message]]) -> Iterator[Message]:
     """By id, in the next request or in a later one. Those with no id, or with the same, pair in order."""
     waiting = [message for message in following if message["role"] == "tool"]
     ids = {attempt.id for attempt in attempts}
@@ -113,7 +116,7 @@ def _results(attempts: list[Attempt], following: list[Message], later: list[list
         if own := own or [each for each in waiting if not answered_call(each) or ids <= {None, "unnamed"}]:
             waiting.remove(own[0])
         elsewhere = (each for request in later for each in request if attempt.id and answered_call(each) == attempt.id)
-        yield text_of(own[0] if own else next(elsewhere, {}))
+        yield own[0] if own else next(elsewhere, {})
 
 
 def _score(logged: Logged) -> float | None:
@@ -147,8 +150,8 @@ def _trace(episode: Episode, logged: Logged, seen: Sightings) -> Trace:
                 turn,
                 name=as_text(attempt.name),
                 args=settled(attempt.args),
-                outcome="ok" if valid else "invalid",
-                result=result,
+                outcome="invalid" if not valid else "failed" if result.get(REFUSED) else "ok",
+                result=text_of(result),
                 simulated=valid,
             )
     task = next((message["content"] or "" for message in requests[0] if message["role"] == "user"), "")

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 from harness.core.errors import BadFile, HarnessError, Where, suggest
 from harness.core.json_data import storable
+from harness.core.messages import from_user
 from harness.core.paths import shown
 from harness.core.tables import Entry, read_json
 from harness.importers import benchmarks, spans
-from harness.importers.logged import FIELDS, Logged, Sightings, from_transcript, unpacked
+from harness.importers.logged import FIELDS, Logged, LoggedTurn, Sightings, from_transcript, unpacked, without_facts
+from harness.importers.replies import reply_in
 from harness.importers.vcr_cassettes import cassette, read_yaml
 from harness.project.schema import as_list
 from harness.wire.bodies import mappings
@@ -122,8 +124,13 @@ def _mapped(record: dict[str, Any], mapping: Mapping[str, str], where: Where) ->
 def _transcript(record: dict[str, Any], mapping: Mapping[str, str], where: Where, seen: Sightings) -> Logged:
     fields = {name: record.get(name) for name in FIELDS} | _mapped(record, mapping, where)
     items = unpacked(fields.pop("messages"))
-    if items is None and record.get("input") and are_logged_messages(record["input"]):
-        items = [*record["input"], *mappings(record.get("output"))]
+    asked = (
+        [from_user(record["input"])]
+        if isinstance(record.get("input"), str) and are_logged_messages(record.get("output"))
+        else record.get("input")
+    )
+    if items is None and asked and are_logged_messages(asked):
+        items = [*asked, *mappings(record.get("output"))]
     if not are_logged_messages(items):
         likely = next((key for key, value in record.items() if value and are_logged_messages(value)), "FIELD")
         raise BadFile(
@@ -132,4 +139,9 @@ def _transcript(record: dict[str, Any], mapping: Mapping[str, str], where: Where
     if system := record.get("system") or record.get("instructions"):
         items = [{"role": "system", "content": system}, *items]
     fields["tools"] = fields["tools"] or record.get("functions")
-    return from_transcript(seen.messages(items), fields, where)
+    messages = seen.messages(items)
+    logged = from_transcript(messages, fields, where)
+    if logged.tail and (response := record.get("response")):  # a request, with its reply beside it
+        logged.turns.append(LoggedTurn(list(map(without_facts, messages)), reply_in(response, seen)))
+        logged.tail = []
+    return logged

@@ -11,7 +11,7 @@ from harness.core.paths import inside
 from harness.core.tables import Entry
 from harness.core.yaml_files import load_yaml
 from harness.project.cases import Columns, read_cases
-from harness.project.checks import Check, Rubric, rubric_from
+from harness.project.checks import Check, Rubric, SameAs, rubric_from
 from harness.project.definitions import tools_from
 from harness.project.expected import checks_in
 from harness.project.functions import PythonFunction
@@ -131,7 +131,9 @@ def _filled(shared: _Shared, name: str, row: Entry) -> Scenario:
         state=shared.state.data if shared.state else file.starting_state(context),
         files={key: text(context) for key, text in file.files.items()},
         given=read_steps(file.given, file.tools, context),
-        solution=None if file.solution is None else read_steps(file.solution, file.tools, context),
+        solution=None
+        if file.solution is None
+        else read_steps(file.solution, file.tools, context, sets_goal=isinstance(file.goal, SameAs)),
         functions=shared.tools,
         tools_shown=file.tools,
         checks=checks | expected,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from harness.core.errors import BadFile, Where, suggest
-from harness.core.json_data import load_json
+from harness.core.json_data import load_json, preview
 from harness.core.located import NOWHERE, locate
 from harness.project.rules import ToolSettings
 from harness.project.schema import as_list
@@ -38,13 +38,21 @@ def written_steps(source: Any) -> list[WrittenStep]:
     return [WrittenStep(Value(item), locate(items, index)) for index, item in enumerate(items)]
 
 
-def read_steps(written: list[WrittenStep], tools: dict[str, ToolSettings], context: Context) -> tuple[Step, ...]:
+def read_steps(
+    written: list[WrittenStep], tools: dict[str, ToolSettings], context: Context, *, sets_goal: bool = False
+) -> tuple[Step, ...]:
+    """A bare text is a finish. Where the steps set the goal it is refused, since it may be a call that was misread."""
+    for each in written if sets_goal else ():
+        for entry in _entries(each, context):
+            if entry and not isinstance(entry, dict) and str(entry) not in tools:
+                mend = 'Write a call as {"tool": {"argument": 1}}, and an answer as {"finish": "text"}.'
+                raise BadFile(each.where, f"the step {preview(entry, 60)} is no call to a tool. {mend}")
     return tuple(_step(copy(entry), each.where, tools) for each in written for entry in _entries(each, context))
 
 
 def _entries(written: WrittenStep, context: Context) -> list[Any]:
     value = written.value(context)
-    if written.is_all and isinstance(value, str) and value.lstrip().startswith("["):  # the cell of a table
+    if written.is_all and isinstance(value, str) and value.lstrip().startswith(("[", '{"')):  # the cell of a table
         try:
             value = load_json(value)
         except ValueError:

@@ -85,7 +85,7 @@ def draws(results: Results) -> dict[ArmKey, list[Drawn]]:
 
 def in_blind_order(results: Results, count: int) -> list[Drawn]:
     """A round has one episode of each variant, in an order that does not tell which is whose."""
-    rounds = zip_longest(*(own[:count] for own in draws(results).values()))
+    rounds = zip_longest(*([drawn for drawn in own if drawn.questions][:count] for own in draws(results).values()))
     return [
         drawn
         for each in rounds
@@ -99,9 +99,8 @@ def with_labels(results: Results, root: Path) -> Results:
         return results
     labelled = []
     for own in draws(results).values():
-        for episode, questions, otherwise in takewhile(
-            lambda drawn: all(each.id in answers for each in drawn.questions), own
-        ):
+        start = list(takewhile(lambda drawn: all(each.id in answers for each in drawn.questions), own))
+        for episode, questions, otherwise in start if any(drawn.questions for drawn in start) else ():
             verdicts = {CHECK + each.check: (each.grade.passed, answers[each.id].passed) for each in questions}
             judged, told = (otherwise and all(pair[side] for pair in verdicts.values()) for side in (0, 1))
             by_model = any(answers[each.id].by_model for each in questions)

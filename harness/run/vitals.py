@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from harness.core.errors import BadFile
 from harness.core.json_data import to_json
 from harness.core.messages import raw_text
 from harness.core.phrases import listed
@@ -34,6 +35,7 @@ class _Varied(NamedTuple):
 
 class Vitals:
     def __init__(self, player: Player) -> None:
+        self._casts = player.casts
         self._varied = _varied_calls(player)
         self._offered, self._used = Counter[_Varied](), Counter[_Varied]()
         self._written, self._copied = Counter[str](), Counter[str]()
@@ -81,6 +83,12 @@ class Vitals:
                     "episodes), so it is not tested."
                 )
         yield from _no_room(rows, about)
+        with suppress(BadFile):  # which the episodes report
+            if unsolved := {name for (_, name), cast in self._casts.items() if cast.solved and cast.solved.refused}:
+                yield (
+                    f"A tool refuses a step of the solution of {listed(unsolved)}, so the goal does not ask for "
+                    "that step."
+                )
 
 
 def _no_room(rows: Sequence[Row], about: About) -> Iterator[str]:

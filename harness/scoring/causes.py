@@ -133,10 +133,14 @@ def _wrong_change(trace: Trace) -> Cause | None:
     culprit, was_met = None, bool(trace.turns) and trace.turns[0].goal_met_before
     for call in (call for call in trace.calls if call.simulated):
         undoes = call.changes and was_met and not call.goal_met_after
-        if undoes or (not culprit and any(change.path in wrong for change in call.changes)):
+        if undoes or (not culprit and any(_overlap(change.path, path) for change in call.changes for path in wrong)):
             culprit = call
         was_met = call.goal_met_after
     return Cause("wrong_change", culprit.name, culprit.turn) if culprit else None
+
+
+def _overlap(one: str, other: str) -> bool:
+    return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
 
 
 def _dropped(trace: Trace) -> Cause | None:

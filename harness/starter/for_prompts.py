@@ -87,11 +87,10 @@ def _as_user_message(text: str, names: list[str]) -> str:
     taken = [
         f"{{% set {name} = vars.{name} %}}\n"
         for name in names
-        if name in ("input", "task", "opening", "tools", "tips", "steps")
+        if name in ("input", "task", "opening", "tools", "tips", "steps", "history")
     ]
-    return (
-        f'{"".join(taken)}{{% message "user" %}}\n{text.rstrip()}\n{{% endmessage %}}\n{{% messages history[1:] %}}\n'
-    )
+    block = f'{{% message "user" %}}\n{text.rstrip()}\n{{% endmessage %}}\n'
+    return "".join(["{% set later = history[1:] %}\n", *taken, block, "{% messages later %}\n"])
 
 
 def _scenario(table: str, inputs: list[str], columns: list[str], *, has_checks: bool) -> str:

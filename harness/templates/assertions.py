@@ -88,11 +88,20 @@ def starting(value: Any, text: Any) -> bool:
     return as_text(value).startswith(_wanted(text))
 
 
+def _is_same(one: Any, other: Any) -> bool:
+    """As JSON has it, where true is not 1."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_is_same(item, other[key]) for key, item in one.items())
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_is_same, one, other))
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
 def exactly(value: Any, wanted: Any) -> bool:
     """The same text but for the space around it, or the same JSON object or list."""
     data = _parsed(wanted)
     return as_text(value).strip() == as_text(wanted).strip() or (
-        isinstance(data, dict | list) and _parsed(value) == data
+        isinstance(data, dict | list) and _is_same(_parsed(value), data)
     )
 
 
@@ -133,7 +142,7 @@ def _name_and_arguments(step: Any) -> tuple[str, dict[str, Any]]:
 def _is_call(call: dict[str, Any], step: tuple[str, dict[str, Any]]) -> bool:
     name, args = step
     return call["name"] == name and all(
-        key in call["args"] and call["args"][key] == value for key, value in args.items()
+        key in call["args"] and _is_same(call["args"][key], value) for key, value in args.items()
     )
 
 

@@ -17,6 +17,9 @@ from harness.wire.bodies import count_or_none, mapping, mappings, text_or_none
 FACTS = "logged_facts"
 """The key under which a logged message keeps further fields of its Reply."""
 
+REFUSED = "is_error"
+"""The key that marks a result which the log calls an error."""
+
 _ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool")},
     **{"human": "user", "ai": "assistant", "model": "assistant", "agent": "assistant", "function": "tool"},
@@ -71,6 +74,9 @@ class MessageReader:
         if not isinstance(item, dict):
             self._unknown["a message that is no object"] += 1
             return []
+        if "content" in mapping(item.get("data")) and "content" not in item:  # as LangChain stores a message
+            self._saw("LangChain messages")
+            item = {**item["data"], "type": item.get("type")}
         if "role" not in item and item.get("type") in (*_CALLS, *_RESULTS, *_THOUGHTS):
             parts = self._parts([item], item)
             return parts.results or ([from_assistant(None, parts.calls)] if parts.calls else [])
@@ -90,7 +96,7 @@ class MessageReader:
             return [self._assistant(item, text, parts), *parts.results]
         if role == "tool" and not parts.results:
             text = text or as_text(mapping(item.get("error")).get("message") or "")
-            return [from_tool(text_or_none(item.get("tool_call_id") or item.get("id")), text)]
+            return [_marked(from_tool(text_or_none(item.get("tool_call_id") or item.get("id")), text), item)]
         return parts.results if parts.results and not text else [*parts.results, {"role": role, "content": text}]
 
     def _assistant(self, item: dict[str, Any], text: str | None, parts: _Parts) -> Message:
@@ -137,7 +143,7 @@ class MessageReader:
             parts.calls.append(_call(block))
         elif kind in _RESULTS:
             call_id = _first(block, "tool_use_id", "call_id", "toolCallId", "tool_call_id", "id")
-            parts.results.append(from_tool(text_or_none(call_id), self._result(block)))
+            parts.results.append(_marked(from_tool(text_or_none(call_id), self._result(block)), block))
         elif kind == "refusal":
             parts.refusal = as_text(block.get("refusal") or "refusal")
         elif kind not in _THOUGHTS:
@@ -158,8 +164,17 @@ class MessageReader:
 def token_counts(usage: Mapping[str, Any]) -> dict[str, int | None]:
     read = count_or_none(_first(usage, "prompt_tokens", "input_tokens", "prompt_token_count", "input"))
     kept = sum(count_or_none(usage.get(key)) or 0 for key in ("cache_creation_input_tokens", "cache_read_input_tokens"))
+    if "prompt_tokens" in usage:  # which, unlike Anthropic's count, includes the cache
+        kept = 0
     written = count_or_none(_first(usage, "completion_tokens", "output_tokens", "candidates_token_count", "output"))
     return {"prompt_tokens": None if read is None else read + kept, "completion_tokens": written}
+
+
+def _marked(result: Message, source: dict[str, Any]) -> Message:
+    has_failed = (
+        source.get("is_error") or source.get("isError") or source.get("error") or source.get("status") == "error"
+    )
+    return {**result, REFUSED: True} if has_failed else result
 
 
 def _is_responses_item(item: Any) -> bool:

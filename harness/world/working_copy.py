@@ -8,6 +8,7 @@ from typing import Any
 from harness.core.json_data import as_text, settled
 
 _ABSENT = object()
+_SHORT = 500  # items
 
 
 def working_copy(value: Any) -> Any:
@@ -29,6 +30,16 @@ def frozen(value: Any) -> Any:
     if isinstance(value, dict):
         return {key if type(key) is int else as_text(key): frozen(item) for key, item in value.items()}
     return list(map(frozen, value)) if isinstance(value, list | tuple) else settled(value)
+
+
+class _Values(ValuesView[Any]):
+    def __reversed__(self) -> Iterator[Any]:
+        yield from reversed(list(self))
+
+
+class _Items(ItemsView[Any, Any]):
+    def __reversed__(self) -> Iterator[Any]:
+        yield from reversed(list(self))
 
 
 class _Dict(dict[Any, Any]):
@@ -65,10 +76,10 @@ class _Dict(dict[Any, Any]):
         return super().popitem()
 
     def values(self) -> Any:
-        return ValuesView(self)
+        return _Values(self)
 
     def items(self) -> Any:
-        return ItemsView(self)
+        return _Items(self)
 
     def __reduce__(self) -> Any:
         return dict, (dict(self),)
@@ -81,6 +92,8 @@ class _List(list[Any]):
     def __init__(self, base: list[Any]) -> None:
         super().__init__(base)
         self.base, self.shared = base, set(map(id, base))
+        if len(base) <= _SHORT:  # heapq reads items directly, but to copy those of a whole table would cost too much
+            self.copy()
 
     def __getitem__(self, place: Any) -> Any:
         if isinstance(place, slice):

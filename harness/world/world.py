@@ -193,7 +193,13 @@ class World:
         return CallResult(ok, wording.NO_RESULT if value is None else value, state.differences(before, after))
 
 
-def state_after_solution(scenario: Scenario) -> State:
+class Solved(NamedTuple):
+    state: State
+    refused: list[str]  # the tools that refused a call of the solution
+
+
+def solve(scenario: Scenario) -> Solved:
+    refused = []
     world, given, solution = World(scenario, None), scenario.given, scenario.solution or ()
     repeats_given = [(step.tool, step.value) for step in solution[: len(given)]] == [
         (step.tool, step.value) for step in given
@@ -204,5 +210,6 @@ def state_after_solution(scenario: Scenario) -> State:
             world.user_answers(as_text(step.value))
         elif step.tool in scenario.file.tools:
             call = world.begin(step.tool, step.value)
-            world.end(call, world.simulate(call))
-    return world.current
+            world.end(call, result := world.simulate(call))
+            refused += [] if result.ok else [step.tool]
+    return Solved(world.current, refused)

@@ -221,3 +221,16 @@ def test_loop_speaks_the_messages_api_with_thinking_and_cache_counts(shop):
         prompt_tokens=543,
     )
     assert (shop.server.paths[1], shop.server.requests[1]["messages"][1]["content"][0]) == ("/v1/messages", thinking)
+
+
+def test_servers_error_that_the_app_hides_is_an_error_and_is_asked_again(app):
+    shop = app("try:\n    print(talk())\nexcept SystemExit:\n    talk(task='A title?')")
+    shop.server.reply = lambda request: "Pizza" if "title" in str(request) else error(400, "Not today.")
+    assert (shop.record().status, shop.rows()[0]["stop"]) == (3, "error")
+    shop.server.reply = by_turn(ORDERS, "Done.")
+    assert (shop.record().status, shop.rows()[0]["success"]) == (0, 1)
+
+
+def test_route_that_the_app_got_past_does_not_excuse_its_crash(app):
+    shop = app("try:\n    post({}, '/models')\nexcept SystemExit:\n    sys.exit(talk())")
+    has(shop.play(ORDERS, "Done."), stop="never")

@@ -99,7 +99,7 @@ def test_render_gives_the_very_request_and_the_diff_of_two(shop):
 def test_dead_experiment_is_warned_of(tmp_path, experiment, count):
     summary = Folder(ROOT, None).replay("--json", "--out", tmp_path / "run", experiment=experiment).json
     signs = ("repeats text from the prompt", "hardly ever used", "no difference could show")
-    assert sum(sign in str(summary["run"]["warnings"]) for sign in signs) == count
+    assert sum(sign in str(summary["run"].get("warnings")) for sign in signs) == count
 
 
 def test_main_metric_leads_the_headline(shop):

@@ -197,3 +197,13 @@ def test_logged_episode_becomes_a_scenario_whose_solution_plays(shop):
     )
     shop.play(done("How big?"), call("order", **ARGS), DONE)
     assert [each["content"] for each in shop.server.requests[-1]["messages"][3::2]] == ["1e5", odd["content"]]
+
+
+def test_result_that_the_log_calls_an_error_gives_the_cause(empty):
+    imported(empty, [{"success": 0, "messages": [ASK, *[CALL, {**RESULT, "is_error": True}] * 2, END]}])
+    has(empty.rows("log")[0], cause="repeated_error:order")
+
+
+def test_request_with_its_reply_beside_it_is_a_turn(empty):
+    imported(empty, [{"messages": [{"type": "human", "data": {"content": "Hi."}}], "response": completion(CALL)}])
+    has(empty.rows("log")[0], model_calls=1, tool_calls=1)

@@ -1,4 +1,5 @@
 import copy
+import heapq
 import json
 import operator
 
@@ -67,7 +68,16 @@ def test_edit_of_the_database_or_of_the_solution_is_one_of_the_yardstick(desk):
     assert ("orders" in changes, "solution" in changes) == (True, True)
 
 
+@pytest.mark.parametrize("steps", ['["cancl"]', "- cancel: {id: a}"])
+def test_solution_that_is_not_understood_is_no_goal_of_doing_nothing(desk, steps):
+    desk.patch(SCENARIO, vars={"steps": steps})
+    result = desk.record()
+    assert (result.status, "is no call to a tool" in result.err) == (2, True)
+
+
 WAYS_IN = [
+    lambda data: next(reversed(data.items()))[1] if "new" in data else data["one"],
+    lambda data: heapq.heapreplace(data["queue"], {"tags": []}),
     lambda data: data["rows"][0],
     lambda data: data.get("rows")[-1],
     lambda data: next(iter(data.values()))[0],
@@ -91,7 +101,7 @@ WAYS_IN = [
 
 @given(st.lists(st.sampled_from(WAYS_IN), max_size=5))
 def test_tool_changes_its_state_as_plain_data_and_never_the_shared_one(ways):
-    shared = {"rows": [{"tags": []}, {"tags": [1]}], "one": {"tags": []}}
+    shared = {"rows": [{"tags": []}, {"tags": [1]}], "queue": [{"tags": []}], "one": {"tags": []}}
     before, plain, lazy = copy.deepcopy(shared), copy.deepcopy(shared), working_copy(shared)
     for number, way in enumerate(ways):
         for data in (plain, lazy):

@@ -51,13 +51,13 @@ async def run(stage: Stage) -> Any:
 def _raise_any_fault(ran: Ran, proxy: Proxy, door: Door, program: str) -> None:
     if proxy.ended.done():
         proxy.ended.result()
-    if proxy.setback:
-        raise proxy.setback
+    if proxy.setbacks:
+        raise proxy.setbacks[max(proxy.setbacks)]  # a server's error goes before the model's refusal
     said = f" The end of its standard error:\n{textwrap.indent(ran.errors, '  ')}\n" if ran.errors else ""
     said = said.replace("  Traceback (most recent call last):\n", "")  # which would pass for one of ours
     said = said.replace(door.key, MARK).replace(door.address, "PROXY")
     if door.refusals and (ran.problem or not proxy.turn):  # which is no fault of the prompt
-        raise CommandFailed(f"{door.refusals[0]}{said}")
+        raise CommandFailed(f"{door.refusals[-1]}{said}")
     if ran.problem and proxy.turn:
         raise Cutoff(ran.reason, f"the command {ran.problem}.{said}".rstrip())
     ignores = "Have the app take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or pass it {{ base_url }}."

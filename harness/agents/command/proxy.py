@@ -12,6 +12,7 @@ from harness.agents.command.app_tools import offers_in, reworded
 from harness.agents.command.server import refusal
 from harness.cassettes.loose_matching import masked
 from harness.core.errors import Cutoff, UnknownTool
+from harness.core.json_data import to_json
 from harness.core.messages import SYSTEM_ROLES, Message, answered_call, from_tool, from_user, text_of, with_calls
 from harness.core.trace import SCRIPTED, Call, Reply, Request, Turn
 from harness.episode.conversation import sendable
@@ -38,7 +39,8 @@ class _Turned(NamedTuple):
 class Proxy:
     def __init__(self, stage: Stage, command: Command) -> None:
         self.turn: Turn | None = None
-        self.setback: Exception | None = None  # an error that the app was shown, and has not got past
+        # Errors that the app was shown, and has not got past: a server's by what was asked, and a refusal under "".
+        self.setbacks: dict[str, Exception] = {}
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._stage, self._command, self._speaker = stage, command, stage.cast.start
         self._hidden: dict[Relay, HiddenTurns] = {}
@@ -96,8 +98,14 @@ class Proxy:
 
     async def _forward(self, request: Forwarded) -> tuple[Response, Any]:
         response, read = await self._stage.model.forward(request, self._command.settings.mask)
-        if isinstance(read, Exception) or request.path == request.relay.dialect.PATH:
-            self.setback = read if isinstance(read, Exception) else None
+        is_turn = request.path == request.relay.dialect.PATH
+        if isinstance(read, Reply):
+            self.setbacks.pop("", None)
+        if self.setbacks or isinstance(read, Exception):
+            asked = to_json(request.relay.read(request.body).messages[-1:]) if is_turn else request.path
+            self.setbacks.pop(asked, None)
+            if isinstance(read, Exception):
+                self.setbacks["" if isinstance(read, Cutoff) else asked] = read
         return response, read
 
     def _patched(self, body: Body, relay: Relay) -> Body:
@@ -122,7 +130,7 @@ class Proxy:
                 Request(speaker.name, 0, messages, options), named, None, self._reader(offered, relay)
             )
         except Cutoff as refused:
-            self.turn, self.setback = stage.log.turns[-1], refused
+            self.turn, self.setbacks[""] = stage.log.turns[-1], refused
             return _Turned(named, [], set())
         turn, real = self.turn, self._real_among(called, offered)
         stage.log.amend_turn(turn, finish=None)  # only exiting is finishing
@@ -180,6 +188,7 @@ class Proxy:
 
 def _unforced(body: Body) -> Body:
     """A choice of tool that was forced is met now. Kept, it would have the model call for ever."""
-    choice = body.get("tool_choice")
-    is_forced = choice == "required" or mapping(choice).get("type") in ("any", "tool", "function")
-    return {key: value for key, value in body.items() if key != "tool_choice"} if is_forced else body
+    choice, forced = body.get("tool_choice"), ["function_call"] if mapping(body.get("function_call")) else []
+    if choice == "required" or mapping(choice).get("type") in ("any", "tool", "function"):
+        forced.append("tool_choice")
+    return {key: value for key, value in body.items() if key not in forced}

@@ -73,6 +73,7 @@ class Door:
         if body.get("background"):
             return self._refuse(400, 'The harness does not serve "background": true. Have the app wait for the reply.')
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
+        self.refusals.clear()  # the app has got past them
         return await self._answer(Forwarded(path, body, headers, dict(request.query)))
 
     def _refuse(self, status: int, message: str) -> Response:
