@@ -285,3 +285,15 @@ def test_variant_that_changed_on_one_scenario_alone_is_tested(shop):
     shop.replace(TEMPLATE, "a shop.", "a shop{{ ' in a hurry' if 'kind 1' in task else '' }}.")
     result = gate(shop, *shop.live, "--json")
     assert (result.status, result.json["unchanged"]) == (1, False)
+
+
+def test_bound_on_a_metric_that_is_unknown_cannot_pass(shop):
+    shop.experiment(gate={"bounds": {"cost": {"max": 1}}})
+    shop.play(ORDER, DONE)
+    shop.commit()
+    result = gate(shop, "--json")
+    assert (result.status, result.json["checks"][0]["rule"], result.json["checks"][0]["verdict"]) == (
+        4,
+        "bound",
+        "inconclusive",
+    )

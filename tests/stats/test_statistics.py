@@ -4,6 +4,7 @@ from itertools import product
 import pytest
 from pytest import approx
 
+from harness.stats.sequential import Evidence
 from tests.server import by_turn
 from tests.shop import DONE, ORDER, TEMPLATE, VARIANTS, gives_up_if
 
@@ -299,3 +300,10 @@ def test_scenario_whose_python_tool_changed_is_not_compared(shop):
     shop.replace("tools.py", "Hello", "Goodbye")
     shop.record("--out", "new")
     assert "changed between the two runs were not compared: order" in shop.cli("compare", "old", "new").err
+
+
+def test_evidence_counts_wins_and_losses_and_no_ties():
+    evidence = Evidence("a", "b")
+    for baseline, candidate in [(True, True), (False, False), (False, True), (False, True), (True, False)]:
+        evidence = evidence.after(baseline, candidate)
+    assert (evidence.pairs, evidence.wins, evidence.losses) == (5, 2, 1)
