@@ -121,6 +121,8 @@ def gate(start: Path, name: str, against: str, options: Options, watcher: Watche
 
     summary, results = summary_of_gate(done, experiment.settings.gate, ledger.spent, command), done.after.results
     files = {folder.GATE: pretty_json(summary), folder.JUNIT: junit(summary), folder.MARKDOWN: markdown(summary)}
+    if not options.out:  # where `try` looks, and which CI does not publish
+        files[folder.AGENT] = snapshot_of(experiment)
     if options.report:
         files[folder.REPORT] = page(results, done.before, summary)
     folder.save(done.before, out / folder.BASELINE, {})

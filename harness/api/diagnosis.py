@@ -26,10 +26,12 @@ from harness.run.execute import Watcher
 def prepare_try(
     project: ProjectFolder, name: str, options: Options, *, failed: bool, from_turn: int
 ) -> tuple[Experiment, Path, list[Trace]]:
-    """Today's experiment, the last run of it that has scores, and the episodes to play."""
+    """Today's experiment, the last run or gate of it that has scores, and the episodes to play."""
     latest = out_folder(project.root, name, options)
     today = load_for(project, name, options, latest)
-    runs = [run for run in (latest, *earlier_runs(latest)) if folder.is_run(run) and has_scores(run)]
+    gates = [run for run in [latest.with_name(f"{latest.name}-gate")] if (run / folder.AGENT).exists()]
+    runs = [run for run in (latest, *gates, *earlier_runs(latest)) if folder.is_run(run) and has_scores(run)]
+    runs.sort(key=lambda run: -(run / folder.TRACES).stat().st_mtime_ns)
     if not runs:
         raise HarnessError(f"There is no run to try an edit on. Before you edit:  harness run {shlex.quote(name)}")
     return today, runs[0], chosen_episodes(folder.load(runs[0]), today, failed=failed, from_turn=from_turn)

@@ -128,7 +128,8 @@ def _too_small(experiment: Experiment) -> Iterator[str]:
     tolerance = experiment.settings.gate.drop.get("success", TOLERANCE)
     needed, where = episodes_to_pass(tolerance), experiment.settings.at("repeat")
     scenarios = min(sum(variant is other for other, _ in experiment.pairs) for variant in experiment.variants)
-    if any(model.trials_are_copies for model in experiment.models.values()):
+    copies = any(model.trials_are_copies for model in experiment.models.values())
+    if copies:
         if experiment.repeat > 1:
             yield (
                 f"{where}: at temperature 0, or with a fixed seed, trials are copies and only one counts. "
@@ -142,7 +143,9 @@ def _too_small(experiment: Experiment) -> Iterator[str]:
             f"{experiment.settings.gate.at('critical')}: a critical scenario cannot fail a gate with fewer than "
             f"{CRITICAL_TRIALS} trials, at a temperature above 0. Raise repeat, or use a bound."
         )
-    if episodes < needed:
+    gate = experiment.settings.gate
+    is_sequential = gate.until_decided and not (copies or gate.growth or gate.bounds or gate.critical)
+    if episodes < needed and not is_sequential:
         yield (
             f"{where}: even perfect results could not pass a gate: a variant has {episodes} episodes, "
             f"and needs {needed}. {mend}"

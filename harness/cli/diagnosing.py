@@ -1,7 +1,9 @@
 """The commands that say why a prompt fails, and what to change."""
 
+import shlex
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -36,7 +38,9 @@ def why(
         print(pretty_json({"variants": variants}), end="")
     else:
         about = results.about
-        is_own = about.origin == "recorded" and not (path / folder.GATE).exists()
+        is_own, gate = about.origin == "recorded", path.with_name(f"{path.name}-gate") / folder.TRACES
+        if gate.exists() and gate.stat().st_mtime_ns > (path / folder.TRACES).stat().st_mtime_ns:
+            Terminal().notes([f"A gate has run since. For its failures:  harness why {shlex.quote(gate.parent.name)}"])
         print_why(Terminal(), variants, run or shown(path), about.experiment if is_own else None)
 
 
@@ -79,7 +83,11 @@ def try_(
     if as_json:
         print(pretty_json(tried_as_json(tried)), end="")
     elif len(tried.errors) < 2 * len(traces):
-        print_tried(Terminal(), tried, experiment)
+        print_tried(
+            Terminal(),
+            tried,
+            replace(options, repeat=None).command("gate", experiment, "--against", "HEAD", "--record"),
+        )
     if errors := tried.errors:
         problem = errors[0].detail.partition(" What it recorded")[0]
         raise CouldNotRun(

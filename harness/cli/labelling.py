@@ -49,6 +49,8 @@ def label(
     analysis = commands.apply_labels(results, root, path).analysis
     done = sum(question.id in answers for _, question in questions)
     terminal.line(f"\n{done} of {len(questions)} questions are answered, in {shown(file)}. Commit that file.")
+    if len({question.id for _, question in questions}) < len(questions):
+        terminal.line("Episodes with the very same transcript share one answer.")
     if done == len(questions):  # sooner, the judge's words could sway the answers that are left
         terminal.table(tables.agreement(analysis))
         terminal.notes(judge_notes(analysis.about, analysis.comparisons))

@@ -47,4 +47,6 @@ class ProgressBar(Watcher):
             self._bar.advance(self._task)
         elif time.monotonic() - self._said > _SECONDS_BETWEEN_LINES:
             self._said = time.monotonic()
-            self.say(f"{self._done:,} of {self._total:,} episodes" if self._total else f"{self._done:,} episodes")
+            self.say(
+                f"{self._done:,} of {self._total:,} episodes" if self._total else f"Episodes so far: {self._done:,}"
+            )

@@ -4,7 +4,7 @@ from typing import Any
 
 from harness.core import wording
 from harness.core.errors import AsideFailed, Cutoff
-from harness.core.json_data import as_text
+from harness.core.json_data import as_text, preview
 from harness.core.messages import Message, from_assistant, from_system, from_user
 from harness.core.talk import quoted, talk_of
 from harness.core.trace import JUDGE, USER, Aside, Grade, Reply, Trace
@@ -48,7 +48,8 @@ class Asides:
             if verdict := _verdict_in(reply):
                 return Grade(verdict["pass"], as_text(verdict.get("reason") or ""), rubric.text)
             messages += [from_assistant(reply.text or wording.NOTHING_SAID), from_user(wording.JUDGE_CORRECTION)]
-        mend = 'Give its model a higher "max_tokens", or use another.'
+        mend = 'Raise its "max_tokens".' if reply.finish_reason == "length" else "Use another model as the judge."
+        mend = f'It must be {{"reason": "...", "pass": true}}, and the last was {preview(reply.text, 80)}. {mend}'
         raise self._failed(
             _JUDGE_ATTEMPTS, f'The judge of "{name}" gave no readable verdict in {_JUDGE_ATTEMPTS} tries. {mend}'
         )

@@ -124,6 +124,8 @@ async def estimate_gate(against: Against, *, fresh: bool, until_decided: bool, r
             trials = trials_to_pass(rates, gate.baseline_trials, gate.drop.get(SUCCESS.name, TOLERANCE))
             stored = max(trials, gate.baseline_trials)
     estimate = await of(0, trials)
+    if trials > 1 and _is_sequential(against, until_decided):
+        estimate.remark = " That is a guess for a harmless edit. It stops once it can decide, often much sooner."
     if against.changes.agent or fresh:  # otherwise today's recordings serve the baseline too
         estimate.include(await of(1, stored))
     return estimate
@@ -167,7 +169,7 @@ def _sequential(against: Against, sameness: Sameness, conditions: Conditions) ->
         a, m, b, n = lane.sums[SUCCESS.name]
         state = "decided" if lane.is_decided else "going on"
         conditions.watcher.say(
-            f"{lane.name}: success {(b / n).mean():.0%} in {n.sum():,.0f} episodes, "
+            f"{lane.name}: success {(b / n).mean():.0%} in {counted(int(n.sum()), 'episode')}, "
             f"against {(a / m).mean():.0%} in {m.sum():,.0f}; {state}."
         )
 

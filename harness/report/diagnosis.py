@@ -85,7 +85,7 @@ def tried_as_json(tried: Tried) -> dict[str, Any]:
     }
 
 
-def print_tried(terminal: Terminal, tried: Tried, experiment: str) -> None:
+def print_tried(terminal: Terminal, tried: Tried, gate_command: str) -> None:
     def interest(each: Attempted) -> tuple[bool, bool]:
         return _outcome(each.old) != "success" or _outcome(each.new) == "success", _outcome(each.old) == _outcome(
             each.new
@@ -107,7 +107,7 @@ def print_tried(terminal: Terminal, tried: Tried, experiment: str) -> None:
     terminal.line()
     terminal.notes([] if tried.is_edited else ["Nothing was edited since the last run, so any difference is chance."])
     terminal.wrapped(HINT)
-    terminal.line(f"For a verdict:  harness gate {shlex.quote(experiment)} --against HEAD --record")
+    terminal.line(f"For a verdict:  {gate_command}")
 
 
 def print_blame(terminal: Terminal, blame: Blame, gate_command: str) -> None:

@@ -144,8 +144,10 @@ def headline(analysis: Analysis) -> Answer:
         answer = answer_for(first, len(analysis.comparisons))
         fix = correction_of(analysis.about, first, first.main)
         if fix and first.main.clear and not (min(fix.interval) > 0 if fix.judged > 0 else max(fix.interval) < 0):
-            said = f"The labels do not bear the judge out. By the judge alone, {answer.claim}"
-            return answer._replace(tone="plain", claim=said, beyond="", advice="")
+            said = f"The labels so far do not confirm this. By the judge alone, {answer.claim}"
+            return answer._replace(
+                tone="plain", claim=said, beyond="", advice="More labels would narrow the corrected interval."
+            )
         return answer._replace(claim=answer.claim + _others(first, analysis.comparisons))
     scored = [summary for summary in analysis.summaries if summary.errors < summary.episodes]
     if not scored:

@@ -46,10 +46,16 @@ class Terminal:
             self.console.print(Text(printable(text), style), soft_wrap=not self.console.is_terminal)
 
     def wrapped(self, text: str, style: str = "", indent: int = 0) -> None:
-        """To the terminal's width, in a log too."""
-        width = max(self._prose_width, 30)
-        for line in textwrap.wrap(printable(text), width, subsequent_indent=" " * indent, break_on_hyphens=False):
+        """To the terminal's width, in a log too. A command at its end stays whole."""
+        text, width = printable(text), max(self._prose_width, 30)
+        prose, mark, command = text.rpartition(":  harness ")
+        is_split = mark and len(text) > width
+        for line in textwrap.wrap(
+            f"{prose}:" if is_split else text, width, subsequent_indent=" " * indent, break_on_hyphens=False
+        ):
             self.line(line, style)
+        if is_split:
+            self.line(f"  harness {command}", style)
 
     def diff(self, lines: Iterable[str]) -> None:
         for line in lines:

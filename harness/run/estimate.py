@@ -25,6 +25,7 @@ class Estimate:
     def __init__(self, experiment: Experiment) -> None:
         self.episodes = self.calls = self.tokens = 0
         self.unchecked = 0  # episodes of a command that have a recording, which only running it could show to be stale
+        self.remark = ""
         self._experiment = experiment
         self._prices: dict[str, Price | None] = {}
         self._first_request: dict[int, int] = {}
@@ -74,7 +75,7 @@ class Estimate:
         else:
             money = f"${self.dollars:,.2f}" if self.dollars >= 0.01 else "under $0.01"
         size = f"about {self.calls:,} model calls and {self.tokens:,} tokens"
-        return f"To record: {self.episodes:,} episodes, {size} ({money}).{more}"
+        return f"To record: {self.episodes:,} episodes, {size} ({money}).{more}{self.remark}"
 
 
 async def estimate_for(

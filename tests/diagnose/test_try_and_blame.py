@@ -114,3 +114,5 @@ def test_regressed_gate_points_to_blame_which_finds_the_line_in_an_apps_source(s
     )
     hunk = blame(shop).json["hunk"]
     assert (hunk["file"], hunk["added"]) == ("app.py", "Rule 1: hurry.")
+    shop.replace("app.py", "hurry", "relax")
+    assert tried(shop, "--failed", "--repeat", 1)["failed"] == {"episodes": 1, "old": 0, "new": 1}
