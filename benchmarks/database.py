@@ -4,6 +4,7 @@ python benchmarks/database.py
 """
 
 import json
+import re
 
 from job import HARNESS, job, measure
 
@@ -47,6 +48,8 @@ def main():
             (folder / "tools.py").write_text(TOOLS)
             (folder / "scenarios/browser/db.json").write_text(database(megabytes))
             (folder / "scenarios/browser/pizza.yaml").write_text(SCENARIO)
+            settings = (folder / "harness.yaml").read_text()
+            (folder / "harness.yaml").write_text(re.sub(r"turns: \d+", "turns: 20", settings))
             command = [*HARNESS, "run", "stopping", "--no-report", "--record", "--fresh", "--base-url", url, "--repeat"]
             start, whole = (measure([*command, str(episodes // 2)], folder) for episodes in (2, EPISODES))
             summary = json.loads((folder / "reports/stopping/summary.json").read_text())

@@ -55,4 +55,4 @@ def fits(value: Any, shape: Any) -> bool:
     if isinstance(shape, dict) and not isinstance(shape.get("type"), str):
         return isinstance(value, dict) and all(key in value and fits(value[key], part) for key, part in shape.items())
     name = str(shape["type"] if isinstance(shape, dict) else shape).strip().lower()
-    return name not in JSON_TYPES or type(value) in JSON_TYPES[name]
+    return name not in JSON_TYPES or (dict if isinstance(value, dict) else type(value)) in JSON_TYPES[name]

@@ -1,6 +1,6 @@
 """State is never changed in place, so that episodes can share the starting one and a trace can keep old values."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import takewhile, zip_longest
 from typing import Any
@@ -12,6 +12,26 @@ from harness.project.rules import Rule
 from harness.templates.compiled import Context
 
 State = dict[Any, Any]
+
+
+class Derived(dict[Any, Any]):
+    """A changed copy that knows in which keys it may differ from its origin, so that none need be searched for."""
+
+    __slots__ = ("changed", "origin")
+
+    def __init__(self, base: dict[Any, Any], changes: dict[Any, Any], removed: Collection[Any] = ()) -> None:
+        super().__init__(base)
+        for key in removed:
+            self.pop(key, None)
+        self.update(changes)
+        self.origin: dict[Any, Any] = getattr(base, "origin", base)
+        self.changed: dict[Any, None] = dict.fromkeys([*getattr(base, "changed", ()), *removed, *changes])
+
+
+def _keys_that_may_differ(one: dict[Any, Any], other: dict[Any, Any]) -> Iterable[Any]:
+    if getattr(one, "origin", one) is getattr(other, "origin", other):
+        return dict.fromkeys([*getattr(one, "changed", ()), *getattr(other, "changed", ())])
+    return () if one == other else dict.fromkeys([*one, *other])
 
 
 def apply(rule: Rule, context: Context) -> tuple[State, list[Change]]:
@@ -33,22 +53,26 @@ def _with(holder: Any, keys: list[Any], value: Any) -> tuple[Any, Any]:
     key, *deeper = keys
     if not isinstance(holder, dict | list):
         raise TypeError(f"{holder!r} has no parts")
-    copy = holder.copy()
     if deeper:
-        copy[key], before = _with(holder[key], deeper, value)
+        value, before = _with(holder[key], deeper, value)
     else:
-        copy[key], before = value, holder.get(key) if isinstance(holder, dict) else holder[key]
+        before = holder.get(key) if isinstance(holder, dict) else holder[key]
+    if isinstance(holder, dict):
+        return Derived(holder, {key: value}), before
+    copy = holder.copy()
+    copy[key] = value
     return copy, before
 
 
 def differences(before: Any, after: Any, path: tuple[Any, ...] = ()) -> list[Change]:
     """The innermost places that differ, so that a trace grows with a change and not with the state."""
-    if before is after or before == after:
+    if before is after:
         return []
     if isinstance(before, dict) and isinstance(after, dict):
-        keys = [key for key, value in before.items() if after.get(key) is not value]
-        keys += [key for key in after if key not in before]
+        keys = _keys_that_may_differ(before, after)
         return [change for key in keys for change in differences(before.get(key), after.get(key), (*path, key))]
+    if before == after:
+        return []
     if isinstance(before, list) and isinstance(after, list):
         return _differences_of_lists(before, after, path)
     return [Change(".".join(map(str, path)), before, after)]
@@ -71,12 +95,13 @@ _NOTHING = object()
 
 def mismatches(found: Any, wanted: Any, ignored: list[list[str]], path: tuple[str, ...] = ()) -> Iterator[str]:
     """Where a state differs from the wanted one, in words."""
-    if found is wanted or found == wanted or any(_is_path(path, globs) for globs in ignored):
+    if found is wanted or any(_is_path(path, globs) for globs in ignored):
         return
     if isinstance(found, dict) and isinstance(wanted, dict):
-        keys = [key for key, value in wanted.items() if found.get(key, _NOTHING) is not value]
-        for key in (*keys, *(key for key in found if key not in wanted)):
+        for key in _keys_that_may_differ(wanted, found):
             yield from mismatches(found.get(key, _NOTHING), wanted.get(key, _NOTHING), ignored, (*path, str(key)))
+    elif found == wanted:
+        return
     elif isinstance(found, list) and isinstance(wanted, list):
         for index, (one, other) in enumerate(zip_longest(found, wanted, fillvalue=_NOTHING)):
             if one is not other:

@@ -6,24 +6,26 @@ from collections.abc import ItemsView, Iterator, ValuesView
 from typing import Any
 
 from harness.core.json_data import as_text, settled
+from harness.world.state import Derived
 
 _ABSENT = object()
 _SHORT = 500  # items
 
 
 def working_copy(value: Any) -> Any:
-    return _Dict(value) if type(value) is dict else _List(value) if type(value) is list else value
+    return _Dict(value) if type(value) in (dict, Derived) else _List(value) if type(value) is list else value
 
 
 def frozen(value: Any) -> Any:
     """As plain data again. Every part that did not change is the very object that it was."""
     if isinstance(value, _Dict):
-        base = value.base
-        reached = {key: frozen(item) for key, item in dict.items(value) if base.get(key, _ABSENT) is not item}
-        if len(value) == len(base) and all(base.get(key, _ABSENT) is item for key, item in reached.items()):
-            return base
-        whole = dict(dict.items(value)) | reached
-        return whole if all(type(key) in (str, int) for key in reached) else settled(whole)
+        base, reached = value.base, {key: frozen(dict.get(value, key)) for key in value.touched if key in value}
+        changes = {
+            key if type(key) is int else as_text(key): item
+            for key, item in reached.items()
+            if key in value.removed or base.get(key, _ABSENT) is not item
+        }
+        return Derived(base, changes, value.removed) if changes or value.removed else base
     if isinstance(value, _List):
         items = [item if id(item) in value.shared else frozen(item) for item in list.__iter__(value)]
         return value.base if len(items) == len(value.base) and all(map(operator.is_, items, value.base)) else items
@@ -43,17 +45,43 @@ class _Items(ItemsView[Any, Any]):
 
 
 class _Dict(dict[Any, Any]):
-    """Every way to a value leads through `__getitem__`, which swaps a shared one for a copy."""
+    """Every way to a value leads through `__getitem__`, which swaps a shared one for a copy.
 
-    __slots__ = ("base",)
+    Every change leads through `__setitem__` or `__delitem__`.
+    """
+
+    __slots__ = ("base", "removed", "touched")
 
     def __init__(self, base: dict[Any, Any]) -> None:
         super().__init__(base)
         self.base = base
+        self.touched: dict[Any, None] = {}
+        self.removed: set[Any] = set()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        super().__setitem__(key, value)
+        self.touched[key] = None
+
+    def __delitem__(self, key: Any) -> None:
+        super().__delitem__(key)
+        self.touched.pop(key, None)
+        self.removed.add(key)
+
+    def update(self, *others: Any, **named: Any) -> None:
+        for key, value in dict(*others, **named).items():
+            self[key] = value
+
+    def __ior__(self, other: Any) -> Any:  # type: ignore[misc]
+        self.update(other)
+        return self
+
+    def clear(self) -> None:
+        for key in list(self):
+            del self[key]
 
     def __getitem__(self, key: Any) -> Any:
         value = super().__getitem__(key)
-        if type(value) in (dict, list) and self.base.get(key) is value:
+        if type(value) in (dict, Derived, list) and self.base.get(key) is value:
             value = self[key] = working_copy(value)
         return value
 
@@ -64,16 +92,20 @@ class _Dict(dict[Any, Any]):
         return self[key] if key in self else default  # noqa: SIM401
 
     def setdefault(self, key: Any, default: Any = None) -> Any:
-        super().setdefault(key, default)
+        if key not in self:
+            self[key] = default
         return self[key]
 
     def pop(self, key: Any, *default: Any) -> Any:
-        self.get(key)
-        return super().pop(key, *default)
+        if key not in self:
+            return super().pop(key, *default)
+        value = self[key]
+        del self[key]
+        return value
 
     def popitem(self) -> tuple[Any, Any]:
-        self.get(next(reversed(self), None))
-        return super().popitem()
+        key = next(reversed(self), None)
+        return key, self.pop(key)
 
     def values(self) -> Any:
         return _Values(self)
@@ -99,7 +131,7 @@ class _List(list[Any]):
         if isinstance(place, slice):
             return [self[at] for at in range(len(self))[place]]
         value = super().__getitem__(place)
-        if type(value) in (dict, list) and id(value) in self.shared:
+        if type(value) in (dict, Derived, list) and id(value) in self.shared:
             value = self[place] = working_copy(value)
         return value
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.world.state import differences
 from harness.world.working_copy import frozen, working_copy
 from tests.shop import DONE, SCENARIO, call, has
 
@@ -76,6 +77,8 @@ def test_solution_that_is_not_understood_is_no_goal_of_doing_nothing(desk, steps
 
 
 WAYS_IN = [
+    lambda data: data.pop("new", {"tags": []}),
+    lambda data: operator.ior(data, {"new": {"tags": []}})["new"],
     lambda data: next(reversed(data.items()))[1] if "new" in data else data["one"],
     lambda data: heapq.heapreplace(data["queue"], {"tags": []}),
     lambda data: data["rows"][0],
@@ -104,6 +107,8 @@ def test_tool_changes_its_state_as_plain_data_and_never_the_shared_one(ways):
     shared = {"rows": [{"tags": []}, {"tags": [1]}], "queue": [{"tags": []}], "one": {"tags": []}}
     before, plain, lazy = copy.deepcopy(shared), copy.deepcopy(shared), working_copy(shared)
     for number, way in enumerate(ways):
+        lazy = working_copy(frozen(lazy)) if number % 2 else lazy  # as between two calls
         for data in (plain, lazy):
             way(data)["tags"].append(number)
     assert (frozen(lazy), json.loads(json.dumps(lazy)), shared) == (plain, plain, before)
+    assert (list(frozen(lazy)), bool(differences(shared, frozen(lazy)))) == (list(plain), plain != before)
