@@ -57,6 +57,10 @@ class Scenario:
         return [*self.functions.values(), *(each for each in self.checks.values() if isinstance(each, PythonFunction))]
 
     @property
+    def tests_nothing(self) -> bool:
+        return not (self.file.has_goal or self.file.answer or self.file.harms or self.checks)
+
+    @property
     def rubrics(self) -> dict[str, Rubric]:
         return {name: check for name, check in self.checks.items() if isinstance(check, Rubric)}
 

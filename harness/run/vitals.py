@@ -83,6 +83,8 @@ class Vitals:
                     "episodes), so it is not tested."
                 )
         yield from _no_room(rows, about)
+        if untested := {name for (_, name), cast in self._casts.items() if cast.scenario.tests_nothing}:
+            yield f"With no goal, check or harm, any answer is a success in {listed(untested)}."
         with suppress(BadFile):  # which the episodes report
             if unsolved := {name for (_, name), cast in self._casts.items() if cast.solved and cast.solved.refused}:
                 yield (

@@ -83,6 +83,8 @@ def test_without_a_goal_there_is_no_early_or_late(shop):
     shop.patch(SCENARIO, goal=None)
     has(shop.play(LOOK, LOOK, DONE), success=1, stop="on_time", surplus_turns=0)
     assert {"early", "late"}.isdisjoint(shop.replay().out.split())
+    shop.patch(SCENARIO, harms=None)
+    assert "any answer is a success in order" in shop.replay().out
 
 
 def prompts_project(folder, table, *prompts):
