@@ -14,7 +14,6 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from harness.stats.search import search
 
 from harness.core.row import Row
 from harness.gate.rules import Sides, apply_rules, overall
@@ -26,6 +25,7 @@ from harness.stats.arms import Arm, Pair
 from harness.stats.comparison import difference_of
 from harness.stats.correction import Agreement, corrected
 from harness.stats.factors import effects_of
+from harness.stats.search import search
 from harness.stats.sequential import Evidence
 
 SIZES = [(3, 1), (3, 10), (6, 5), (12, 1), (12, 5), (12, 10), (30, 1), (30, 5), (100, 1), (100, 5)]
