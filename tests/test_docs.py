@@ -15,7 +15,8 @@ from tests.server import turn_of
 from tests.shop import ROOT, Folder, native
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+# A block of code, which is a file if its path stands on the line before.
+BLOCK = re.compile(r"^(?:`(\S+)`:\n\n)?```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 def librarian(request):
@@ -29,9 +30,9 @@ def librarian(request):
 
 def follow(page, folder, blocks=None):
     """Writes each file that the page shows, and runs each command and script."""
-    for language, title, text in blocks or BLOCK.findall((ROOT / "docs" / page).read_text()):
-        if title:
-            folder.write(title, text)
+    for path, language, text in blocks or BLOCK.findall((ROOT / "docs" / page).read_text()):
+        if path:
+            folder.write(path, text)
         elif language == "python":
             with contextlib.chdir(folder.root):
                 exec(text, {})
@@ -66,7 +67,7 @@ def test_readmes_three_ways_in_work(empty, monkeypatch, way):
     files = [block for page in ("tutorial", "logs") for block in BLOCK.findall((ROOT / f"docs/{page}.md").read_text())]
     empty.write("app.py", CLIENT + "print(talk())")
     commands = BLOCK.findall((ROOT / "README.md").read_text().partition("## Three ways in")[2])[way]
-    folder = follow("", empty, [*(each for each in files if each[1].endswith((".txt", ".csv", ".jsonl"))), commands])
+    folder = follow("", empty, [*(each for each in files if each[0].endswith((".txt", ".csv", ".jsonl"))), commands])
     assert folder.rows(["prompts", "app", "log"][way])[0]["success"] == 1
 
 
