@@ -124,7 +124,8 @@ class _List(list[Any]):
     def __init__(self, base: list[Any]) -> None:
         super().__init__(base)
         self.base, self.shared = base, set(map(id, base))
-        if len(base) <= _SHORT:  # heapq reads items directly, but to copy those of a whole table would cost too much
+        # heapq reads items directly, so they are copied at once. A long table is spared: mappings cannot be ordered.
+        if len(base) <= _SHORT or type(base[0]) is list:
             self.copy()
 
     def __getitem__(self, place: Any) -> Any:

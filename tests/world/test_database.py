@@ -112,3 +112,9 @@ def test_tool_changes_its_state_as_plain_data_and_never_the_shared_one(ways):
             way(data)["tags"].append(number)
     assert (frozen(lazy), json.loads(json.dumps(lazy)), shared) == (plain, plain, before)
     assert (list(frozen(lazy)), bool(differences(shared, frozen(lazy)))) == (list(plain), plain != before)
+
+
+def test_job_taken_from_a_long_heap_is_the_episodes_own():
+    stored = {"queue": [[priority, {"done": False}] for priority in range(2000)]}
+    heapq.heappop(working_copy(stored)["queue"])[1]["done"] = True
+    assert stored["queue"][0] == [0, {"done": False}]
