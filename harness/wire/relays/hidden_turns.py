@@ -24,9 +24,9 @@ class HiddenTurns:
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
         self._handed: list[Handed] = []
-        self._histories: dict[
-            str, tuple[Any, list[Any]]
-        ] = {}  # by the id of a response: what it followed, and all since
+        self._hid_any = False
+        # By the id of a response: what it followed, and all since.
+        self._histories: dict[str, tuple[Any, list[Any]]] = {}
         self._items: dict[str, Any] = {}
 
     def restored(self, body: Body) -> Body:
@@ -40,7 +40,7 @@ class HiddenTurns:
                 **({"previous_response_id": known[0]} if known[0] else {}),
                 relay.history_key: known[1] + items,
             }
-        if not any(each.before or each.in_full for each in self._handed):
+        if not self._hid_any:
             return relay.with_items(body, items)
         found: list[Any] = []
         unused, asked = list(self._handed), ""
@@ -57,6 +57,8 @@ class HiddenTurns:
     def note(self, handed: Handed, sent: Body, whole: Body, reply_items: list[Any]) -> None:
         """`sent` is the last request, and `whole` its reply."""
         self._handed.append(handed)
+        if handed.before or handed.in_full:
+            self._hid_any = True
         if self._relay.replies_span_items:
             history = [*self._relay.items(sent), *(handed.in_full or reply_items)]
             self._histories[str(whole.get("id"))] = sent.get("previous_response_id"), history
