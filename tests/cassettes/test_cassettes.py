@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harness
-from tests.server import Raw, by_turn, completion, error, turn_of
+from tests.server import Raw, by_turn, completion, error, in_order, turn_of
 from tests.shop import DONE, LOOK, ORDER, SCENARIO, TEMPLATE, VARIANTS, Folder, done, native
 
 PATH = "cassettes/shop/default/default/order.1.json"
@@ -153,6 +153,16 @@ def test_old_recording_is_not_used_again_once_an_episode_has_gone_live(shop):
     shop.play(LOOK, ORDER, DONE)
     shop.replace(TEMPLATE, "Hello", "Welcome")
     shop.server.reply = by_turn(LOOK, DONE)
+    summary = shop.record("--json").json
+    assert (summary["replayed_calls"], summary["live_calls"], shop.rows()[0]["stop"]) == (0, 2, "early")
+
+
+def test_recording_is_not_taken_up_again_at_the_request_where_it_was_left(shop):
+    """The new second request is the old first one."""
+    shop.write(TEMPLATE, "{% message 'user' %}Go on.{% endmessage %}")
+    shop.play(in_order(LOOK, ORDER, DONE))
+    shop.replace(TEMPLATE, "Go on.", "{{ 'Go on.' if steps else 'Welcome.' }}")
+    shop.server.reply = in_order(LOOK, DONE)
     summary = shop.record("--json").json
     assert (summary["replayed_calls"], summary["live_calls"], shop.rows()[0]["stop"]) == (0, 2, "early")
 
