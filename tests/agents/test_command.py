@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.apis import in_any_api
-from tests.server import Raw, by_turn, error
+from tests.server import Raw, by_turn, error, in_order
 from tests.shop import SCENARIO, VARIANTS, Folder, has, native
 
 CLIENT = """\
@@ -229,6 +229,13 @@ def test_servers_error_that_the_app_hides_is_an_error_and_is_asked_again(app):
     assert (shop.record().status, shop.rows()[0]["stop"]) == (3, "error")
     shop.server.reply = by_turn(ORDERS, "Done.")
     assert (shop.record().status, shop.rows()[0]["success"]) == (0, 1)
+
+
+def test_servers_error_that_the_app_got_past_is_not_paid_for_again(app):
+    shop = app("try:\n    print(talk())\nexcept SystemExit:\n    print(talk())")
+    has(shop.play(in_order(error(400, "Not today."), ORDERS, "Done.")), success=1)
+    shop.server.requests.clear()
+    assert (shop.record().status, shop.rows()[0]["success"], shop.server.requests) == (0, 1, [])
 
 
 def test_route_that_the_app_got_past_does_not_excuse_its_crash(app):
