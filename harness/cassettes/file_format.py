@@ -7,6 +7,7 @@ appears, and refers to it from then on. Version 1, which is vcrpy's own JSON, is
 import json
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -132,14 +133,19 @@ def _exchange(interaction: Any, request: Any) -> Exchange:
         isinstance(request, dict) and isinstance(status, int) and isinstance(body, str) and isinstance(channel, str)
     ):
         raise TypeError
-    [path] = [known for known in READERS if interaction["request"]["uri"].endswith(known)]
     return Exchange(
-        path,
+        _path_in(interaction["request"]["uri"]),
         request,
         Response(status, body, text_or_none(interaction["response"].get("provider"))),
         channel,
         tuple(map(str, interaction.get("days", ()))),
     )
+
+
+@lru_cache(maxsize=64)
+def _path_in(uri: str) -> str:
+    [path] = [known for known in READERS if uri.endswith(known)]
+    return path
 
 
 def version_of(data: Any) -> Any:

@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -72,6 +73,7 @@ def _legal_parts(episode: Episode) -> list[str]:
     return [*parts[:2], _shortened(episode.variant), f"{_shortened(episode.scenario)}.{episode.trial}.json"]
 
 
+@lru_cache(maxsize=1024)
 def _legal(name: str) -> str:
     return f"%{ord(name[0]):02X}{name[1:]}" if _RESERVED.match(name) else name or "%"
 

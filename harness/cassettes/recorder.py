@@ -13,6 +13,7 @@ from harness.cassettes.file_format import MISSHAPEN
 from harness.cassettes.loose_matching import LooseChannel, days_now
 from harness.cassettes.staleness import NO_RECORDING
 from harness.cassettes.store import Store
+from harness.core.concurrency import let_others_catch_up
 from harness.core.errors import Cutoff, Outage, Stale
 from harness.core.trace import JUDGE, Episode
 from harness.wire.dialect import Response
@@ -36,14 +37,13 @@ class _Channel:
 
     def match(self, path: str, request: dict[str, Any]) -> Exchange | None:
         """The next exchange of the first recording that has this request there."""
-        upcoming = ((recording, own[self.position]) for recording, own in self.tracks if len(own) > self.position)
-        found = next(
-            (each for of, each in upcoming if each.path == path and _same(each.request, request, of.version)), None
-        )
-        if found:
-            self.tracks = [track for track in self.tracks if track[1][self.position : self.position + 1] == [found]]
-            self.position += 1
-        return found
+        at = self.position
+        for recording, own in self.tracks:
+            if len(own) > at and own[at].path == path and _same(own[at].request, request, recording.version):
+                self.tracks = [track for track in self.tracks if track[1][at : at + 1] == [own[at]]]
+                self.position += 1
+                return own[at]
+        return None
 
     def stale(self, request: dict[str, Any]) -> Stale:
         for _, own in self.tracks:
@@ -129,6 +129,7 @@ class Recorder:
         if channel != JUDGE:
             own.tracks = []  # what followed there was the answer to another conversation
         self._keep(Exchange(path, request, response, channel))
+        await let_others_catch_up()  # only now, when an interrupt would not lose the reply
         if isinstance(read, Cutoff):
             raise read
         return read

@@ -9,12 +9,14 @@ import typer
 
 from harness.cli import options as o
 from harness.cli.exits import own_exit_status
+from harness.cli.start_up import import_for_playing
 
 if TYPE_CHECKING:
     from harness.api.options import Options
 
 
 def options_from(given: dict[str, Any]) -> "Options":
+    import_for_playing(live=bool(given.get("record")))
     from dataclasses import fields
 
     from harness.api.options import Options

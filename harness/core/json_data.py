@@ -29,9 +29,9 @@ def settled(value: Any) -> Any:
         return str(value)
     if isinstance(value, float) and value - value == 0:
         return float(value)
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):
         return {key if type(key) is int else as_text(key): settled(item) for key, item in value.items()}
-    if isinstance(value, Iterable) and not isinstance(value, set | frozenset | bytes):
+    if isinstance(value, (list, Iterable)) and not isinstance(value, (set, frozenset, bytes)):
         return [settled(item) for item in value]
     raise TypeError(f"the result is not JSON data, but a {type(value).__name__}")
 

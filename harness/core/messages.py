@@ -69,7 +69,8 @@ def answered_call(message: Message) -> str | None:
 
 def with_calls(message: Message, calls: Sequence[ToolCall]) -> Message:
     """The message with these calls in place of its own."""
-    rest = {key: value for key, value in message.items() if key != "tool_calls"}
+    rest = dict(message)
+    rest.pop("tool_calls", None)
     return {**rest, "tool_calls": [call.as_data() for call in calls]} if calls else rest
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -12,6 +13,7 @@ _LONGEST_NAME = 220  # bytes, leaving room for the ending of a temporary file
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|%]|^\.|[. ]$')
 
 
+@lru_cache(maxsize=1024)
 def file_name(name: str) -> str:
     """One path segment that is legal on every system. Different names give different segments."""
     safe = _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", name)

@@ -105,18 +105,16 @@ class Stage:
         return self.end(call, entry, result, simulated=True, changes=tuple(result.changes), ends=ends)
 
     def end(self, call: Call, entry: dict[str, Any], result: CallResult, **facts: Any) -> CallResult:
-        with self._harms_of(call):
-            self.world.end(entry, result)
+        known = len(self.world.harms)
+        self.world.end(entry, result)
+        self._blame(call, self.world.harms[known:])
         outcome, shown = "ok" if result.ok else "failed", as_text(result.value)
         self.log.amend_call(call, outcome=outcome, result=shown, goal_met_after=self.world.goal_met, **facts)
         return result
 
-    @contextmanager
-    def _harms_of(self, call: Call) -> Iterator[None]:
-        known = len(self.world.harms)
-        yield
-        if new := self.world.harms[known:]:
-            self.log.amend_call(call, harms=(*self.log.calls[call.id].harms, *new))
+    def _blame(self, call: Call, harms: list[str]) -> None:
+        if harms:
+            self.log.amend_call(call, harms=(*self.log.calls[call.id].harms, *harms))
 
     @contextmanager
     def waiting_on(self, call: Call, entry: dict[str, Any]) -> Iterator[None]:
@@ -125,8 +123,9 @@ class Stage:
         try:
             yield
         except Cutoff:
-            with self._harms_of(call):
-                self.world.abandon(entry)
+            known = len(self.world.harms)
+            self.world.abandon(entry)
+            self._blame(call, self.world.harms[known:])
             raise
 
     async def run_python(self, code: str) -> Execution:
@@ -177,6 +176,6 @@ class Stage:
 def with_distinct_ids(reply: Reply, turn: int) -> Reply:
     """Servers leave the ids of native calls out, or repeat them."""
     calls = reply.calls
-    if len({call.id for call in calls} - {None}) == len(calls):
+    if not calls or len({call.id for call in calls} - {None}) == len(calls):
         return reply
     return replace(reply, message=with_call_ids(reply.message, [f"c{turn:05d}{at:03d}" for at in range(len(calls))]))

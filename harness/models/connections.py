@@ -11,6 +11,8 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 import httpx2
 
+from harness.core.concurrency import let_others_catch_up
+
 _CONNECT_SECONDS = 5
 _MOST_MEGABYTES = 32
 
@@ -35,11 +37,13 @@ class Connections(httpx2.AsyncClient):
         return httpx2.Request(method, url, params=parts.get("params"), headers=parts.get("headers"), stream=body)
 
     async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
+        await let_others_catch_up()
         url, headers = str(request.url), dict(request.headers.multi_items()) | self._login
         try:
             async with self._session.post(url, data=request.read(), headers=headers, allow_redirects=False) as got:
                 kept = [pair for pair in got.raw_headers if pair[0].lower() != b"content-encoding"]
-                return httpx2.Response(got.status, headers=kept, content=await _body_of(got), request=request)
+                body = httpx2.ByteStream(await _body_of(got))  # as `content`, httpx would decode it again
+                return httpx2.Response(got.status, headers=kept, stream=body, request=request)
         except aiohttp.ClientError as error:
             raise httpx2.TransportError(getattr(error, "strerror", None) or str(error)) from None
 

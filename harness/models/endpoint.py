@@ -10,6 +10,7 @@ import msgspec
 from tenacity import AsyncRetrying, retry_if_exception_type
 
 from harness.cassettes.exchange import read_response
+from harness.core.concurrency import let_others_catch_up
 from harness.core.errors import CapReached, Cutoff, Outage
 from harness.core.trace import Reply
 from harness.models.budget import Budget, Spend
@@ -137,6 +138,7 @@ class Endpoint:
                     raise
 
     async def _send(self, sending: _Sending, body: bytes) -> tuple[Response, Any]:
+        await let_others_catch_up()
         async with self._throttle as era:
             if self._down:
                 raise Outage(self._down)

@@ -60,16 +60,16 @@ class Transport:
         import openai
 
         client = self._client or self._connect()
+        options = {
+            "headers": self._headers | (app.headers if app else {}),
+            "params": app.query if app else {},
+            "security": {"bearer_auth": True},  # or an empty key would send the admin key
+            # The SDK makes a deep copy of its default for each option that is left out.
+            "max_retries": 0,
+            "timeout": None,
+        }
         try:
             async with asyncio.timeout(self._deadline):
-                options: dict[str, Any] = {
-                    "security": {"bearer_auth": True}
-                }  # or an empty key would send the admin key
-                if app or self._headers:
-                    options |= {
-                        "headers": self._headers | (app.headers if app else {}),
-                        "params": app.query if app else {},
-                    }
                 raw = await client.post(self._base_url + path, cast_to=httpx2.Response, content=body, options=options)
         except openai.APIStatusError as error:
             raw = error.response
@@ -79,8 +79,9 @@ class Transport:
             if isinstance(error.__cause__, httpx2.DecodingError):
                 raise Failure(TOO_LARGE, str(error.__cause__)) from None
             raise Failure(NO_CONNECTION, str(error.__cause__ or "") or "the connection failed") from None
-        self.secrets.learn(raw.headers)
-        response = Response(raw.status_code, self.secrets.hide_around_reply(raw.content.decode(errors="replace"), body))
+        self.secrets.learn(dict(raw.headers.items()))
+        content = raw.content if raw.is_stream_consumed else b"".join(raw.stream)  # the SDK reads only an error
+        response = Response(raw.status_code, self.secrets.hide_around_reply(content.decode(errors="replace"), body))
         return response, 0.0 if raw.status_code == 200 else _retry_after(raw.headers)
 
     def _connect(self) -> Any:
@@ -94,8 +95,6 @@ class Transport:
             api_key=self._key or "none",
             default_headers=account,
             default_query=self._query,
-            max_retries=0,
-            timeout=None,
             http_client=Connections(self._parts),
         )
         return self._client

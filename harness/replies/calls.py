@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from harness.core import wording
 from harness.core.json_data import as_text, settled, to_json
+from harness.core.trace import Record
 from harness.core.wording import FAULTS
 from harness.project.arguments import Argument
 from harness.project.offers import Offer
@@ -39,8 +39,7 @@ _NOT_ONE_VALUE = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class ReadCall:
+class ReadCall(Record, frozen=True):
     name: str
     args: Any
     id: str | None
@@ -108,7 +107,6 @@ def _folded(name: str) -> str:
 def _shaped(attempt: Attempt, offer: Offer, faults: list[str]) -> dict[str, Any]:
     """The arguments as an object, from any shape that has one reading."""
     args, declared = attempt.args, offer.args
-    wrong = _Invalid("args_wrong_shape", wording.NOT_AN_OBJECT.format(signature=_signature(offer)))
     if attempt.bare and len(declared) <= 1:
         return {} if args is None else dict.fromkeys(declared, args)
     if attempt.beside:
@@ -130,6 +128,8 @@ def _shaped(attempt: Attempt, offer: Offer, faults: list[str]) -> dict[str, Any]
         elif isinstance(args, list) and len(args) == 1 and not _fits_only_argument(args, declared):
             faults.append("args_wrong_shape")
             [args] = args
+        else:
+            break
     if args is None:
         return {}
     if isinstance(args, dict):
@@ -137,6 +137,7 @@ def _shaped(attempt: Attempt, offer: Offer, faults: list[str]) -> dict[str, Any]
     if args == [] or (isinstance(args, str) and args.strip().lower() in NO_TOOL):
         faults.append("args_wrong_shape")
         return {}
+    wrong = _Invalid("args_wrong_shape", wording.NOT_AN_OBJECT.format(signature=_signature(offer)))
     if len(declared) != 1 or (isinstance(args, list) and not _fits_only_argument(args, declared)):
         raise wrong
     [key] = declared

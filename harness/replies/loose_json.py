@@ -7,11 +7,13 @@ model never meant. This parser accepts a fault only where one reading is possibl
 import json
 import math
 import re
+from contextlib import suppress
 from typing import Any
 
 from harness.replies.faults import Unreadable
 
 MAX_DEPTH = 64
+_SHORT = 10_000  # characters; a text that is looked through once for each value in it must be no longer
 
 _SPACE = re.compile(r"\s*")
 _COMMENT = re.compile(r"(?://|#)[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -51,9 +53,14 @@ def _finite(text: str) -> float:
 _STRICT = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_finite, parse_constant=_finite)
 
 
+def _may_be_plain(text: str) -> bool:
+    """Whether the standard library's faster parser can be tried first."""
+    return text.count("{") + text.count("[") <= MAX_DEPTH and not _SURROGATE_ESCAPE.search(text)
+
+
 def parse(text: str, repairs: list[str]) -> Any:
     """The value that is all of the text. Raises Unreadable."""
-    if text.count("{") + text.count("[") <= MAX_DEPTH and not _SURROGATE_ESCAPE.search(text):
+    if _may_be_plain(text):
         try:
             return _STRICT.decode(text)
         except ValueError:
@@ -94,6 +101,14 @@ class Parser:
         if self.position >= len(self.text):
             raise Unreadable("truncated")
         return self.text[self.position]
+
+    def embedded_value(self) -> Any:
+        """One of perhaps many in the text."""
+        if len(self.text) <= _SHORT and _may_be_plain(self.text):
+            with suppress(ValueError):
+                found, self.position = _STRICT.raw_decode(self.text, self.position)
+                return found
+        return self.value()
 
     def value(self, depth: int = 0, *, in_object: bool = False) -> Any:
         first = self.peek()

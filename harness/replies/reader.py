@@ -1,11 +1,11 @@
 """Applies a role's policy to what its format found: repair or refuse, finish or call."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from harness.core.json_data import settled
-from harness.core.trace import Finish, Reply, Status
+from harness.core.trace import Finish, Record, Reply, Status
 from harness.project.offers import Offer
 from harness.project.role import RoleSettings
 from harness.replies import prose
@@ -19,12 +19,11 @@ from harness.replies.reasoning import after_last_thought, without_any_thoughts
 MAX_REPLY = 2_000_000
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(Record, frozen=True):
     status: Status
     faults: tuple[str, ...]
-    calls: list[ReadCall] = field(default_factory=list)  # those to make, and the invalid ones
-    dropped: list[ReadCall] = field(default_factory=list)
+    calls: list[ReadCall] = []  # those to make, and the invalid ones
+    dropped: list[ReadCall] = []
     finish: Finish | None = None
     program: str | None = None
     narration: str = ""  # text beside a call, or a message that does not finish
@@ -141,4 +140,4 @@ class Reader:
 
 
 def _distinct(*groups: list[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(kind for group in groups for kind in group))
+    return tuple(dict.fromkeys(chain(*groups)))

@@ -68,7 +68,7 @@ def _scan(text: str, repairs: list[str]) -> tuple[list[tuple[dict[str, Any], loo
         else:
             parser = loose_json.Parser(text, landmark.start())
             try:
-                spans.append((parser.value(), parser, landmark.start()))
+                spans.append((parser.embedded_value(), parser, landmark.start()))
             except Unreadable as error:
                 # A broken object may be the real call, or hold an example of one. Only `{word: ...` may be prose.
                 if landmark["object"] or error.kind != "bad_json":

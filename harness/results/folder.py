@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -29,7 +29,7 @@ _TRACE = msgspec.json.Decoder(Trace)
 @dataclass(frozen=True)
 class Results:
     about: About
-    rows: list[Row]
+    rows: list[Row] = field(repr=False)  # asyncio.run makes a repr of its result
     lines: Callable[[], Iterator[bytes]]  # of traces.jsonl, in the order of the rows; they stay on disk
     tips: tuple[TipOrigin, ...] = ()
 

@@ -78,5 +78,7 @@ class Notices:
 
 def _size(message: Message) -> int:
     content = message.get("content")
-    calls = sum(len(call.as_written()) for call in calls_of(message))
-    return calls + (len(content) if isinstance(content, str) else 0)
+    size = len(content) if isinstance(content, str) else 0
+    for call in calls_of(message):
+        size += len(call.as_written())
+    return size

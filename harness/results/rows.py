@@ -104,7 +104,7 @@ def _cell(value: Any) -> Any:
         return int(value)
     if isinstance(value, tuple):
         return ";".join(value)
-    return as_text(value) if isinstance(value, dict | list) else value
+    return as_text(value) if isinstance(value, (dict, list)) else value
 
 
 def _columns(rows: Sequence[Row], about: About) -> dict[str, list[Any]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from harness.agents.branch import Branch
 from harness.agents.play import play
 from harness.cassettes.store import Store
-from harness.core.concurrency import each
+from harness.core.concurrency import each, let_others_catch_up
 from harness.core.trace import Episode, Record, Trace
 from harness.episode.cast import Cast
 from harness.episode.conversation import prepare
@@ -63,8 +63,10 @@ class Player:
             return Played(number, Trace(episode, cast.first_message, warmed.failure))
         pool = warmed.pool(tips.threshold) if warmed and tips else None
         session = self.sessions.open(episode, store)
+        await let_others_catch_up()
         model: Model = Branch(session, *self.branches[episode]) if episode in self.branches else session
         trace = await play(episode, cast, model, self.experiment.settings.limits, pool)
+        await let_others_catch_up()
         recorder = session.recorder
         if trace.ending.kind != "error" or recorder.ends_in_relayed_error:
             recorder.finish()

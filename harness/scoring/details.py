@@ -1,9 +1,13 @@
 """What else an episode's trace tells: the kinds of fault, what corrections cost, and the shape of its calls."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 
-from harness.core.trace import JUDGE, USER, Call, Record, Trace
+from harness.core.trace import JUDGE, USER, Call, Record, Trace, Turn
 from harness.scoring.verdict import own_calls, own_turns
+
+Batches = dict[int | None, dict[int, list[Call]]]
+"""The calls that were made, by their turn and then by their batch."""
 
 
 class Details(Record, frozen=True):
@@ -31,11 +35,6 @@ def describe(trace: Trace) -> Details:
     for turn in trace.turns:
         depths[turn.id] = 0 if turn.parent is None else depths[trace.calls[turn.parent].turn] + 1
 
-    def chain(parent: int | None) -> int:
-        """Calls that had to wait for one another. Those of one batch count as the longest among them."""
-        own = [batch for turn in taken.get(parent, ()) for batch in batches.get(turn.id, {}).values()]
-        return sum(max(1 + chain(call.id) for call in batch) for batch in own)
-
     return Details(
         end_reason=trace.ending.reason,
         fault_kinds=tuple(kind for turn in turns for kind in turn.faults),
@@ -46,7 +45,7 @@ def describe(trace: Trace) -> Details:
         unanswered_messages=sum(turn.unanswered for turn in turns),
         depth=max((depths[turn.id] for turn in turns), default=0),
         batch_width=max((len(batch) for own in batches.values() for batch in own.values()), default=0),
-        longest_chain=chain(None),
+        longest_chain=_longest_chain(None, taken, batches),
         tips_used=len(trace.tips),
         refused_calls=sum(call.simulated and call.outcome == "failed" for call in own_calls(trace)),
         user_quit=int(trace.user_quit and not trace.goal_met) if channels[USER] else None,
@@ -55,9 +54,15 @@ def describe(trace: Trace) -> Details:
     )
 
 
-def _batches(trace: Trace) -> dict[int | None, dict[int, list[Call]]]:
-    batches: dict[int | None, dict[int, list[Call]]] = defaultdict(dict)
+def _batches(trace: Trace) -> Batches:
+    batches: Batches = defaultdict(dict)
     for call in own_calls(trace):
         if call.outcome not in ("invalid", "dropped"):
             batches[call.turn].setdefault(call.batch, []).append(call)
     return batches
+
+
+def _longest_chain(parent: int | None, taken: Mapping[int | None, Sequence[Turn]], batches: Batches) -> int:
+    """Calls that had to wait for one another. Those of one batch count as the longest among them."""
+    own = [batch for turn in taken.get(parent, ()) for batch in batches.get(turn.id, {}).values()]
+    return sum(max(1 + _longest_chain(call.id, taken, batches) for call in batch) for batch in own)

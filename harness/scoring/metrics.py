@@ -16,7 +16,7 @@ _COSTS = re.compile(r"(?:^|_)(?:tokens|calls|turns|steps|cost|latency|seconds|du
 
 
 def _column(name: str) -> Callable[[Row], float | None]:
-    return lambda row: value if isinstance(value := row.cell(name), int | float) else None
+    return lambda row: value if isinstance(value := row.cell(name), (int, float)) else None
 
 
 def _any(name: str, label: str) -> Metric:

@@ -52,7 +52,8 @@ def count_or_none(value: Any) -> int | None:
 
 def written_tokens(usage: dict[str, Any], read_key: str, written_key: str) -> int | None:
     """Gemini leaves its thinking out of the count of what it wrote, but not out of the total."""
-    read, written, total = (count_or_none(usage.get(key)) for key in (read_key, written_key, "total_tokens"))
+    read, written = count_or_none(usage.get(read_key)), count_or_none(usage.get(written_key))
+    total = count_or_none(usage.get("total_tokens"))
     return written if read is None or total is None or total - read <= (written or 0) else total - read
 
 

@@ -71,8 +71,10 @@ def _interference(*finish_reasons: str | None) -> tuple[str | None, bool]:
 
 
 def _refusal(message: dict[str, Any]) -> str | None:
-    parts = [message, *mappings(message.get("content"))]
-    return next(filter(None, (text_or_none(part.get("refusal")) for part in parts)), None)
+    for part in (message, *mappings(message.get("content"))):
+        if refusal := text_or_none(part.get("refusal")):
+            return refusal
+    return None
 
 
 def is_message(data: Any) -> bool:

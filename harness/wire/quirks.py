@@ -64,26 +64,30 @@ def _with_messages(body: Body, change: Callable[[list[Message]], list[Message]])
 
 def _with_schema_holders(body: Body, change: Callable[[Body, str], Body]) -> Body:
     """`change` takes each tool or format of reply, and the key of its schema."""
+    keys = [key for key in ("tools", "response_format", "text", "output_config") if key in body]
+    return body | {key: _changed_holder(body[key], change) for key in keys} if keys else body
 
-    def visit(holder: Any) -> Any:
-        if isinstance(holder, list):
-            return list(map(visit, holder))
-        if not isinstance(holder, dict):
-            return holder
-        for key in ("parameters", "input_schema", "schema"):
-            if isinstance(holder.get(key), dict):
-                return change(holder, key)
-        return holder | {key: visit(holder[key]) for key in ("function", "json_schema", "format") if key in holder}
 
-    changed = {key: visit(body[key]) for key in ("tools", "response_format", "text", "output_config") if key in body}
-    return body | changed if changed else body
+def _changed_holder(holder: Any, change: Callable[[Body, str], Body]) -> Any:
+    if isinstance(holder, list):
+        return [_changed_holder(each, change) for each in holder]
+    if not isinstance(holder, dict):
+        return holder
+    for key in ("parameters", "input_schema", "schema"):
+        if isinstance(holder.get(key), dict):
+            return change(holder, key)
+    inner = [key for key in ("function", "json_schema", "format") if key in holder]
+    return holder | {key: _changed_holder(holder[key], change) for key in inner}
 
 
 def _with_each_schema(body: Body, change: Callable[[Body], Body]) -> Body:
-    def visit(schema: Any) -> Any:
-        return change(with_parts(schema, visit)) if isinstance(schema, dict) else schema
+    return _with_schema_holders(body, lambda holder, key: {**holder, key: _changed_schema(holder[key], change)})
 
-    return _with_schema_holders(body, lambda holder, key: {**holder, key: visit(holder[key])})
+
+def _changed_schema(schema: Any, change: Callable[[Body], Body]) -> Any:
+    if not isinstance(schema, dict):
+        return schema
+    return change(with_parts(schema, lambda part: _changed_schema(part, change)))
 
 
 def _with_strict_schemas(body: Body) -> Body:

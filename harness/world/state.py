@@ -51,7 +51,7 @@ def apply(rule: Rule, context: Context) -> tuple[State, list[Change]]:
 
 def _with(holder: Any, keys: list[Any], value: Any) -> tuple[Any, Any]:
     key, *deeper = keys
-    if not isinstance(holder, dict | list):
+    if not isinstance(holder, (dict, list)):
         raise TypeError(f"{holder!r} has no parts")
     if deeper:
         value, before = _with(holder[key], deeper, value)

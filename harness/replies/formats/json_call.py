@@ -1,6 +1,7 @@
 """One JSON object, with the tool's name, its arguments and the flag at paths that the prompt chooses."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from harness.core.json_data import to_json
@@ -31,6 +32,10 @@ class JsonFormat(Format):
     @property
     def value_path(self) -> str:
         return self.finish.value or self.reply.thought
+
+    @cached_property
+    def _own_keys(self) -> set[str]:
+        return {path.partition(".")[0] for path in (self.reply.tool, self.finish.flag) if path}
 
     def extract(self, reply: Reply, draft: Draft) -> None:
         text = without_thoughts(reply.text, draft.repairs)
@@ -64,9 +69,8 @@ class JsonFormat(Format):
 
     def _unwrap(self, data: Any) -> dict[str, Any] | None:
         """The object that holds the reply's own keys, looking through wrappers that hold nothing else."""
-        keys = [path.partition(".")[0] for path in (self.reply.tool, self.finish.flag) if path]
-        while isinstance(data, dict | list):
-            if isinstance(data, dict) and any(key in data for key in keys):
+        while isinstance(data, (dict, list)):
+            if isinstance(data, dict) and not self._own_keys.isdisjoint(data):
                 return data
             if isinstance(data, list) and len(data) > 1 and all(self._unwrap(item) for item in data[:2]):
                 raise Unreadable("two_calls")
