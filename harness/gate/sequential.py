@@ -11,6 +11,7 @@ from harness.core.row import Metric, Row
 from harness.core.trace import Episode
 from harness.project.experiment import Experiment
 from harness.results.analysis import ArmKey
+from harness.results.rows import measures_of
 from harness.run.plan import Planned
 from harness.scoring.metrics import BUILT_IN, CHECK, HARM
 from harness.stats.methods import Array, Strata
@@ -18,6 +19,7 @@ from harness.stats.sequential import Look, look
 
 BATCH = 10
 _ROOM_FOR_TRIALS = 1 << 24
+_NEED_A_GOAL = ("goal_met", "overran", "lost")
 
 
 @dataclass(eq=False)
@@ -139,8 +141,20 @@ def why_size_is_fixed(experiments: Sequence[Experiment]) -> str:
     if rule := next((name for name in ("growth", "bounds", "critical") if getattr(gate, name)), None):
         return f'"{rule}" needs it'
     for name in gate.drop:
-        if not (name.startswith((HARM, CHECK)) or (name in BUILT_IN and BUILT_IN[name].kind == "rate")):
+        if not _is_a_rate_of_every_episode(name, experiments[0]):
             return f'the rule on "{name}" needs it'
     if any(model.trials_are_copies for each in experiments for model in each.models.values()):
         return "trials are copies"
     return ""
+
+
+def _is_a_rate_of_every_episode(metric: str, experiment: Experiment) -> bool:
+    """The test counts every episode, so those with no value would water a drop down."""
+    scenarios = experiment.scenarios
+    if metric.startswith(CHECK):
+        return all(metric.removeprefix(CHECK) in scenario.checks for scenario in scenarios)
+    if metric in _NEED_A_GOAL:
+        return all(scenario.file.has_goal for scenario in scenarios)
+    if metric == "user_quit" or metric in measures_of(experiment.every_scenario):
+        return False
+    return metric.startswith(HARM) or (metric in BUILT_IN and BUILT_IN[metric].kind == "rate")

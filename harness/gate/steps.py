@@ -173,7 +173,8 @@ def _sequential(against: Against, sameness: Sameness, conditions: Conditions) ->
             f"against {(a / m).mean():.0%} in {m.sum():,.0f}; {state}."
         )
 
-    sampler = UntilGateDecides(today.name, lanes, tested_rules(settings, [], {}), settings.baseline_trials, is_same)
+    rules = tested_rules(settings, [], measures_of(today.every_scenario))
+    sampler = UntilGateDecides(today.name, lanes, rules, settings.baseline_trials, is_same)
     sampler.fixed_trials = today.repeat
     if not (against.changes.agent or against.changes.shares_files):
         sampler.trials_to_confirm = 1
