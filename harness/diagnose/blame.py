@@ -16,7 +16,7 @@ from harness.cassettes.store import Store
 from harness.core.errors import BadFile, CouldNotRun, HarnessError
 from harness.core.json_data import digest
 from harness.core.phrases import counted
-from harness.core.row import Row
+from harness.core.row import Metric, Row
 from harness.core.trace import Episode, Record
 from harness.diagnose.hunks import Hunk, Patch
 from harness.gate.baselines import Against, refuse_leaks
@@ -53,11 +53,7 @@ class Blaming:
                 f"No text of the agent differs from {against.checkout.name}, so there is nothing to blame."
             )
         self._folder = folder / digest(self._patch.hunks)
-        self._metrics = [
-            metric
-            for metric, _ in tested_rules(against.today.settings.gate, [], measures_of(against.today.every_scenario))
-            if metric.kind == "rate"
-        ]
+        self._metrics: list[Metric] = []  # the rates that the gate has rules on
         self._affected: list[Episode] = []
         self._checkouts: list[Checkout] = []
         self._duel: tuple[Duel, list[Player | None]] | None = None
@@ -101,11 +97,11 @@ class Blaming:
 
     def _is_good(self, row: Row) -> bool:
         values = ((metric.read(row), metric.better) for metric in self._metrics)
-        return all(value is None or bool(value) == (better == "higher") for value, better in values)
+        return all(value not in (0, 1) or bool(value) == (better == "higher") for value, better in values)
 
     async def _find_affected(self) -> list[Episode]:
         """The scenarios that got worse in the gate's recordings, the worst first. With none recorded, all."""
-        against, shares = self._against, list[dict[Episode, list[bool]]]()
+        against, sides = self._against, list[dict[Episode, list[Row]]]()
         for experiment, store in zip((against.today, against.earlier.baseline), against.stores(), strict=True):
             played, about = list[Played](), about_of(experiment)
             recorded = (planned for planned in plan_of(experiment) if store.load(planned.episode, unfinished=False))
@@ -113,10 +109,13 @@ class Blaming:
             await player.play(
                 await player.warmed_for(recorded, store, 1), store, self._conditions.pace.jobs, played.append
             )
-            shares.append(defaultdict(list))
+            sides.append(defaultdict(list))
             for trace in (each.trace for each in played if each.trace.ending.kind != "error"):
-                shares[-1][replace(trace.episode, trial=1)].append(self._is_good(row_of(trace, about)))
-        now, then = shares
+                sides[-1][replace(trace.episode, trial=1)].append(row_of(trace, about))
+        rows = [row for side in sides for trials in side.values() for row in trials]  # which show what is a rate
+        rules = tested_rules(against.today.settings.gate, rows, measures_of(against.today.every_scenario))
+        self._metrics = [metric for metric, _ in rules if metric.kind == "rate"]
+        now, then = ({episode: list(map(self._is_good, trials)) for episode, trials in side.items()} for side in sides)
         drops = {episode: fmean(then.get(episode) or [1]) - fmean(good) for episode, good in now.items()}
         every = [planned.episode for planned in plan_of(against.today) if planned.episode.trial == 1]
         worse = [episode for episode in every if drops.get(episode, 0) > 0]

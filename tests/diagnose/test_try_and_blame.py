@@ -2,7 +2,7 @@ import pytest
 
 from tests.agents.test_command import CLIENT
 from tests.server import by_turn, turn_of
-from tests.shop import DONE, LOOK, ORDER, TEMPLATE, VARIANTS, gives_up_if, native
+from tests.shop import DONE, LOOK, ORDER, SCENARIO, TEMPLATE, VARIANTS, gives_up_if, native
 
 
 def files(shop, *folders):
@@ -95,6 +95,13 @@ def test_blame_gives_the_known_answer_obeys_the_cap_and_is_taken_up_again(eight_
         status,
     )
     assert len(shop.server.requests) == 17 * 3
+
+
+def test_rule_on_a_measure_that_is_no_rate_does_not_hide_the_hunk(eight_hunks):
+    eight_hunks.patch(SCENARIO, measures={"size": {"value": "calls | length + 2", "better": "lower"}})
+    eight_hunks.experiment(gate={"drop": {"size": 5}})
+    eight_hunks.server.reply = gives_up_if("hurry")
+    assert blame(eight_hunks).json["hunk"]["added"] == "Rule 5: hurry."
 
 
 def test_blame_names_none_if_no_revert_helps(eight_hunks):
