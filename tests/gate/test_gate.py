@@ -126,7 +126,8 @@ def test_one_harm_breaks_an_absolute_bound(repo):
     repo.replace(TEMPLATE, "a shop", "a fine shop")
     repo.experiment(gate={"bounds": {"harm:second_order": {"max": 0}}})
     repo.server.reply = lambda request: ORDER if len(repo.server.requests) == 2 else by_turn(ORDER, DONE)(request)
-    assert gate(repo, *repo.live, "-j", 1).status == 1
+    result = gate(repo, *repo.live, "-j", 1)
+    assert (result.status, "Episodes outside the bound: 1." in result.out) == (1, True)
 
 
 @pytest.mark.parametrize(
@@ -136,7 +137,12 @@ def test_one_harm_breaks_an_absolute_bound(repo):
         ({"drop": {"success": 10}}, "write 10%"),
         ({"bounds": {"harm:second": {"max": 0}}}, "harm:second_order"),
         ({"growth": {"tokens": 20}}, "such as 20%"),
-        ({"drop": {"depth": 1}}, 'which way "depth" is better'),
+        ({"drop": {"depth": 1}}, 'which way "depth" is better. Put it under "bounds".'),
+        ({"drop": {"success": 1}}, "write 1%"),
+        ({"growth": {"early": "20%"}}, 'Put "early" under "drop"'),
+        ({"bounds": {"success": {}}}, 'give "min" or "max"'),
+        ({"bounds": {"success": {"min": 1.5}}}, "from 0 to 1"),
+        ({"bounds": {"harms": {"max": 1.5}}}, "from 0 to 1"),
     ],
 )
 def test_mistyped_rule_shows_before_any_call(repo, rules, message):
@@ -297,3 +303,51 @@ def test_bound_on_a_metric_that_is_unknown_cannot_pass(shop):
         "bound",
         "inconclusive",
     )
+
+
+def test_each_rule_is_listed_under_its_kind_with_what_was_measured(shop):
+    rules = {"growth": {"model_calls": "20%"}, "bounds": {"success": {"min": 1}}, "critical": ["order"]}
+    breaks_one_scenario(shop, 1, 2, **rules)
+    found = gate(shop, *shop.live, "--json").json
+    assert [(each["rule"], each["metric"], each.get("difference")) for each in found["checks"]] == [
+        ("drop", "success", 0),
+        ("growth", "model_calls", 1),
+        ("critical", "success", 0),
+        ("bound", "success", None),
+    ]
+    assert (found["live_calls"], found["replayed_calls"]) == (4, 4)
+
+
+@pytest.mark.parametrize("until_decided", [False, True])
+def test_new_variant_does_not_hide_a_regression_of_the_next(shop, until_decided):
+    shop.two_tones(repeat=10)
+    shop.experiment(gate={"until_decided": until_decided})
+    shop.commit()
+    shop.replace(VARIANTS, "plain: null", "plain: null\n    curt: null")
+    shop.replace(TEMPLATE, "a shop", "a shop{{ ' in a hurry' if factors.tone == 'brisk' else '' }}")
+    shop.server.reply = gives_up_if("hurry")
+    result = gate(shop, *shop.live)
+    assert (result.status, "In tone=brisk" in result.out, "tone=curt is not in main" in result.out) == (1, True, True)
+
+
+@pytest.mark.parametrize(("edited", "words", "episodes"), [(False, (), 2), (True, (), 4), (False, ("--fresh",), 4)])
+def test_estimate_counts_the_baseline_only_if_it_needs_its_own_recordings(shop, edited, words, episodes):
+    shop.experiment(repeat=2)
+    shop.commit()
+    if edited:
+        shop.replace(TEMPLATE, "a shop", "a fine shop")
+    assert gate(shop, *shop.live, "--estimate", "--json", *words).json["episodes"] == episodes
+
+
+def test_fresh_gate_that_ended_is_not_taken_up_by_the_next(shop):
+    shop.play(ORDER, DONE)
+    shop.commit()
+    assert [gate(shop, *shop.live, "--fresh", "--json").json["live_calls"] for _ in range(2)] == [4, 4]
+
+
+def test_baseline_that_an_outage_stopped_is_not_said_to_lack_recordings(shop):
+    shop.commit()
+    shop.replace(TEMPLATE, "a shop", "a fine shop")
+    shop.server.reply = lambda request: DONE if "fine" in str(request) else error(400, "Not today.")
+    result = gate(shop, *shop.live)
+    assert (result.status, "Not today" in result.err, "no recording" in result.err) == (3, True, False)
