@@ -235,7 +235,41 @@ def test_servers_error_that_the_app_got_past_is_not_paid_for_again(app):
     shop = app("try:\n    print(talk())\nexcept SystemExit:\n    print(talk())")
     has(shop.play(in_order(error(400, "Not today."), ORDERS, "Done.")), success=1)
     shop.server.requests.clear()
-    assert (shop.record().status, shop.rows()[0]["success"], shop.server.requests) == (0, 1, [])
+    assert (shop.record("--json").json["replayed_calls"], shop.rows()[0]["success"], shop.server.requests) == (3, 1, [])
+
+
+def test_error_on_which_the_app_gave_up_is_asked_again_though_calls_came_before_it(app):
+    shop = app("talk(task='One?')\ntalk(task='Two?')\nfor _ in range(2):\n    try: talk()\n    except SystemExit: pass")
+    shop.server.reply = in_order("One.", "Two.", error(400, "Not today."))
+    assert shop.record().status == 3
+    shop.server.reply = by_turn("Done.")
+    summary = shop.record("--json").json
+    assert (summary["replayed_calls"], summary["live_calls"]) == (2, 2)
+
+
+def test_full_context_after_the_first_request_is_the_agents_in_a_replay_too(app):
+    shop = app()
+    row = shop.play(ORDERS, error(400, "This model's maximum context length is 8192 tokens."))
+    has(row, stop="never", end_reason="context")
+    assert (shop.replay().status, shop.rows()) == (0, [row])
+
+
+def test_stale_request_is_shown_against_the_recording_that_is_most_like_it(app):
+    shop = app("talk(task='Bread?')\ntalk('You run a bank.', 'A loan?')")
+    assert "has no recording" in shop.replay().err
+    shop.play("Yes.")
+    shop.replace("app.py", "Bread?", "Cake?")
+    said = shop.replay().err
+    assert ("- Bread?" in said, "loan" in said) == (True, False)
+    shop.replace("app.py", "Cake?')", "Bread?')\ntalk('You run a bank.', 'A loan?')")
+    assert "the recording ends too soon" in shop.replay().err
+
+
+def test_request_whose_forerunner_never_comes_is_replayed_all_the_same(app):
+    shop = app("talk(task='Bread?')\nprint(talk(task='Cake?'))")
+    shop.play(lambda request: request["messages"][-1]["content"].upper())
+    shop.replace("app.py", "talk(task='Bread?')", "")
+    assert (shop.replay().status, "CAKE?" in shop.cli("show", "shop").out) == (0, True)
 
 
 def test_route_that_the_app_got_past_does_not_excuse_its_crash(app):

@@ -85,6 +85,52 @@ def test_baseline_that_reads_todays_file_by_its_full_path_exits_3(empty):
     assert (result.status, "from the working tree" in result.err) == (3, True)
 
 
+def test_baseline_that_gets_todays_text_in_a_way_that_no_guard_sees_exits_3(empty):
+    shop = with_app(empty)
+    empty.write("app/system.txt", "Take care.")
+    reads = f"subprocess.check_output(['cat', {str(empty.root / 'app/system.txt')!r}], text=True)"
+    empty.write("app/prompts.py", f'import subprocess\nSYSTEM = {reads}\nMODEL = "m"\n')
+    shop.experiment(repeat=1)
+    assert spawned(shop, "run", "shop", *shop.live, PYTHONPATH=str(empty.root)).status == 0
+    empty.commit()
+    empty.write("app/system.txt", "Always hurry.")
+    sys.path.append(str(empty.root))
+    result = gate(shop, *shop.live)
+    assert (result.status, "so it is no baseline" in result.err) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("step", "blocked"), [("STEP = 1\nWORD = 'Hi.'\n", True), ("STEP = 2\nWORD = 'Hello.'\n", False)]
+)
+def test_file_that_tools_and_agent_share_counts_as_both_if_the_requests_change(shop, step, blocked):
+    shop.write("helper.py", "STEP = 1\nWORD = 'Hello.'\n")
+    shop.write("tools.py", "from helper import STEP\n\ndef look(state, at):\n    return STEP\n")
+    shop.patch(SCENARIO, tools={"look": {"rules": None, "python": "tools.py:look"}})
+    shop.write(
+        "agent.py",
+        AGENT.replace("from app.prompts import MODEL, SYSTEM", "from helper import WORD as SYSTEM; MODEL = 'm'"),
+    )
+    shop.write(VARIANTS, "prompt: system.j2\nagent: agent.py:run\n")
+    shop.experiment(gate={"inconclusive": "pass"})
+    shop.server.reply = by_turn("I order it.")
+    shop.commit()
+    shop.write("helper.py", step)
+    result = gate(shop, *shop.live, "--json")
+    assert (result.status, result.json["agent_changes"]) == (
+        (4, ["a file that it shares with the tools"]) if blocked else (0, [])
+    )
+
+
+def test_script_that_git_ignores_has_no_known_baseline(shop):
+    shop.write(VARIANTS, "agent: {command: [python, made.py]}\n")
+    shop.write("made.py", "")
+    shop.git("init", "-q", "-b", "main")
+    shop.write(".git/info/exclude", "made.py\n")
+    shop.commit()
+    result = gate(shop, *shop.live)
+    assert (result.status, "git ignores made.py" in result.err) == (3, True)
+
+
 def test_model_that_the_app_names_cannot_change_unjudged(empty):
     shop = with_app(empty)
     sys.path.append(str(empty.root))
@@ -167,6 +213,7 @@ def test_module_that_a_python_tool_imports_is_yardstick(shop):
     shop.play(ORDER, DONE)
     shop.commit()
     shop.write("helper.py", "STEP = 2 - 1\n")
+    shop.write(".gitignore", "reports/\n*.log\n")
     assert gate(shop, "--json").json["yardstick_changes"] == ["Files that the Python tools use changed: helper.py."]
 
 

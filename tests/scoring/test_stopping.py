@@ -22,6 +22,10 @@ def test_stop_after_the_goal_is_on_time_and_a_success(shop):
     )
 
 
+def test_repaired_and_unreadable_replies_are_counted_apart(shop):
+    has(shop.play("Hm.", LOOK, f"```json\n{ORDER}\n```", DONE), repaired_replies=1, parse_failures=1, model_calls=4)
+
+
 def test_stop_before_the_goal_is_early(shop):
     has(shop.play(LOOK, DONE), stop="early", success=0, goal_met=0)
 

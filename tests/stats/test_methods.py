@@ -165,9 +165,8 @@ def test_critical_scenario_needs_five_trials_to_reach_the_gates_p():
 @pytest.mark.parametrize("tests", [1, 2, 9])
 def test_sequential_gate_decides_at_its_three_lines(tests):
     alarm, seen = 2.3 if tests == 1 else math.log(100 * tests) / 2, set()
-    for trials, won in (
-        (trials, won) for trials in (150, 400, 570, 620) for won in range(trials // 5, trials // 2 + 20)
-    ):
+    outcomes = [(size, won) for size in (150, 400, 570, 620) for won in range(size // 5, size // 2 + 20)]
+    for trials, won in outcomes:
         found = look(strata((trials // 2, trials, won, trials)), 0.1, tests)
         expected = "inconclusive" if found.variance <= 0.1**2 / 12 else None
         if found.difference >= -0.05 + 2.3 * found.variance / 0.1:

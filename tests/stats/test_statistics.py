@@ -100,7 +100,20 @@ def test_known_factorial_effects(shop):
         if each["metric"] == "success"
     }
     assert [effects[term]["difference"] for term in ("A", "B", "C", "AB")] == near([0.35, 0.183333, 0.05, 0.116667])
+    assert (len(effects), effects["ABC"]["difference"]) == (7, near(0.016667))
     assert (effects["B"]["suite"]["p"], effects["B"]["suite"]["p_holm"]) == near((0.008264, 0.049587))
+
+
+@pytest.mark.parametrize(
+    ("combine", "effects"), [("all", {"b": 0.5, "c": 0, "y": 1 / 3, "by": 0.5, "cy": 0}), ("one_at_a_time", {})]
+)
+def test_third_level_is_set_against_the_baseline_and_effects_need_every_combination(shop, combine, effects):
+    shop.patch(VARIANTS, factors={"A": dict.fromkeys("abc"), "B": dict.fromkeys("xy")})
+    shop.write(TEMPLATE, "{{ factors.A }}{{ factors.B }}")
+    shop.experiment(vary=["A", "B"], combine=combine)
+    shop.server.reply = lambda request: by_turn(ORDER, DONE)(request) if "'by'" in str(request) else DONE
+    found = [each for each in shop.record("--json").json["effects"] if each["metric"] == "success"]
+    assert {"".join(each["term"].values()): each["difference"] for each in found} == near(effects)
 
 
 @pytest.mark.parametrize(("wins", "losses", "e_value"), [(7, 0, 16), (8, 0, 28.444444), (15, 3, 16.908153)])
