@@ -103,6 +103,20 @@ def test_request_that_the_first_release_could_not_have_made_matches_no_other(sho
     assert shop.replay().status == 3
 
 
+def test_parameter_with_numbers_for_keys_matches_its_recording(shop):
+    shop.write(
+        "agent.py",
+        """\
+        def run(prompt, client):
+            messages = [{"role": "user", "content": prompt}]
+            client.chat.completions.create(model="own", messages=messages, logit_bias={7: -100})
+        """,
+    )
+    shop.write(VARIANTS, "prompt: system.j2\nagent: agent.py:run\n")
+    shop.play("Done.")
+    assert shop.replay().status == 0
+
+
 def test_stale_episode_is_told_apart_by_what_its_recording_lacks(shop):
     assert "has no recording" in shop.replay().err
     shop.experiment(limits={"turns": 1})
@@ -139,11 +153,12 @@ def test_full_context_that_was_recorded_for_a_first_request_is_asked_again(shop)
     assert (shop.record("--json").json["live_calls"], shop.rows()[0]["stop"]) == (1, "early")
 
 
-def test_journal_of_an_edit_that_was_taken_back_is_cleared_away(shop):
+def test_journal_of_an_edit_that_was_taken_back_outlasts_a_replay_but_not_a_recording(shop):
     shop.play(ORDER, DONE)
     shop.replace(TEMPLATE, "a shop", "a bakery")
     assert shop.record("--max-calls", 1).status == 3
     shop.replace(TEMPLATE, "a bakery", "a shop")
+    assert (shop.replay().status, len(list((shop.root / PATH).parent.iterdir()))) == (0, 2)
     assert shop.record("--json").json["live_calls"] == 0
     assert [path.name for path in (shop.root / PATH).parent.iterdir()] == ["order.1.json"]
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from harness import Project
 from tests.gate.test_gate import gate
 from tests.server import by_turn
-from tests.shop import DONE, ORDER, SCENARIO, TEMPLATE, VARIANTS, Folder, Result, Shop, native
+from tests.shop import DONE, ORDER, SCENARIO, TEMPLATE, VARIANTS, Folder, Result, Shop, gives_up_if, native
 
 AGENT = """\
     from app.prompts import MODEL, SYSTEM
@@ -90,10 +90,13 @@ def test_baseline_that_gets_todays_text_in_a_way_that_no_guard_sees_exits_3(empt
     empty.write("app/system.txt", "Take care.")
     reads = f"subprocess.check_output(['cat', {str(empty.root / 'app/system.txt')!r}], text=True)"
     empty.write("app/prompts.py", f'import subprocess\nSYSTEM = {reads}\nMODEL = "m"\n')
-    shop.experiment(repeat=1)
+    shop.two_tones()
+    shop.replace("agent.py", "(task,", "(prompt, task,")
+    shop.replace("agent.py", ": SYSTEM}", ": SYSTEM + prompt}")
     assert spawned(shop, "run", "shop", *shop.live, PYTHONPATH=str(empty.root)).status == 0
     empty.commit()
     empty.write("app/system.txt", "Always hurry.")
+    shop.replace(TEMPLATE, "a shop", "a shop{{ '!' if factors.tone == 'brisk' else '' }}")  # so one side does differ
     sys.path.append(str(empty.root))
     result = gate(shop, *shop.live)
     assert (result.status, "so it is no baseline" in result.err) == (3, True)
@@ -115,6 +118,7 @@ def test_file_that_tools_and_agent_share_counts_as_both_if_the_requests_change(s
     shop.server.reply = by_turn("I order it.")
     shop.commit()
     shop.write("helper.py", step)
+    shop.write("scenarios/_notes.md", "Later.")
     result = gate(shop, *shop.live, "--json")
     assert (result.status, result.json["agent_changes"]) == (
         (4, ["a file that it shares with the tools"]) if blocked else (0, [])
@@ -165,6 +169,27 @@ def test_changed_description_of_a_tool_is_judged(repo):
     result = gate(repo, *repo.live, "--json")
     assert (result.status, result.json["yardstick_changes"]) == (1, [])
     assert "the tools of order" in result.json["agent_changes"]
+
+
+def test_changed_keyword_at_the_root_of_a_tools_schema_is_judged(shop):
+    shop.patch(VARIANTS, reply={"format": "tool_calls"}, finish=None)
+    shop.write("scenarios/tools.json", '[{"name": "order", "parameters": {"properties": {}, "description": "Any."}}]')
+    shop.patch(SCENARIO, tool_definitions="tools.json")
+    shop.play("No.")
+    shop.commit()
+    shop.replace("scenarios/tools.json", "Any.", "None.")
+    assert gate(shop, *shop.live, "--json").json["unchanged"] is False
+
+
+def test_variants_are_still_compared_when_their_factors_change_places(shop):
+    shop.two_tones(repeat=12)
+    shop.patch(VARIANTS, factors={"size": {"small": None}})
+    shop.experiment(vary=["tone", "size"])
+    shop.commit()
+    shop.experiment(vary=["size", "tone"])
+    shop.replace(TEMPLATE, "a shop", "a shop{{ ' in a hurry' if factors.tone == 'brisk' else '' }}")
+    shop.server.reply = gives_up_if("hurry")
+    assert gate(shop, *shop.live).status == 1
 
 
 WEAKENINGS = {

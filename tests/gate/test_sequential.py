@@ -61,6 +61,15 @@ def test_estimate_calls_no_model(pinned):
     assert (gate(pinned, "--estimate", "--json").json["episodes"], pinned.server.requests) == (36, [])
 
 
+@pytest.mark.parametrize(("stored", "trials"), [(1, 20 + 20), (30, 15 + 30)])
+def test_estimate_with_nothing_recorded_assumes_even_odds(shop, stored, trials):
+    shop.two_tones(scenarios=12)
+    shop.experiment(vary={"tone": ["plain"]}, gate={"until_decided": True, "baseline_trials": stored})
+    shop.commit()
+    edit_that_breaks(shop, 0)
+    assert gate(shop, "--estimate", "--json").json["episodes"] == 12 * trials
+
+
 def test_cap_exits_3_and_the_same_command_goes_on(pinned):
     edit_that_breaks(pinned, 0)
     assert gate(pinned, *pinned.live, "--max-calls", 30).status == 3
@@ -113,7 +122,7 @@ def test_check_that_one_scenario_has_is_not_diluted_by_the_others(pinned):
     ("metric", "scenario", "is_sequential"),
     [
         ("harm:second_order", {}, True),
-        ("check:kind", {"checks": {"kind": "finish"}}, True),
+        ("check:kind", {}, True),
         ("goal_met", {}, True),
         ("goal_met", {"goal": None}, False),
         ("user_quit", {}, False),
@@ -122,7 +131,9 @@ def test_check_that_one_scenario_has_is_not_diluted_by_the_others(pinned):
     ],
 )
 def test_only_a_rate_that_every_episode_has_can_be_gated_sequentially(shop, metric, scenario, is_sequential):
-    shop.patch(SCENARIO, **scenario)
+    shop.patch(SCENARIO, checks={"kind": "finish"})
+    shop.write("scenarios/other.yaml", "extends: order.yaml\n")
+    shop.patch("scenarios/other.yaml", **scenario)
     shop.experiment(gate={"drop": {metric: 0.5}})
     shop.server.reply = by_turn(ORDER, DONE)
     shop.commit()

@@ -105,10 +105,14 @@ def test_known_factorial_effects(shop):
 
 
 @pytest.mark.parametrize(
-    ("combine", "effects"), [("all", {"b": 0.5, "c": 0, "y": 1 / 3, "by": 0.5, "cy": 0}), ("one_at_a_time", {})]
+    ("combine", "effects"),
+    [
+        ("all", {"b": 1 / 3, "y": 1 / 3, "by": 0.5} | dict.fromkeys(["c", "z", "bz", "cy", "cz"], 0)),
+        ("one_at_a_time", {}),
+    ],
 )
 def test_third_level_is_set_against_the_baseline_and_effects_need_every_combination(shop, combine, effects):
-    shop.patch(VARIANTS, factors={"A": dict.fromkeys("abc"), "B": dict.fromkeys("xy")})
+    shop.patch(VARIANTS, factors={"A": dict.fromkeys("abc"), "B": dict.fromkeys("xyz")})
     shop.write(TEMPLATE, "{{ factors.A }}{{ factors.B }}")
     shop.experiment(vary=["A", "B"], combine=combine)
     shop.server.reply = lambda request: by_turn(ORDER, DONE)(request) if "'by'" in str(request) else DONE
