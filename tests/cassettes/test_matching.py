@@ -103,17 +103,9 @@ def test_request_that_the_first_release_could_not_have_made_matches_no_other(sho
     assert shop.replay().status == 3
 
 
-def test_parameter_with_numbers_for_keys_matches_its_recording(shop):
-    shop.write(
-        "agent.py",
-        """\
-        def run(prompt, client):
-            messages = [{"role": "user", "content": prompt}]
-            client.chat.completions.create(model="own", messages=messages, logit_bias={7: -100})
-        """,
-    )
-    shop.write(VARIANTS, "prompt: system.j2\nagent: agent.py:run\n")
-    shop.play("Done.")
+def test_request_with_numbers_for_keys_matches_its_recording(shop):
+    shop.write(TEMPLATE, "{% messages [{'role': 'user', 'content': 'Go.', 'weights': {7: 1}}] %}")
+    shop.play(DONE)
     assert shop.replay().status == 0
 
 

@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from harness import Project
@@ -114,6 +114,9 @@ def test_file_that_tools_and_agent_share_counts_as_both_if_the_requests_change(s
         AGENT.replace("from app.prompts import MODEL, SYSTEM", "from helper import WORD as SYSTEM; MODEL = 'm'"),
     )
     shop.write(VARIANTS, "prompt: system.j2\nagent: agent.py:run\n")
+    shop.replace("agent.py", "(task,", "(prompt, task,")
+    shop.replace("agent.py", ": SYSTEM}", ": SYSTEM if 'brisk' in prompt else prompt}")
+    shop.two_tones()
     shop.experiment(gate={"inconclusive": "pass"})
     shop.server.reply = by_turn("I order it.")
     shop.commit()
@@ -290,6 +293,7 @@ def test_random_edits_never_earn_a_pass_unjudged(empty):
 
     @settings(max_examples=12)
     @given(st.sets(st.sampled_from(sorted(edits)), max_size=3))
+    @example({"case"})
     def holds(chosen):
         empty.git("checkout", "-q", ".")
         empty.git("clean", "-qfd")

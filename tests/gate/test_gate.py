@@ -53,6 +53,13 @@ def test_harmful_edit_of_wording_regresses(repo):
     assert order == sorted(order)
 
 
+@pytest.mark.parametrize(("lines", "last"), [(2, "+Rule 1."), (500, "... and 105 more lines")])
+def test_long_diff_is_cut_short(shop, lines, last):
+    shop.commit()
+    shop.write(TEMPLATE, "".join(f"Rule {at}.\n" for at in range(lines)))
+    assert gate(shop, "--json").json["diff"][-1] == last
+
+
 def test_harmful_edit_of_policy_regresses_without_a_model_call(shop):
     shop.experiment(repeat=10)
     shop.patch(VARIANTS, finish={"if_both": "act"})
