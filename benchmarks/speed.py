@@ -33,9 +33,9 @@ def main():
     typical = {name: Usage(*map(median, zip(*(each[name] for each in rounds), strict=True))) for name in rounds[0]}
     for name, usage in typical.items():
         ratios = [each[name].cpu / each["bare loop"].cpu for each in rounds]
+        share = f", {median(ratios):.3f} × bare loop ({min(ratios):.3f} to {max(ratios):.3f})"
         print(
-            f"{name}: {usage.cpu:.1f} s of CPU, {median(ratios):.2f} × bare loop "
-            f"({min(ratios):.2f} to {max(ratios):.2f}), {usage.mebibytes:.0f} MiB",
+            f"{name}: {usage.cpu:.1f} s of CPU, {usage.mebibytes:.0f} MiB{'' if name == 'bare loop' else share}",
             flush=True,
         )
     ours, theirs = (

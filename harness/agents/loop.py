@@ -10,6 +10,7 @@ from harness.agents.programs import ProgramRun
 from harness.agents.scripted import Script
 from harness.agents.similarity import recall
 from harness.core import wording
+from harness.core.concurrency import let_others_catch_up
 from harness.core.errors import BadFile, GaveUp, suggest
 from harness.core.trace import Call, Finish, Request, Turn
 from harness.episode.cast import Speaker
@@ -78,11 +79,14 @@ class Loop:
 
     async def take_turn(self, chat: Conversation, parent: Call | None, depth: int) -> Finish | Setback | None:
         stage, speaker = self.stage, chat.speaker
+        await let_others_catch_up()
         request = Request(
             speaker.name, depth, chat.request(await recall(chat, stage.given or stage.model)), speaker.options
         )
         reply = await stage.ask_model(request)
+        await let_others_catch_up()
         turn, reading = stage.read(request, reply, parent)
+        await let_others_catch_up()
         return await self.act(reading, Moment(chat, turn, depth))
 
     async def act(self, reading: Reading, now: Moment) -> Finish | Setback | None:

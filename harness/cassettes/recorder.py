@@ -13,7 +13,6 @@ from harness.cassettes.file_format import MISSHAPEN
 from harness.cassettes.loose_matching import LooseChannel, days_now
 from harness.cassettes.staleness import NO_RECORDING
 from harness.cassettes.store import Store
-from harness.core.concurrency import let_others_catch_up
 from harness.core.errors import Cutoff, Outage, Stale
 from harness.core.trace import JUDGE, Episode
 from harness.wire.dialect import Response
@@ -129,7 +128,6 @@ class Recorder:
         if channel != JUDGE:
             own.tracks = []  # what followed there was the answer to another conversation
         self._keep(Exchange(path, request, response, channel))
-        await let_others_catch_up()  # only now, when an interrupt would not lose the reply
         if isinstance(read, Cutoff):
             raise read
         return read

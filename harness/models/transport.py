@@ -64,9 +64,11 @@ class Transport:
             "headers": self._headers | (app.headers if app else {}),
             "params": app.query if app else {},
             "security": {"bearer_auth": True},  # or an empty key would send the admin key
+            "idempotency_key": "",  # or the SDK draws a random one, which it does not send
             # The SDK makes a deep copy of its default for each option that is left out.
             "max_retries": 0,
             "timeout": None,
+            "post_parser": openai.not_given,
         }
         try:
             async with asyncio.timeout(self._deadline):
