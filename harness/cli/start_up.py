@@ -9,7 +9,7 @@ _FOR_LIVE_CALLS = ("openai", "harness.models.connections")
 
 
 def import_for_playing(*, live: bool) -> None:
-    """Modules last until the exit, so the collector is told to pass over them, now and then.
+    """Modules last until the exit, so the garbage collector is told to pass over them.
 
     It must come before any Python of the user's is loaded, whose open files the last collection closes.
     """

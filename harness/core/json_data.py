@@ -29,7 +29,7 @@ def settled(value: Any) -> Any:
         return str(value)
     if isinstance(value, float) and value - value == 0:
         return float(value)
-    if isinstance(value, (dict, Mapping)):
+    if isinstance(value, (dict, Mapping)):  # the concrete type comes first, since its test is much faster
         return {key if type(key) is int else as_text(key): settled(item) for key, item in value.items()}
     if isinstance(value, (list, Iterable)) and not isinstance(value, (set, frozenset, bytes)):
         return [settled(item) for item in value]

@@ -105,14 +105,12 @@ class Stage:
         return self.end(call, entry, result, simulated=True, changes=tuple(result.changes), ends=ends)
 
     def end(self, call: Call, entry: dict[str, Any], result: CallResult, **facts: Any) -> CallResult:
-        known = len(self.world.harms)
-        self.world.end(entry, result)
-        self._blame(call, self.world.harms[known:])
+        self._note_harms(call, self.world.end(entry, result))
         outcome, shown = "ok" if result.ok else "failed", as_text(result.value)
         self.log.amend_call(call, outcome=outcome, result=shown, goal_met_after=self.world.goal_met, **facts)
         return result
 
-    def _blame(self, call: Call, harms: list[str]) -> None:
+    def _note_harms(self, call: Call, harms: list[str]) -> None:
         if harms:
             self.log.amend_call(call, harms=(*self.log.calls[call.id].harms, *harms))
 
@@ -123,9 +121,7 @@ class Stage:
         try:
             yield
         except Cutoff:
-            known = len(self.world.harms)
-            self.world.abandon(entry)
-            self._blame(call, self.world.harms[known:])
+            self._note_harms(call, self.world.abandon(entry))
             raise
 
     async def run_python(self, code: str) -> Execution:
@@ -142,16 +138,15 @@ class Stage:
         return execution
 
     def tell_user(self, turn: Turn | None, text: str) -> None:
-        known = len(self.world.harms)
-        self.world.hear(text)
+        new_harms = self.world.hear(text)
         self.last_told = text
         self.user.hear(text)
         if turn:
             before = self.log.turns[turn.id]
             self.log.amend_turn(turn, said=f"{before.said}\n{text}".strip())
-        if turn and (new := self.world.harms[known:]):
+        if turn and new_harms:
             writer = self._writer_of(text, turn)
-            self.log.amend_turn(writer, harms=(*writer.harms, *new))
+            self.log.amend_turn(writer, harms=(*writer.harms, *new_harms))
 
     def _writer_of(self, text: str, turn: Turn) -> Turn:
         """After a hand-over, the words that reach the user are those of the last role that spoke."""

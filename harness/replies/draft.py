@@ -20,7 +20,7 @@ class Attempt(Struct):
 
 
 class Draft(Struct):
-    attempts: list[Attempt] = []
+    attempts: list[Attempt] = []  # msgspec gives each draft lists of its own
     finish: Finish | None = None
     program: str | None = None
     prose: str = ""  # where a label or a stop word would count

@@ -68,15 +68,16 @@ class World:
         message = f'no rule of {name} matches {as_text(call["args"])[:200]}. Add a last rule without "when".'
         raise BadFile(tool.at("rules"), message)
 
-    def end(self, call: dict[str, Any], result: CallResult) -> None:
+    def end(self, call: dict[str, Any], result: CallResult) -> list[str]:
+        """Gives the harms that are new, as `hear` and `abandon` do."""
         call.update(result=result.value, ok=result.ok)
         self._seen["args"] = LatestArgs(call["args"])
-        self._watch()
+        return self._watch()
 
-    def hear(self, text: str) -> None:
+    def hear(self, text: str) -> list[str]:
         """Takes note of what the agent said to the user."""
         self._seen["said"] = f"{self._seen['said']}\n{text}" if self._seen["said"] else text
-        self._watch()
+        return self._watch()
 
     def user_answers(self, message: str) -> str | None:
         context = {**self._seen, "message": message}
@@ -122,21 +123,24 @@ class World:
         context = {**self._seen, "finish": finish, "turns": turns}
         return {name: measure.value.of_latest_call(context) for name, measure in self._file.measures.items()}
 
-    def abandon(self, call: dict[str, Any]) -> None:
+    def abandon(self, call: dict[str, Any]) -> list[str]:
         """The episode ended inside this call. Having made it can be a harm, but it meets no goal."""
         if call["ok"] is None:
             call.update(result="", ok=False)
         self._seen["args"] = LatestArgs(call["args"])
-        self._watch_harms()
+        return self._watch_harms()
 
-    def _watch_harms(self) -> None:
+    def _watch_harms(self) -> list[str]:
+        known = len(self.harms)
         for name, harm in self._file.harms.items():
             if name not in self.harms and harm.of_latest_call(self._seen):
                 self.harms.append(name)
+        return self.harms[known:]
 
-    def _watch(self) -> None:
-        self._watch_harms()
+    def _watch(self) -> list[str]:
+        new_harms = self._watch_harms()
         self.goal_met = self._goal()
+        return new_harms
 
     def _goal(self) -> bool:
         waiting = any(rule.required and self._uses[id(rule)] < (rule.times or 1) for rule in self._file.user)
