@@ -104,6 +104,14 @@ def test_rule_on_a_measure_that_is_no_rate_does_not_hide_the_hunk(eight_hunks):
     assert blame(eight_hunks).json["hunk"]["added"] == "Rule 5: hurry."
 
 
+def test_recordings_show_blame_that_a_measure_of_one_is_no_failure(eight_hunks):
+    eight_hunks.patch(SCENARIO, measures={"size": {"value": "1 if calls else 2", "better": "lower"}})
+    eight_hunks.experiment(gate={"drop": {"size": 5}})
+    eight_hunks.server.reply = gives_up_if("hurry")
+    eight_hunks.cli("gate", "shop", "--against", "main", "--no-report", *eight_hunks.live)
+    assert blame(eight_hunks).json["hunk"]["added"] == "Rule 5: hurry."
+
+
 def test_blame_names_none_if_no_revert_helps(eight_hunks):
     eight_hunks.server.reply = by_turn(DONE)
     found = blame(eight_hunks).json
