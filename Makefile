@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint
+.PHONY: demo test test-apps lint
 
 demo: .venv/demo
 	.venv/bin/harness run stopping
@@ -9,6 +9,10 @@ demo: .venv/demo
 test: .venv/test
 	.venv/bin/python -m compileall -q harness
 	.venv/bin/pytest --numprocesses auto --maxprocesses 8
+
+test-apps: .venv/apps
+	.venv/bin/python -m compileall -q harness
+	.venv/bin/pytest --numprocesses auto --maxprocesses 8 -m frameworks tests/agents
 
 lint: .venv/test
 	.venv/bin/ruff check .
@@ -25,3 +29,8 @@ lint: .venv/test
 .venv/test: pyproject.toml | .venv/bin/python
 	.venv/bin/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	touch $@ .venv/demo
+
+.venv/apps: .venv/test examples/apps/requirements.txt examples/apps/package.json
+	.venv/bin/pip install --quiet --disable-pip-version-check --requirement examples/apps/requirements.txt
+	cd examples/apps && npm install --silent --no-audit --no-fund
+	touch $@

@@ -270,6 +270,10 @@ class EpisodeContext:
         opened.entry["result"] = result
         self._log.amend_call(opened.call, result=result)
 
+    def note_as_answer(self, opened: OpenCall) -> None:
+        """Marks a call by which the agent gives its answer, and which is therefore never one too many."""
+        self._log.amend_call(opened.call, ends=True)
+
     def note_overridden(self, chosen: Mapping[str, Any], in_their_place: Mapping[str, Any]) -> None:
         overridden = {key: value for key, value in chosen.items() if in_their_place.get(key, value) != value}
         self._log.overridden |= overridden
@@ -328,6 +332,7 @@ class EpisodeContext:
             overridden=log.overridden,
             hidden=log.hidden,
             ran_as_command=variant.agent.writes_requests,
+            answers_only=bool(variant.agent.live_effects),
             strict_roles=tuple(name for name, role in roles_of_the_loop.items() if not role.reply.repair),
             tip_roles=tuple(name for name, role in variant.roles.items() if role.tips and self.tips),
             auxiliary=tuple(self._auxiliary.replies),

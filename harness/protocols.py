@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 from harness.types import Change, EpisodeId, Execution, Finish, Message, Reply, Request, Score, Trace, Turn, Usage
 
 if TYPE_CHECKING:
-    from harness.common.errors import Where
+    from harness.common.errors import ConfigError, Where
     from harness.config.checkout import Checkout
     from harness.config.functions import PythonFunction
     from harness.config.scenario import Scenario
@@ -74,6 +75,10 @@ class Agent(ABC):
     """It runs the user's code, and so it has a loop of its own and may read any file."""
     writes_requests: ClassVar[bool] = False
     """It sends whole API requests, with its own model, system prompt and tool schemas."""
+    live_effects: str = ""
+    """What really happens whenever it is asked, if it runs where the harness cannot see or mock anything."""
+    needs_one_process: bool = False
+    """Its episodes cannot be spread over workers."""
     folder: Path | None = None
     """Where it runs, if it has a folder of its own."""
     files: Collection[Path] = ()
@@ -97,6 +102,18 @@ class Agent(ABC):
         """Returns whether it may really run a tool of its own."""
         return False
 
+    def answers_by(self, tool: str) -> bool:
+        """Returns whether it takes a call to this tool of its own for the model's answer."""
+        return False
+
+    def mocks(self, tool: str) -> bool:
+        """Returns whether its own code makes the calls to this tool of a scenario."""
+        return True
+
+    def problems(self, prepared: PreparedEpisode, traces: Sequence[Trace]) -> Iterable[ConfigError]:
+        """Returns what `check` should report of it, given the episodes that scripted models took."""
+        return ()
+
     async def start(self) -> None:  # noqa: B027
         """Runs before the first episode of a command."""
 
@@ -106,6 +123,14 @@ class Agent(ABC):
 
     async def stop(self) -> None:  # noqa: B027
         """Runs after the last episode, however that ended."""
+
+    @asynccontextmanager
+    async def started(self) -> AsyncIterator[None]:
+        try:
+            await self.start()
+            yield
+        finally:
+            await self.stop()
 
 
 class ToolResult(NamedTuple):

@@ -7,11 +7,13 @@ from functools import partial
 from itertools import groupby, product
 from typing import NamedTuple, Protocol
 
+from msgspec.structs import replace
+
 from harness import extras
 from harness.cassettes.exchange import Store
 from harness.cassettes.recorder import Origin, app_result_of
 from harness.common.concurrency import each
-from harness.common.errors import HarnessError
+from harness.common.errors import HalfReplayed, HarnessError, ServiceLost
 from harness.common.redaction import redacted
 from harness.config.agent_files import learn_secrets_of
 from harness.config.experiment import Experiment
@@ -108,18 +110,26 @@ class Runner:
         """Runs the episodes in this process, so many at a time."""
 
         async def run_and_collect(planned: PlannedEpisode) -> None:
-            episode, limits = planned.episode, self.experiment.settings.limits
-            session = self.sessions.open(episode, self.store)
-            model, recorder = self.wrap_model(episode, session), session.recorder
-            prepared = self.prepared_for(episode)
-            trace = redacted(await run_episode(episode, prepared, model, limits, self.extensions))
-            if trace.ending.kind != "error" or recorder.ends_in_forwarded_error:
-                agent = prepared.variant.agent
-                recorder.finish(app_result_of(trace) if agent.is_users_own else None, agent.masks)
-            counts = recorder.live, recorder.replayed, recorder.unused
-            collect(FinishedEpisode(planned.number, trace, *counts, recorder.origin))
+            first = await self._attempt(planned)
+            if (reason := first.trace.ending.reason) not in (ServiceLost.reason, HalfReplayed.reason):
+                collect(first)
+                return
+            second = await self._attempt(planned, replays=reason != HalfReplayed.reason)
+            collect(replace(second, live=first.live + second.live, replayed=max(0, second.replayed - first.live)))
 
         await each(plan, min(jobs, self.size), run_and_collect)
+
+    async def _attempt(self, planned: PlannedEpisode, *, replays: bool = True) -> FinishedEpisode:
+        episode, limits = planned.episode, self.experiment.settings.limits
+        session = self.sessions.open(episode, self.store, replays=replays)
+        model, recorder = self.wrap_model(episode, session), session.recorder
+        prepared = self.prepared_for(episode)
+        trace = redacted(await run_episode(episode, prepared, model, limits, self.extensions))
+        if trace.ending.kind != "error" or recorder.ends_in_forwarded_error:
+            agent = prepared.variant.agent
+            recorder.finish(app_result_of(trace) if agent.is_users_own else None, agent.masks)
+        counts = recorder.live, recorder.replayed + recorder.shared, recorder.unused
+        return FinishedEpisode(planned.number, trace, *counts, recorder.origin)
 
 
 async def evaluate(
@@ -140,8 +150,9 @@ async def evaluate(
         for runner in runners:
             stack.push_async_callback(runner.sessions.close)
             for variant in runner.experiment.variants:
-                stack.push_async_callback(variant.agent.stop)
-                await variant.agent.start()
+                await stack.enter_async_context(variant.agent.started())
+            for effect in {variant.agent.live_effects for variant in runner.experiment.variants if config.live} - {""}:
+                config.progress.say(effect)
         run = await stack.enter_async_context(extras.executor_for(config)) or Runner.run
         while (batch := sampler.next(rows)) is not None:
             for is_baseline, group in groupby(batch, lambda planned: planned.baseline):

@@ -368,6 +368,7 @@ class Trace(Record, frozen=True):
     overridden: dict[str, Any] = {}  # parameters that the agent chose, and that the experiment replaced
     hidden: dict[str, str] = {}  # digests of an app's own words that variants.yaml replaced, by what they are
     ran_as_command: bool = False
+    answers_only: bool = False  # the agent is a black box, and each turn is one of its answers
     strict_roles: tuple[str, ...] = ()  # those of the loop whose replies are not repaired
     tip_roles: tuple[str, ...] = ()  # those that saw the tips
     goal: Literal["stated", "none", "change_nothing"] = "stated"

@@ -10,6 +10,8 @@ _IDS = itertools.count()
 
 
 def api_for(request):
+    if "contents" in request:
+        return known_apis()["gemini"]
     if "input" in request:
         return known_apis()["responses"]
     return known_apis()["messages" if "max_tokens" in request else "chat"]

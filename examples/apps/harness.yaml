@@ -3,10 +3,17 @@ models:
 
 experiments:
   # Each app asks for the model that its own code names.
-  agents_sdk: {prompt: agents_sdk, repeat: 4}
-  langchain: {prompt: langchain, repeat: 4}
-  node: {prompt: node, repeat: 4}
-  anthropic: {prompt: anthropic, repeat: 4}
+  agents_sdk: {prompt: agents_sdk, scenarios: [refund], repeat: 4}
+  anthropic: {prompt: anthropic, scenarios: [refund], repeat: 4}
+  fastapi: {prompt: fastapi, scenarios: [refund], repeat: 4}
+  gemini: {prompt: gemini, scenarios: [refund], repeat: 4}
+  langchain: {prompt: langchain, scenarios: [refund], repeat: 4}
+  langgraph: {prompt: langgraph, scenarios: [approval], repeat: 4}
+  mcp: {prompt: mcp, scenarios: [refund], repeat: 4}
+  node: {prompt: node, scenarios: [refund], repeat: 4}
+  pydantic_ai: {prompt: pydantic_ai, scenarios: [refund], repeat: 4}
+  smolagents: {prompt: smolagents, scenarios: [refund], repeat: 4}
 
-  # This one has recordings, so it replays with no key:  harness run recorded
-  recorded: {prompt: anthropic, models: [smollm3], repeat: 2, limits: {turns: 5}}
+  # These have recordings, so they replay with no key:  harness run recorded_service
+  recorded: {prompt: anthropic, scenarios: [refund], models: [smollm3], repeat: 2, limits: {turns: 5}}
+  recorded_service: {prompt: fastapi, scenarios: [refund], models: [smollm3], repeat: 3, limits: {turns: 5}}

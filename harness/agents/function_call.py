@@ -39,7 +39,7 @@ def bound_client(
             ModelRequest(messages, {key: value for key, value in options.items() if key not in _NOT_FORWARDED})
         )
         streamed = bool(options.get("stream"))
-        response = chat.write_reply(reply, streamed=streamed)
+        response = chat.as_asked_for(chat.write_reply(reply, streamed=streamed), options)
         kind = "text/event-stream" if is_stream(response) else "application/json"
         return httpx2.Response(response.status, text=response.body, headers={"content-type": kind})
 

@@ -2,19 +2,40 @@
 
 import os
 import signal
+import subprocess
+import sys
 import uuid
 from contextlib import suppress
 
 import psutil
 
+from harness.common.platforms import own_process_group
+
+_WATCHER = """\
+import sys
+sys.stdin.read()
+from harness.agents.process_tree import ProcessTree
+ProcessTree(sys.argv[1]).kill(int(sys.argv[2]))
+"""
+
 
 class ProcessTree:
     """Tracks a process that is started with `variables` in its environment, and in a process group of its own."""
 
-    def __init__(self) -> None:
-        self._marker = f"HARNESS_TREE_{uuid.uuid4().hex.upper()}"
+    def __init__(self, marker: str = "") -> None:
+        """`marker` is that of a tree that already runs."""
+        self._marker = marker or f"HARNESS_TREE_{uuid.uuid4().hex.upper()}"
         self.variables = {self._marker: "1"}
-        self._older = set(psutil.pids())
+        self._older = set() if marker else set(psutil.pids())
+        self._watcher: subprocess.Popen[bytes] | None = None
+
+    def kill_if_orphaned(self, root: int) -> None:
+        """Starts a watcher, whose standard input ends when this process does, however that happens."""
+        words = [sys.executable, "-P", "-c", _WATCHER, self._marker, str(root)]
+        quiet = subprocess.DEVNULL
+        self._watcher = subprocess.Popen(
+            words, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, **own_process_group()
+        )
 
     def kill(self, root: int) -> None:
         """Kills them all. A daemon leaves both its parent and its group, so it is found by what it inherited."""
@@ -30,3 +51,6 @@ class ProcessTree:
         for process in members:
             with suppress(psutil.Error):
                 process.kill()
+        if self._watcher:
+            self._watcher.kill()
+            self._watcher.communicate()

@@ -4,10 +4,10 @@ import re
 import uuid
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
-from harness.common.errors import CouldNotRun
+from harness.agents.scripted_app import AppScript, HandOffs, side_response
 from harness.common.json_data import to_json
 from harness.common.wording import END_OF_TALK, SCRIPTED_ANSWER
 from harness.config.schema import as_list
@@ -38,11 +38,20 @@ class ScriptedModel:
     parameters: dict[str, Any] = {}
     settings = ModelSettings(name=SCRIPTED)
 
-    def __init__(self, prepared: PreparedEpisode, steps: Iterable[Step | str]) -> None:
-        """A step that is a string is sent as it is."""
+    def __init__(
+        self,
+        prepared: PreparedEpisode,
+        steps: Iterable[Step | str],
+        hand_offs: HandOffs | None = None,
+        *,
+        explores: bool = False,
+    ) -> None:
+        """A step that is a string is sent as it is. The rest is for an app: see AppScript."""
+        self._app = AppScript(prepared, hand_offs or HandOffs(lambda name: False), explores=explores)
         self.side_usage: list[Usage] = []
         self._prepared = prepared
         self._steps: Iterator[Step | str] = iter(steps)
+        self._ahead: Step | str | None = None
         self._answers: dict[str | None, Iterator[Any]] = {}
 
     async def ask(self, request: Request) -> Reply:
@@ -51,19 +60,36 @@ class ScriptedModel:
 
     async def forward(self, request: RawRequest, masks: Sequence[re.Pattern[str]]) -> AppAnswer:
         if not request.is_turn:
-            raise CouldNotRun(f"A scripted model cannot answer {request.path}. Try this app with harness run --record.")
-        message = self._next(self._prepared.start)
+            response = side_response(request)
+            return Answer(response, request.route.read(response))
+        step = self.next_step
+        message, is_used = from_assistant(SCRIPTED_ANSWER), False
+        if not request.is_of_start_up:
+            message, is_used = self._app.reply(request, Step(None, SCRIPTED_ANSWER) if step is None else step)
+        if is_used:
+            self._take()
         if calls := message.calls:
             message = message.with_call_ids([f"call_{uuid.uuid4().hex}" for _ in calls])
         return _answered(request, Reply(message, model=SCRIPTED, prompt_tokens=0, completion_tokens=0))
 
+    @property
+    def next_step(self) -> Step | str | None:
+        if self._ahead is None:
+            self._ahead = next(self._steps, None)
+        return self._ahead
+
+    def _take(self) -> Step | str | None:
+        step, self._ahead = self.next_step, None
+        return step
+
     def _next(self, role: Role) -> Message:
-        first = next(self._steps, Step(None, SCRIPTED_ANSWER))
+        if (first := self._take()) is None:
+            first = Step(None, SCRIPTED_ANSWER)
         if isinstance(first, str):
             return from_assistant(first)
         steps = [first]
         while role.format.whole_task and steps[-1].tool and len(steps) < _LONGEST_PROGRAM:
-            following = next(self._steps, None)
+            following = self._take()
             steps.append(following if isinstance(following, Step) else Step(None, SCRIPTED_ANSWER))
         self._answers = {}
         for step in steps:
@@ -81,9 +107,7 @@ class ScriptedModel:
 
     async def ask_auxiliary(self, channel: str, messages: list[Message]) -> Reply:
         """The judge passes all, and the user talks for as long as there are steps."""
-        following = list(islice(self._steps, 1))
-        self._steps = chain(following, self._steps)
-        text = SCRIPTED_ANSWER if following else END_OF_TALK
+        text = END_OF_TALK if self.next_step is None else SCRIPTED_ANSWER
         return Reply(
             from_assistant(to_json({"reason": SCRIPTED, "pass": True}) if channel == JUDGE else text), model=SCRIPTED
         )
@@ -117,7 +141,7 @@ class BranchingModel:
         return await self._model.ask_auxiliary(channel, messages)
 
     async def forward(self, request: RawRequest, masks: Sequence[re.Pattern[str]]) -> AppAnswer:
-        if not self._replies or not request.is_turn:
+        if not self._replies or not request.is_turn or request.is_of_start_up:
             return await self._model.forward(request, masks)
         return _answered(request, self._replies.popleft())
 

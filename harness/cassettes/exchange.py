@@ -19,6 +19,8 @@ from harness.types import EpisodeId, Execution, Record, Reply
 
 AGENT = "agent"
 """This is the channel of the agent's own requests. Each channel of a cassette is matched alone."""
+START_UP = "start-up"
+"""This channel holds what a service asked as it started. Each of its episodes has a copy, and so replays alone."""
 
 MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 """Reading a damaged interaction can raise any of these."""
@@ -39,7 +41,7 @@ def _read_execution(response: Response) -> Execution:
 
 
 EXECUTIONS = Route("/executions", _read_execution)
-"""No endpoint has this path. It marks the results of generated Python."""
+"""No endpoint has this path. It marks the results of generated Python, and the responses of a black box."""
 
 
 @cache
@@ -100,7 +102,9 @@ class Recording(NamedTuple):
 
 def opening_of(request: dict[str, Any]) -> str:
     """Returns a digest of an episode's first request, with which most recordings can be passed over unread."""
-    as_json = msgspec.json.decode(msgspec.json.encode(request.get("messages", request.get("input"))))
+    as_json = msgspec.json.decode(
+        msgspec.json.encode(request.get("messages", request.get("input", request.get("contents"))))
+    )
     return digest(as_json, order="sorted")
 
 
@@ -116,6 +120,7 @@ class Policy(Record, frozen=True):
     trusts_recorded_masks: bool = False  # any other counts too, for requests that were made under it
     needs_address: bool = False  # a recording that does not say where it was made matches nothing
     exact_schemas: bool = False  # a recording of version 1 serves no schema that differs in what that version left out
+    replays: bool = True  # false for an agent that can change unseen
     is_baseline: bool = False  # the agent is that of a git ref, and not the project's
 
 

@@ -36,7 +36,7 @@ ENDING = ".jsonl"
 OPEN_ENDING = ".jsonl.part"
 """A file has this ending, and a name that hides it, until the command that writes it ends."""
 
-_CONVERSATIONS = ("messages", "input")  # the lists that grow, whose items are parts
+_CONVERSATIONS = ("messages", "input", "contents")  # the lists that grow, whose items are parts
 _LONGEST_INLINE = 100
 _SHORTEST_BLOB = 512
 _BASE64 = "[A-Za-z0-9+/]"

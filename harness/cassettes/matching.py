@@ -159,8 +159,10 @@ def _as_json(request: dict[str, Any]) -> Any:
 class AppMatcher(Matcher):
     """Matches an app's own requests, which may come in any order, and may hold the day's date or masked text."""
 
-    def __init__(self, recordings: list[Recording], policy: Policy, masks: Sequence[re.Pattern[str]]) -> None:
-        super().__init__(AGENT, recordings, policy)
+    def __init__(
+        self, channel: str, recordings: list[Recording], policy: Policy, masks: Sequence[re.Pattern[str]]
+    ) -> None:
+        super().__init__(channel, recordings, policy)
         self._masks = masks
         self._advanced = asyncio.Event()
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from itertools import islice
 from typing import Any
 
-from harness.cassettes.exchange import AGENT, EXECUTIONS, AppResult, Exchange, Store
+from harness.cassettes.exchange import AGENT, EXECUTIONS, START_UP, AppResult, Exchange, Store
 from harness.cassettes.matching import AppMatcher, JudgeMatcher, OrderedMatcher, days_now, steady
 from harness.cassettes.placeholders import require_whole, with_placeholders
 from harness.common.errors import Cutoff, Outage, Stale
@@ -53,16 +53,21 @@ def same_result(recorded: AppResult, now: AppResult, masks: Sequence[re.Pattern[
 
 
 class Recorder:
-    def __init__(self, store: Store, episode: EpisodeId, *, record: bool) -> None:
-        self.live = self.replayed = 0
+    def __init__(self, store: Store, episode: EpisodeId, *, record: bool, replays: bool = True) -> None:
+        self.sent = self.replayed = 0
+        self.shared = 0  # of those that were sent, the ones that another episode had already paid for
         self._store, self._episode, self._record = store, episode, record
-        self._recordings = store.load(episode, unfinished=record)
+        self._recordings = store.load(episode, unfinished=record) if replays and store.policy.replays else []
         self._channels = {AGENT: OrderedMatcher(AGENT, self._recordings, store.policy)}
         self._exchanges: list[Exchange] = []
         self._stored: list[Exchange] = []  # the start of the episode's exchanges, as the store has them
         self._has_written = False
-        self._app: AppMatcher | None = None
+        self._of_app: dict[str, AppMatcher] = {}
         self.ends_in_forwarded_error = False
+
+    @property
+    def live(self) -> int:
+        return self.sent - self.shared
 
     @property
     def unused(self) -> int:
@@ -72,7 +77,7 @@ class Recorder:
     @property
     def origin(self) -> Origin | None:
         """Says which recording has all the agent's calls, if one has."""
-        agent = self._app or self._channels[AGENT]
+        agent = self._of_app.get(AGENT) or self._channels[AGENT]
         if agent.is_off or not agent.used:
             return None
         recording = self._recordings[0]
@@ -123,12 +128,13 @@ class Recorder:
         send: Send[Content],
         masks: Sequence[re.Pattern[str]],
         address: str,
+        channel: str,
     ) -> Answer[Content]:
         """Returns the answer to an app's own request. Errors are recorded and returned too, since the app sees them."""
-        own = self._app = self._app or AppMatcher(self._recordings, self._store.policy, masks)
+        own = self._of_app.setdefault(channel, AppMatcher(channel, self._recordings, self._store.policy, masks))
         if recorded := await own.match(route.path, request, address):
             require_whole(recorded)
-            answer = _answer_in(recorded, route, opening=not self._exchanges)
+            answer = _answer_in(recorded, route, opening=all(each.channel == START_UP for each in self._exchanges))
             recording = self._recordings[0]
             # An error that ended the episode is asked again, since its cause may have been fixed.
             is_retried = self._record and isinstance(answer.content, Outage)
@@ -140,7 +146,7 @@ class Recorder:
         own.is_off = True
         answer = await send()
         patterns = tuple(mask.pattern for mask in masks)
-        self._keep(Exchange(route.path, request, answer.response, days=days_now(), address=address, masks=patterns))
+        self._keep(Exchange(route.path, request, answer.response, channel, days_now(), address=address, masks=patterns))
         self.ends_in_forwarded_error = isinstance(answer.content, Outage)
         return answer
 
@@ -152,7 +158,7 @@ class Recorder:
     def _keep(self, exchange: Exchange) -> None:
         self._exchanges.append(exchange)
         if exchange.path != EXECUTIONS.path:
-            self.live += 1
+            self.sent += 1
         self._write()
 
     def _write(self) -> None:
@@ -169,7 +175,7 @@ class Recorder:
 
     def finish(self, app: AppResult | None = None, masks: Sequence[re.Pattern[str]] = ()) -> None:
         """Stores an episode that has ended, unless a finished recording already has all of it."""
-        matchers = {**self._channels, AGENT: self._app or self._channels[AGENT]}.values()
+        matchers = {**self._channels, **self._of_app}.values()
         used = [recording for matcher in matchers for recording in matcher.used]
         self._store.note_used(self._episode, used)
         if not self._record:

@@ -6,6 +6,7 @@ import re
 from itertools import takewhile
 from typing import Any
 
+from harness.common.json_data import as_text
 from harness.common.redaction import redacted
 
 NO_RECORDING = "there is no recording"
@@ -39,15 +40,22 @@ def _excerpt(text: str, at: int) -> str:
 
 def request_lines(request: dict[str, Any]) -> list[str]:
     lines = []
-    for key, value in sorted(request.items(), key=lambda item: (item[0] in ("messages", "input"), item[0])):
+    for key, value in sorted(request.items(), key=lambda item: (item[0] in ("messages", "input", "contents"), item[0])):
         for item in value if isinstance(value, list) else [value]:
-            if isinstance(item, dict) and "role" in item:
+            if isinstance(item, dict) and isinstance(item.get("parts"), list):  # as Gemini has it
+                lines.append(f"[{item.get('role', key)}]")
+                lines += [line for part in item["parts"] for line in as_text(_only_text(part)).split("\n")]
+            elif isinstance(item, dict) and "role" in item:
                 rest = {name: part for name, part in item.items() if name not in ("role", "content", "type")}
                 lines += [f"[{item['role']}]", *str(item.get("content") or "").split("\n")]
                 lines += [json.dumps(rest, ensure_ascii=False)] if rest else []
             else:
                 lines.append(f"{key}: {json.dumps(item, ensure_ascii=False)}")
     return lines
+
+
+def _only_text(part: Any) -> Any:
+    return part["text"] if isinstance(part, dict) and list(part) == ["text"] else part
 
 
 def mask_for(changes: tuple[str, ...]) -> str | None:

@@ -12,6 +12,7 @@ import msgspec
 from harness.cassettes.exchange import Exchange
 from harness.cassettes.file_format import Cassette, header_in
 from harness.cassettes.older_formats import read_cassette
+from harness.providers.api import known_routes
 from harness.providers.bodies import is_stream
 
 BASE_URL = "https://endpoint.invalid/v1"
@@ -44,11 +45,14 @@ def _interaction(exchange: Exchange) -> dict[str, Any]:
     status = exchange.response.status
     phrase = next((known.phrase for known in HTTPStatus if known == status), "")
     kind = "text/event-stream" if is_stream(exchange.response) else "application/json"
+    path, request = exchange.path, exchange.request
+    if path in known_routes():
+        path, request = known_routes()[path][0].to_wire(path, request)
     return {
         "request": {
             "method": "POST",
-            "uri": BASE_URL + exchange.path,
-            "body": msgspec.json.encode(exchange.request).decode(),
+            "uri": BASE_URL + path,
+            "body": msgspec.json.encode(request).decode(),
             "headers": {"Content-Type": ["application/json"]},
         },
         "response": {

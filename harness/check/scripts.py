@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import repeat
+from itertools import groupby, repeat
 from typing import NamedTuple
 
 from harness.agents.scripted import ScriptedModel
+from harness.agents.scripted_app import HandOffs
 from harness.check import lint
-from harness.common.errors import ConfigError, ErrorCollector
+from harness.common.errors import ConfigError, ErrorCollector, ServiceLost
 from harness.common.json_data import as_text, to_json
 from harness.common.phrases import refusal_of
 from harness.common.redaction import redacted
@@ -22,7 +23,7 @@ from harness.episode import run_episode
 from harness.parsing.formats import format_of
 from harness.prompting.conversation import prepare
 from harness.prompting.roles import PreparedEpisode
-from harness.providers.api import api_of
+from harness.providers.api import api_of, offered
 from harness.scorers.metrics import counts_of
 from harness.scorers.stopping import stop_label, surplus_turns
 from harness.types import SCRIPTED, EpisodeId, Notice, Trace
@@ -71,6 +72,7 @@ def _prepared(project: ProjectFolder, name: str) -> Experiment:
 
 
 _DONE = Step(None, FINISH_THOUGHT)
+_MOST_RUNS = 25  # of one script, in search of the hand-off that leads to its tools
 
 
 @dataclass
@@ -90,7 +92,11 @@ async def run_scripts(experiment: Experiment) -> CheckResult:
     for variant in experiment.variants:
         for scenario in experiment.learning.warm_ups:
             prepare(variant, scenario)
-    finished = [await _Scripts(experiment, each, result).run() for each in prepared]
+    finished: list[list[Trace]] = []
+    for agent, own in groupby(prepared, lambda each: each.variant.agent):
+        hand_offs = HandOffs(agent.may_run)
+        async with agent.started():
+            finished += [await _Scripts(experiment, each, result, hand_offs).run() for each in own]
     result.warnings += lint.warnings(experiment, prepared, finished)
     if hosts := {host for traces in finished for trace in traces for host in trace.refused_hosts}:
         result.warnings.append(Notice("hosts_refused", refusal_of(hosts)))
@@ -103,13 +109,21 @@ async def run_scripts(experiment: Experiment) -> CheckResult:
 class _Scripts:
     """Runs the scripted agents on one variant and one scenario."""
 
-    def __init__(self, experiment: Experiment, prepared: PreparedEpisode, result: CheckResult) -> None:
+    def __init__(
+        self, experiment: Experiment, prepared: PreparedEpisode, result: CheckResult, hand_offs: HandOffs
+    ) -> None:
+        self._hand_offs, self._unplayed = hand_offs, ""  # the tool of a step that no request offered
         self.prepared, self.scenario, self.result = prepared, prepared.scenario, result
         self.limits = prepared.scenario.within(experiment.settings.limits)
         self.episode = EpisodeId(experiment.name, SCRIPTED, prepared.variant.id, prepared.scenario.id, 1)
         self.traces: list[Trace] = []
 
     async def run(self) -> list[Trace]:
+        agent = self.prepared.variant.agent
+        if agent.live_effects:
+            self.result.skipped["a black box is asked only with --record, since its real tools run."] += 1
+            self.result.proven["no goal"] += 1
+            return []
         ideal = await self._ideal()
         await self._agent(
             "early",
@@ -128,6 +142,8 @@ class _Scripts:
             stumbling = await self._run_episode(["", *ideal])
             if counts_of(stumbling)["parse_failures"] == 1:
                 self.result.proven["unreadable"] += 1
+        for error in agent.problems(self.prepared, self.traces):
+            self._problem(str(error))
         return self.traces
 
     @staticmethod
@@ -135,9 +151,15 @@ class _Scripts:
         return trace.ending.kind != "cutoff" and bool(surplus_turns(trace))
 
     async def _run_episode(self, steps: Iterable[Step | str]) -> Trace:
-        trace = await run_episode(
-            self.episode, self.prepared, ScriptedModel(self.prepared, steps), self.limits, with_chance=False
-        )
+        for _ in range(_MOST_RUNS):
+            model = ScriptedModel(self.prepared, steps, self._hand_offs)
+            trace = await run_episode(self.episode, self.prepared, model, self.limits, with_chance=False)
+            left, made = model.next_step, {call.name for call in trace.calls}
+            self._unplayed = left.tool if isinstance(left, Step) and left.tool and left.tool not in made else ""
+            if trace.ending.reason != ServiceLost.reason and not (
+                self._unplayed and self._hand_offs.may_lead_to(self._unplayed)
+            ):
+                break
         self.traces.append(redacted(trace))
         return self.traces[-1]
 
@@ -166,13 +188,23 @@ class _Scripts:
             trace = await self._run_episode(steps := steps[len(given) :])
         if trace.ending.reason == "sandbox":
             self.result.skipped[trace.ending.detail] += 1
+        elif self._unplayed and self._calls_in_unknown_text(trace):
+            text = 'the app offers no tools, so the solution was not tried. Say how it reads calls under "reply"'
+            self.result.warnings.append(Notice("solution_untried", f"{where}: {text} in variants.yaml."))
         elif shortfall := _shortfall(trace, len(given) + len(steps)):
+            if self._unplayed and trace.ran_as_command and trace.ending.kind == "stop":
+                shortfall += f" The app stopped with no request that offered {self._unplayed}."
             self._problem(shortfall if trace.ending.kind == "error" else f"{where}: {shortfall}")
         else:
             self._notes_on(trace, has_finish=steps[-1] is not _DONE)
             self.result.proven["ideal"] += 1
             return steps
         return None
+
+    def _calls_in_unknown_text(self, trace: Trace) -> bool:
+        offers_none = not any(offered(trace.options_of(turn)) for turn in trace.turns)
+        is_mocked = trace.ran_as_command and self.prepared.variant.agent.mocks(self._unplayed)
+        return bool(is_mocked and trace.turns and offers_none and self.prepared.start.format.native)
 
     def _notes_on(self, solved: Trace, *, has_finish: bool) -> None:
         where = self.scenario.file.at("solution")
@@ -242,6 +274,8 @@ def _shortfall(trace: Trace, steps: int) -> str | None:
     hint = f' Its call to {refused.name} got "{refused.result[:120]}".' if refused else ""
     if ignored := next((turn.finish for turn in trace.turns[: steps - 1] if turn.unanswered and turn.finish), None):
         hint += f' No rule under "user" answers "{as_text(ignored.value)[:120]}", so that was its stop.'
+    if held := next((call for call in trace.calls if call.outcome == "dropped" and trace.ran_as_command), None):
+        hint += f' The app did not make the call to {held.name}. If it should, check what "mock" names for it.'
     changes = [f"{change.path} = {to_json(change.after)[:60]}" for call in trace.calls for change in call.changes]
     hint += f" It set {', '.join(changes[-8:]) or 'nothing'}. Fix the solution, a rule, or the condition."
     if ending.kind == "error":

@@ -54,6 +54,7 @@ _COMMANDS: list[Callable[..., None]] = [
     *(project.init, project.check, project.list_, project.render, run.run),
     *(improve.why, results.show, improve.try_, results.report, results.compare, run.baseline, run.gate, improve.blame),
     *(results.label, results.import_, project.draft, results.parse, project.tip, project.prune, project.migrate),
+    project.mcp,
 ]
 for command in _COMMANDS:
     app.command(command.__name__.rstrip("_"))(command)

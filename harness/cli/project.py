@@ -24,6 +24,10 @@ def init(
     agent: Annotated[
         str | None, Option(metavar="COMMAND", help='For your own app, as in "python app.py {task}".')
     ] = None,
+    url: Annotated[str | None, Option("--url", metavar="URL", help="For a service: where it takes a message.")] = None,
+    body: Annotated[
+        str | None, Option(metavar="JSON", help='With --url: its request, as in \'{"text": "{task}"}\'.')
+    ] = None,
     ci: Annotated[
         str | None, Option(metavar="github", help="Also write a workflow. This works in an existing project too.")
     ] = None,
@@ -35,14 +39,16 @@ def init(
     # An option takes one value, so the further files after --prompts arrive among the arguments.
     more = [path for path in places or () if prompts and (path.is_file() or (path.suffix and not path.is_dir()))]
     folder, *extra = [path for path in places or () if path not in more] or [Path()]
-    if extra or bool(prompts) != bool(cases) or (agent and prompts):
+    if extra or bool(prompts) != bool(cases) or ((agent or url) and prompts):
         raise HarnessError("Give one folder, and either --agent, or --prompts with --cases, or neither.")
+    if body and not url:
+        raise HarnessError("--body is the request of a service. Give its --url too.")
     if ci not in (None, "github"):
         raise HarnessError(
             '--ci: there is a workflow for "github" only. Elsewhere, run harness gate as docs/ci.md says.'
         )
-    is_new = bool(not ci or agent or prompts or not yaml_file(folder, "harness"))
-    steps = _make_project(folder, [*(prompts or ()), *more], cases, model, agent) if is_new else []
+    is_new = bool(not ci or agent or url or prompts or not yaml_file(folder, "harness"))
+    steps = _make_project(folder, [*(prompts or ()), *more], cases, model, agent, url, body) if is_new else []
     if ci:
         steps = [*steps, *_add_workflow(folder, has_steps=is_new)]
     terminal = Terminal()
@@ -51,7 +57,15 @@ def init(
         terminal.line(f"  {step}")
 
 
-def _make_project(folder: Path, prompts: list[Path], cases: Path | None, model: str, agent: str | None) -> list[str]:
+def _make_project(
+    folder: Path,
+    prompts: list[Path],
+    cases: Path | None,
+    model: str,
+    agent: str | None,
+    url: str | None,
+    body: str | None,
+) -> list[str]:
     """Returns the next steps."""
     from harness.report.terminal import Terminal
     from harness.starter import for_app, for_prompts, scaffold
@@ -62,8 +76,8 @@ def _make_project(folder: Path, prompts: list[Path], cases: Path | None, model: 
     if cases:
         files, name = for_prompts.files_for_prompts(prompts, cases, model), for_prompts.EXPERIMENT
         steps = [f"harness run {name} --record"]
-    elif agent:
-        files = for_app.files_for_app(agent, folder, lambda note: terminal.notes([Notice("starter", note)]))
+    elif agent or url:
+        files = for_app.files_for_app(agent, url, body, folder, lambda note: terminal.notes([Notice("starter", note)]))
         name = for_app.APP
         steps = ["(fill in scenarios/first.yaml)", "harness check", f"harness run {name} --record"]
     else:
@@ -303,3 +317,14 @@ def render(
             list(difflib.unified_diff(old, new, chosen[0].id, chosen[1].id, lineterm=""))
             or [f" Their first requests on {case.id} are the same."]
         )
+
+
+def mcp(
+    url: Annotated[
+        str | None, Argument(metavar="[URL]", help="The value of {{ mcp_url }}. It is found by itself.")
+    ] = None,
+) -> None:
+    """Serve the mocked tools over stdio. Your app starts this in the place of its MCP server."""
+    from harness.agents.command.mocks.mcp import relay_stdio
+
+    relay_stdio(url)

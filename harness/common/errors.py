@@ -131,6 +131,18 @@ class CommandFailed(CouldNotRun):
     reason = "command"
 
 
+class ServiceLost(CommandFailed):
+    """A service failed that had served other episodes, which may be to blame. The episode is run again on a new one."""
+
+    reason = "service_lost"
+
+
+class HalfReplayed(CouldNotRun):
+    """A black box is to be told more of a conversation whose start was replayed. The episode is run again, all live."""
+
+    reason = "half_replayed"
+
+
 class AuxiliaryModelFailed(CouldNotRun):
     """The simulated user or the judge gave no usable reply."""
 

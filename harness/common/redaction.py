@@ -197,6 +197,7 @@ _HEADERS = {"headers", "extra_headers"}
 _ADDRESSES = {"server_url", "url"}
 # These hold what a model reads or wrote, where the same words are only data.
 _FOR_THE_MODEL = {"messages", "system", "content", "parameters", "input_schema", "schema", "arguments", "output"}
+_FOR_THE_MODEL |= {"contents", "functionDeclarations", "responseSchema", "responseJsonSchema"}
 
 
 def without_credentials(data: Any) -> Any:

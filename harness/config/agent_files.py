@@ -219,7 +219,7 @@ def learn_secrets_of(experiment: Experiment) -> None:
         for below in {path.parent for depth in ("*", "*/*") for path in folder.glob(f"{depth}/.env*")}:
             SECRETS.learn_variables(dotenv_in(below))
     for model in experiment.known_models:
-        SECRETS.learn(model.key_variable, os.environ.get(model.key_variable, ""))
+        SECRETS.learn(model.api_key_env, os.environ.get(model.api_key_env, ""))
         SECRETS.learn_credentials([*credentials_in(model.extra), *credentials_in({"url": model.base_url})])
 
     code = project_files(experiment.root.resolve()) if SECRETS.has_plain_words else ()

@@ -68,7 +68,7 @@ class ProjectFolder:
 
     def _key_variables(self) -> frozenset[str]:
         try:
-            return frozenset(model.key_variable for model in self.settings.models.values())
+            return frozenset(model.api_key_env for model in self.settings.models.values())
         except ConfigError:  # nothing runs then, and `harness check` goes on to the errors in the prompts
             return frozenset()
 

@@ -70,11 +70,6 @@ class ModelSettings(Spec):
         return digest([parts.netloc.rpartition("@")[2].lower(), parts.path.rstrip("/")]) if self.base_url else ""
 
     @property
-    def key_variable(self) -> str:
-        is_default = "api_key_env" not in self.model_fields_set
-        return "ANTHROPIC_API_KEY" if is_default and self.api == "messages" else self.api_key_env
-
-    @property
     def trials_are_copies(self) -> bool:
         return repeats_itself(self.parameters())
 

@@ -5,7 +5,7 @@ import ctypes
 import signal
 import uuid
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from importlib.metadata import version
 from itertools import islice
 from multiprocessing import resource_tracker
@@ -37,7 +37,9 @@ _ROUNDS = 2  # a task holds this many times -j episodes: a killed worker's are p
 async def on_cluster(address: str | None, workers: int | None, ledger: Ledger | None) -> AsyncIterator["Executor"]:
     """Joins the cluster at the address, or starts one with so many workers."""
     async with AsyncExitStack() as stack:
-        yield Cluster(await _connect(address, workers, stack), ledger, is_local=bool(workers)).run
+        cluster = Cluster(await _connect(address, workers, stack), ledger, is_local=bool(workers))
+        stack.push_async_callback(cluster.close)
+        yield cluster.run
 
 
 class Cluster:
@@ -47,8 +49,10 @@ class Cluster:
         self._orders: dict[Runner, Any] = {}
 
     async def run(self, runner: Runner, plan: Iterable[PlannedEpisode], at_once: int, collect: Collect) -> None:
-        if runner.experiment.base_checkout and runner.experiment.runs_own_agent and not self._is_local:
-            await runner.run(plan, at_once, collect)  # the checkout is on this machine alone
+        experiment = runner.experiment
+        is_only_here = experiment.base_checkout and experiment.runs_own_agent and not self._is_local
+        if is_only_here or any(variant.agent.needs_one_process for variant in experiment.variants):
+            await runner.run(plan, at_once, collect)
             return
         if runner not in self._orders:
             # As a task, and not scattered, so that Dask can make it again if its worker dies.
@@ -76,6 +80,11 @@ class Cluster:
         await each(iter(lambda: list(islice(waiting, at_once * _ROUNDS)), []), 2 * max(1, threads), send)
         if self._ledger:
             self._ledger.spent = await self._client.run_on_scheduler(cluster_worker.close_ledger, self._name)
+
+    async def close(self) -> None:
+        """Has each worker stop the services that it started. Any that it cannot stop end when it does."""
+        with suppress(Exception):  # the cluster may be gone
+            await asyncio.wait_for(self._client.run(cluster_worker.close, self._name), _CONNECT_SECONDS)
 
     def _order(self, runner: Runner) -> cluster_worker.Order:
         experiment, base = runner.experiment, runner.experiment.base_checkout

@@ -3,7 +3,6 @@
 import asyncio
 import tempfile
 import threading
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +92,8 @@ class _Site:
 
     def __init__(self, order: Order) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="harness-project-", ignore_cleanup_errors=True)
-        self.loop = asyncio.new_event_loop()
+        self.name, self.loop, self._busy = order.name, asyncio.new_event_loop(), threading.Lock()
+        self._task: asyncio.Task[None] | None = None
         roots = [_unpacked(project, Path(self._scratch.name, str(at))) for at, project in enumerate(order.projects)]
         experiment = load_experiment(ProjectFolder.find(roots[0]), order.experiment, order.selection)
         if order.base_checkout:
@@ -103,19 +103,41 @@ class _Site:
         for variant in experiment.variants:
             self.loop.run_until_complete(variant.agent.start())
 
+    def run(self, batch: Batch, finished: list[FinishedEpisode]) -> None:
+        with self._busy:
+            self._task = self.loop.create_task(self.runner.run(batch.episodes, batch.at_once, finished.append))
+            self.loop.run_until_complete(self._task)
 
-@lru_cache(maxsize=64)
-def _site(order: bytes, _thread: int) -> _Site:
-    return _Site(msgspec.msgpack.decode(order, type=Order))
+    def close(self) -> None:
+        if self._task:
+            self.loop.call_soon_threadsafe(self._task.cancel)
+        with self._busy:
+            for variant in self.runner.experiment.variants:
+                self.loop.run_until_complete(variant.agent.stop())
+            self.loop.run_until_complete(self.runner.sessions.close())
+
+
+_SITES: dict[tuple[bytes, int], _Site] = {}  # by order and thread
+
+
+def _site(order: bytes) -> _Site:
+    if (key := (order, threading.get_ident())) not in _SITES:
+        _SITES[key] = _Site(msgspec.msgpack.decode(order, type=Order))
+    return _SITES[key]
+
+
+async def close(name: str) -> None:
+    for key in [key for key, site in _SITES.items() if site.name == name]:
+        await asyncio.to_thread(_SITES.pop(key).close)
 
 
 def run_batch(order: bytes, packed: bytes) -> bytes:
-    site, batch = _site(order, threading.get_ident()), msgspec.msgpack.decode(packed, type=Batch)
+    site, batch = _site(order), msgspec.msgpack.decode(packed, type=Batch)
     recordings = dict(zip((planned.episode for planned in batch.episodes), batch.recordings, strict=True))
     store = MemoryStore(recordings, batch.policy)
     site.runner.store = store
     for extension, packed in zip(site.runner.extensions, batch.extensions, strict=True):
         extension.unpack(packed)
     finished: list[FinishedEpisode] = []
-    site.loop.run_until_complete(site.runner.run(batch.episodes, batch.at_once, finished.append))
+    site.run(batch, finished)
     return msgspec.msgpack.encode(Done(finished, list(store.written.values())))

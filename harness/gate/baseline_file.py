@@ -51,6 +51,7 @@ class StoredAgent(Record, frozen=True):
     parts: list[StoredPart]
     masks: list[str] = []
     app_prompts: dict[str, str] = {}  # for each variant of an app, the system prompt of its first request
+    code: dict[str, str] = {}  # for an app with a tool that is not mocked, a digest of each file of its source
 
     @property
     def digests(self) -> dict[Part, str]:

@@ -36,6 +36,7 @@ from harness.config.checkout import Checkout
 from harness.config.experiment import Experiment
 from harness.config.fingerprint import fingerprint_of, scenario_sources, weakenings
 from harness.config.project import find_settings
+from harness.gate.app_code import code_digests, code_in, code_of_app, is_source
 from harness.gate.baseline_file import StoredAgent
 from harness.gate.checkout import own_files
 from harness.gate.old_agent import OldAgent
@@ -66,6 +67,7 @@ class Changes:
     is_only_other_files: bool = False  # no setting names what is under `agent`, but an app may read any file
     tests_differ: bool = False  # in any way, so by an addition too
     for_people: Sequence[Path] = ()  # changed files such as a README, which are taken to be no part of an app
+    code: Sequence[str] = ()  # the changed files of an app's own code
     masks: frozenset[str] | None = None  # those of the old agent, if they are known
 
     @property
@@ -110,8 +112,16 @@ def since_ref(checkout: Checkout, base: OldAgent, head: Experiment, changed: Cal
         is_only_other_files=not agent,
         tests_differ=bool(tests) or suites[0] != suites[1],
         for_people=others.for_people,
+        code=_code_among(texts, head),
         masks=masks_of(old),
     )
+
+
+def _code_among(texts: Mapping[str, tuple[str, str]], head: Experiment) -> list[str]:
+    """Returns the files among these whose code changed, and which an app may run."""
+    names = [name for name, (old, new) in texts.items() if is_source(name) and code_in(name, old) != code_in(name, new)]
+    of_app = code_of_app(head) if names else {}
+    return [name for name in names if of_app is None or name in of_app]
 
 
 def _swaps(old: Experiment, head: Experiment) -> list[Part]:
@@ -144,7 +154,8 @@ def since_stored(old: StoredAgent, head: Experiment) -> Changes:
     agent = differing_parts(old.digests, {part: digest(text) for part, text in now.items()})
     shown_parts = [part for part in agent if texts.get(part) is not None]  # a new file may hold anything
     diff = _diff({str(part): (texts[part] or "", now.get(part, "")) for part in shown_parts})
-    return Changes(agent, diff=diff, masks=frozenset(old.masks))
+    code = [name for name, now in code_digests(head).items() if old.code.get(name, now) != now]
+    return Changes(agent, diff=diff, code=code, masks=frozenset(old.masks))
 
 
 def _private(parts: list[str], checkout: Checkout, head: Experiment) -> set[str]:

@@ -7,7 +7,9 @@ from harness.common.phrases import listed
 from harness.config.experiment import Experiment
 from harness.config.settings import TOLERANCE
 from harness.gate import trials
+from harness.gate.app_code import unmocked_tools
 from harness.gate.baselines import Baseline
+from harness.gate.changes import Changes
 from harness.gate.setup import Setup
 from harness.gate.trials import Trials
 from harness.runs.analysis import ArmKey
@@ -41,6 +43,17 @@ def untested_changes(
     if recorded is not None:
         texts += _unproven_crashes(pairs, head, setup.baseline, recorded)
     return [Notice("untested_change", text) for text in dict.fromkeys(texts)]
+
+
+def unrun_code(head: Experiment, changes: Changes) -> Iterator[Notice]:
+    """Is for a gate in which no request and no answer changed."""
+    if changes.code and (tools := unmocked_tools(head)):
+        yield Notice(
+            "code_not_run",
+            f"The code in {listed(changes.code)} changed, and no request or answer did. The proxy answers "
+            f"{listed(tools)} itself, so the app's code between those calls never ran. To test it, put the tools "
+            'under "mock" in variants.yaml.',
+        )
 
 
 def _overridden(pairs: Pairs) -> Iterator[str]:

@@ -9,6 +9,7 @@ from typing import Literal
 from harness.cassettes.folder_store import FolderStore
 from harness.common.errors import CouldNotRun, HarnessError
 from harness.common.phrases import counted, listed
+from harness.common.platforms import command_line
 from harness.config.agent_files import Part, masks_of
 from harness.gate import doubts
 from harness.gate.baselines import Exclusion
@@ -80,6 +81,11 @@ class GateRun:
 
     async def run(self, config: RunConfig) -> Gate:
         ref, recorded = self._baseline.ref, None
+        if self._setup.is_black_box and (ref or not config.live):
+            raise HarnessError(
+                "The agent is a black box, which can change unseen. So its gate asks it afresh, and compares that with "
+                f"a stored baseline:  {command_line('harness', 'gate', self._head.name, '--record')}"
+            )
         if ref and (ref.changes.agent or ref.changes.shares_files or self._is_opaque):
             recorded = await prove(ref, config.jobs)
         if config.live:
@@ -163,7 +169,7 @@ class GateRun:
         changes = setup.changes or since_run(baseline.results or after.results, after.results)
         error, notes = after.error or self._error_of_ref(results[-1], config), list(setup.notes)
         failed = [row for result in results for row in result.results.rows if row.stop == "error"]
-        leaves_agent = self._sameness.is_proven(has_errors=bool(error))
+        leaves_agent = not setup.is_black_box and self._sameness.is_proven(has_errors=bool(error))
         if error and leaves_agent and not changes.tests_differ and all(row.end_reason == "stale" for row in failed):
             text = "The base's agent has episodes with no recording, so any standing gap is unknown. To record them:"
             error, notes = None, [*notes, Notice("not_replayed", text, config.command)]
@@ -215,6 +221,8 @@ class GateRun:
             text = f"No scenario can be compared with {baseline.name}, so nothing is known about the agent."
             incomparable.append(Notice("nothing_compared", text))
         notes, gaps = [*gate.notes, *self._notes(lanes)], []
+        if compared and all(lane.unchanged for lane in compared):
+            untested += doubts.unrun_code(self._head, changes)
         if gate.leaves_agent:
             gaps = [
                 result

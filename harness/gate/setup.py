@@ -36,6 +36,10 @@ class Setup:
     replaced: list[Replacement] = field(default_factory=list)
     notes: list[Notice] = field(default_factory=list)
 
+    @property
+    def is_black_box(self) -> bool:
+        return any(variant.agent.live_effects for variant in self.head.variants)
+
     def policy(self, *, accepts_test_changes: bool) -> Policy:
         """Returns how recordings must match, so that none of the old agent can hide the change."""
         known = [each for each in (self.changes, self.drift) if each]
@@ -44,6 +48,7 @@ class Setup:
             trusts_recorded_masks=accepts_test_changes,
             needs_address=any(each.touch("address") for each in known),
             exact_schemas=any(each.touch("tools") for each in known),
+            replays=not self.is_black_box,
         )
 
 

@@ -14,6 +14,7 @@ from harness.common.redaction import redact
 from harness.config.agent_files import Part, agent_parts, differing_parts, files_to_copy, ignored_files, masks_of
 from harness.config.experiment import Experiment
 from harness.gate import baseline_file
+from harness.gate.app_code import code_digests
 from harness.gate.baseline_file import FORMAT, MOST_TRIALS, BaselineFile, Key, StoredAgent, StoredPart, StoredResults
 from harness.gate.rules import critical_ids
 from harness.gate.trials import Trial, trial_of
@@ -140,5 +141,5 @@ def _stored_agent(experiment: Experiment, app_prompts: dict[str, str]) -> Stored
         return None if is_private or len(texts[part]) > _LONGEST_TEXT else redact(texts[part])
 
     parts = [StoredPart(part.kind, part.name, digest(text), text_of(part)) for part, text in texts.items()]
-    masks = sorted(masks_of(experiment))
-    return StoredAgent(digest([parts, masks, app_prompts]), FORMAT, parts, masks, app_prompts)
+    masks, code = sorted(masks_of(experiment)), code_digests(experiment)
+    return StoredAgent(digest([parts, masks, app_prompts, *code.items()]), FORMAT, parts, masks, app_prompts, code)

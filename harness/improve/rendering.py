@@ -3,7 +3,7 @@
 from typing import Any
 
 from harness.agents.scripted import ScriptedModel
-from harness.common.errors import CouldNotRun
+from harness.common.errors import CouldNotRun, HarnessError
 from harness.common.redaction import redacted, without_credentials
 from harness.config.agent_files import learn_secrets_of
 from harness.config.experiment import Experiment
@@ -20,12 +20,11 @@ from harness.types import EpisodeId
 async def first_request(experiment: Experiment, variant: Variant, scenario: Scenario) -> dict[str, Any]:
     learn_secrets_of(experiment)
     prepared, (key, model) = prepare(variant, scenario), next(iter(experiment.models.items()))
-    trace = await run_episode(
-        EpisodeId(experiment.name, key, variant.id, scenario.id, 1),
-        prepared,
-        ScriptedModel(prepared, []),
-        Limits(turns=1),
-    )
+    if variant.agent.live_effects:
+        raise HarnessError("The agent is a black box, so its requests to the model cannot be seen.")
+    episode = EpisodeId(experiment.name, key, variant.id, scenario.id, 1)
+    async with variant.agent.started():
+        trace = await run_episode(episode, prepared, ScriptedModel(prepared, []), Limits(turns=1))
     if not (turns := own_turns(trace)):
         raise CouldNotRun(trace.ending.detail)
     messages, options = trace.request(turns[0]), trace.options_of(turns[0])

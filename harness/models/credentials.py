@@ -16,11 +16,24 @@ _VARIABLES = (
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
     "AZURE_OPENAI_API_KEY",
+    "GOOGLE_API_KEY",
+    "GEMINI_API_KEY",
 )
 _HEADERS = ("openai-organization", "openai-project", "anthropic-organization-id")
 _IN_ERRORS = re.compile(r"\b(?:sk-|org[-_]|proj_|user[-_])(?=[\w*.-]*[A-Z\d*])[\w*.-]{8,}")
 _USER_ID = re.compile(r'("user_id"\s*:\s*")[^"\\]*')
-_REPLY_FIELDS = {"choices", "output", "content", "data", "model", "usage", "created", "created_at", "status"}
+_REPLY_FIELDS = {
+    "choices",
+    "candidates",
+    "output",
+    "content",
+    "data",
+    "model",
+    "usage",
+    "created",
+    "created_at",
+    "status",
+}
 
 
 class Credentials:

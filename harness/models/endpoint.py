@@ -8,7 +8,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Generic, NamedTuple
 
-import msgspec
 from tenacity import AsyncRetrying, retry_if_exception_type
 
 from harness.common.errors import Cutoff, Outage
@@ -21,7 +20,7 @@ from harness.models.transport import NO_CONNECTION, TIMED_OUT, TOO_LARGE, Transp
 from harness.providers.api import RawRequest, api_of
 from harness.providers.bodies import APIError, Response
 from harness.providers.compat import Compatibility
-from harness.providers.routes import EMBEDDINGS, Answer, Content, Route
+from harness.providers.routes import EMBEDDING_PATHS, Answer, Content, Route
 
 _LOST_CALLS_MEAN_DOWN = 3
 
@@ -37,10 +36,16 @@ class Endpoint:
     """Serves all the episodes of a model. Once an error shows that no call can work, all fail at once."""
 
     def __init__(
-        self, settings: ModelSettings, base_url: str | None, budget: Budget | None, prices: Mapping[str, Price]
+        self,
+        settings: ModelSettings,
+        base_url: str | None,
+        budget: Budget | None,
+        prices: Mapping[str, Price],
+        *,
+        for_azure: bool = False,
     ) -> None:
         self.settings, self._api = settings, api_of(settings)
-        self._transport = Transport(settings, base_url)
+        self._transport = Transport(settings, base_url, for_azure=for_azure)
         self._provider = provider_of(settings, base_url)
         self._compat = Compatibility(self._api, f"{self._transport.address} {self._provider}", settings.parameters())
         own_price = {settings.name: settings.price} if settings.price else {}
@@ -48,12 +53,12 @@ class Endpoint:
         self._meter = Meter(budget, self._provider, others | own_price) if budget else None
         self._gives_usage_on_request = True
         self._throttle = Throttle()
-        self._policy = RetryPolicy(settings)
+        self._policy = RetryPolicy(settings, self._transport.key_variable)
         self._answered = self._lost_in_a_row = 0
         self._down: str | None = None
         self._went_down = asyncio.Event()
         if self._transport.lacks_key:
-            self._down = f"Recording needs a key: set {settings.key_variable}, or give a server with --base-url."
+            self._down = f"Recording needs a key: set {self._transport.key_variable}, or give a server with --base-url."
 
     async def post(
         self, route: Route[Content], request: dict[str, Any], *, opening: bool, app: RawRequest | None = None
@@ -64,7 +69,7 @@ class Endpoint:
         self._transport.credentials.add(value.removeprefix("Bearer ") for _, value in credentials_in(request))
         send = partial(self._persist, _Call(route, request, opening, app))
         return await (
-            self._meter.charged(request, send, writes_text=route is not EMBEDDINGS) if self._meter else send()
+            self._meter.charged(request, send, writes_text=route.path not in EMBEDDING_PATHS) if self._meter else send()
         )
 
     async def _persist(self, call: _Call[Content]) -> Answer[Content]:
@@ -107,7 +112,7 @@ class Endpoint:
         body = self._compat.adapted(request)
         while True:
             try:
-                return await self._send(call, msgspec.json.encode(body))
+                return await self._send(call, body)
             except APIError as error:
                 if error.status not in (400, 422):
                     raise
@@ -122,15 +127,15 @@ class Endpoint:
         asking = self._api.asking_for_usage(call.request) if call.route.path == self._api.path else call.request
         if self._gives_usage_on_request and asking != call.request:
             try:
-                return await self._send(call, msgspec.json.encode(asking))
+                return await self._send(call, asking)
             except APIError as error:
                 said = error.response.body if error.response else ""
                 if error.status not in (400, 422) or not re.search("stream_options|include_usage", said):
                     raise
                 self._gives_usage_on_request = False
-        return await self._send(call, msgspec.json.encode(call.request))
+        return await self._send(call, call.request)
 
-    async def _send(self, call: _Call[Content], body: bytes) -> Answer[Content]:
+    async def _send(self, call: _Call[Content], body: dict[str, Any]) -> Answer[Content]:
         async with self._throttle as era:
             if self._down:
                 raise Outage(self._down)

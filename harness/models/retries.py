@@ -41,7 +41,8 @@ class Patience(NamedTuple):
 class RetryPolicy:
     """Provides tenacity's `stop` and `wait` for one endpoint."""
 
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, key_variable: str) -> None:
+        self._key_variable = key_variable
         self._settings = settings
         self.has_answered = False
 
@@ -75,7 +76,7 @@ class RetryPolicy:
         if status == 400 and _BAD_PARAMETER.search(said):
             return "Change that setting of the model in harness.yaml."
         if status in (401, 403) or (status == 400 and _BAD_KEY.search(said)):
-            return f"Check the key in {self._settings.key_variable}."
+            return f"Check the key in {self._key_variable}."
         if status == 402 or "insufficient_quota" in error.code:
             return "Add credit, or use another key."
         if status == 404 or (status in (200, 400) and _UNKNOWN_MODEL.search(said)):

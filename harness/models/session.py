@@ -9,17 +9,20 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from harness.cassettes.exchange import EXECUTIONS, Store
+from harness.cassettes.exchange import AGENT, EXECUTIONS, START_UP, Store
 from harness.cassettes.recorder import Recorder
 from harness.common.errors import Outage
+from harness.common.json_data import digest
 from harness.common.redaction import SECRETS
 from harness.config.experiment import Experiment
 from harness.config.settings import ModelSettings
 from harness.models.budget import Budget
 from harness.models.endpoint import Endpoint
+from harness.models.shared_answers import SharedAnswers
+from harness.providers import azure
 from harness.providers.api import ModelRequest, RawRequest, api_of
 from harness.providers.bodies import Response, is_stream
-from harness.providers.routes import EMBEDDINGS, Answer, AppAnswer, Content, Route, SideReply
+from harness.providers.routes import EMBEDDING_PATHS, EMBEDDINGS, Answer, AppAnswer, Content, Route, SideReply
 from harness.types import EpisodeId, Execution, Message, Reply, Request, Usage
 
 
@@ -34,26 +37,32 @@ class Live:
 class _ModelClient:
     """Holds a model's settings, and its endpoint for each API that it is asked through."""
 
-    def __init__(
-        self, settings: ModelSettings, connect: Callable[[ModelSettings], Endpoint], live: Live | None
-    ) -> None:
+    def __init__(self, settings: ModelSettings, connect: Callable[..., Endpoint], live: Live | None) -> None:
         self.settings, self.parameters, self.api = settings, settings.parameters(), api_of(settings)
         self.address = settings.address
+        self.shared = SharedAnswers() if live else None
         self._connect, self._has_address = connect, bool(settings.name or (live and live.base_url))
+        self._has_base_url = bool(settings.base_url or (live and live.base_url))
         self.endpoints: dict[str, Endpoint] = {settings.api: connect(settings)} if live else {}
 
     async def post(self, route: Route[Content], request: dict[str, Any], *, opening: bool = False) -> Answer[Content]:
         return await self.endpoints[self.settings.api].post(route, request, opening=opening)
 
     async def forward(self, request: RawRequest, *, opening: bool) -> AppAnswer:
-        if request.provider and not self._has_address:
+        changes, for_azure = {"api": request.api.name}, request.provider == "azure"
+        if for_azure and not self._has_base_url and (endpoint := azure.own_endpoint()):
+            changes["base_url"] = endpoint
+        elif request.provider not in ("", request.api.name) and not self._has_address:
+            own = "Set AZURE_OPENAI_ENDPOINT, or give" if for_azure else "Give"
             raise Outage(
-                f"The app asks its model at the address of {request.provider}, which the harness does not reach by "
-                'itself. Give an address that speaks the same API with --base-url, or list a model under "models".'
+                f"The app asks its model at the address of {request.provider}, which the harness does not know. "
+                f'{own} an address that speaks the same API with --base-url, or list a model under "models".'
             )
-        if (api := request.api.name) not in self.endpoints:
-            self.endpoints[api] = self._connect(self.settings.model_copy(update={"api": api}))
-        return await self.endpoints[api].post(request.route, request.body, opening=opening, app=request)
+        if (name := f"{request.api.name} on Azure" if for_azure else request.api.name) not in self.endpoints:
+            self.endpoints[name] = self._connect(self.settings.model_copy(update=changes), for_azure=for_azure)
+        # Azure needs no model beside the deployment, but a price list and any other server do.
+        body = {"model": request.deployment, **request.body} if request.deployment else request.body
+        return await self.endpoints[name].post(request.route, body, opening=opening, app=request)
 
 
 class Session:
@@ -80,17 +89,32 @@ class Session:
         return await self.recorder.exchange(model.api.route, body, send, address=model.address, opening=opening)
 
     async def forward(self, request: RawRequest, masks: Sequence[re.Pattern[str]]) -> AppAnswer:
-        opening, self._has_asked = not self._has_asked, True
+        model, channel = self._model, START_UP if request.is_of_start_up else AGENT
+        opening = request.is_of_start_up or not self._has_asked
+        self._has_asked |= not request.is_of_start_up
+        if request.deployment and request.is_turn and self.name:
+            request = request._replace(deployment=self.name)
+        body, address = request.steady_body, digest([model.address, request.deployment]) if request.deployment else ""
+        shared = model.shared if request.is_of_start_up or request.path in EMBEDDING_PATHS else None
+        key = digest([request.path, body, address]) if shared else ""
 
         async def send() -> AppAnswer:
-            response, content = await self._model.forward(request, opening=opening)
+            response, content = await model.forward(request, opening=opening)
             if isinstance(content, Reply) and is_stream(response) and SECRETS.found_in(repr(content)):
                 # A stream may split a secret over its events, where the redaction would not find it.
                 response = response._replace(body=request.api.write_stream(request.api.whole(response)))
             return Answer(response, content)
 
-        answer = await self.recorder.forward(request.route, request.steady_body, send, masks, self._model.address)
-        if isinstance(answer.content, SideReply):
+        async def send_once(shared: SharedAnswers) -> AppAnswer:
+            answer, is_new = await shared.answer(key, request, send)
+            self.recorder.shared += not is_new
+            return answer
+
+        ask = partial(send_once, shared) if shared else send
+        answer = await self.recorder.forward(request.route, body, ask, masks, address or model.address, channel)
+        if shared:
+            shared.keep(key, answer)
+        if isinstance(answer.content, SideReply) and not request.is_of_start_up:
             self._note_usage(answer.content, request.body)
         return answer
 
@@ -146,8 +170,8 @@ class Sessions:
         )
         self._choosing = {variant.id: served(ModelSettings(name=""), base_url) for variant in commands}
 
-    def open(self, episode: EpisodeId, store: Store) -> Session:
-        recorder = Recorder(store, episode, record=bool(self.live))
+    def open(self, episode: EpisodeId, store: Store, *, replays: bool = True) -> Session:
+        recorder = Recorder(store, episode, record=bool(self.live), replays=replays)
         return Session(
             recorder,
             self._choosing.get(episode.variant) or self._models[episode.model],

@@ -8,12 +8,15 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
+import msgspec
+
 from harness.common.errors import HarnessError
 from harness.common.redaction import SECRETS
 from harness.config.settings import ModelSettings
 from harness.models.credentials import Credentials
-from harness.providers.api import OPENAI, RawRequest, api_of, known_apis
-from harness.providers.bodies import APIError, Response
+from harness.providers import azure
+from harness.providers.api import OPENAI, RawRequest, api_of, key_variable_of, known_apis
+from harness.providers.bodies import APIError, Body, Response
 
 NO_CONNECTION = 0
 TIMED_OUT = 408
@@ -21,10 +24,10 @@ TOO_LARGE = 1
 
 
 class Transport:
-    def __init__(self, settings: ModelSettings, base_url: str | None) -> None:
-        api = api_of(settings)
+    def __init__(self, settings: ModelSettings, base_url: str | None, *, for_azure: bool = False) -> None:
+        """`for_azure` says that its requests are those of an app that asks Azure."""
+        api = self._api = api_of(settings)
         self._deadline = settings.deadline
-        self._key = os.environ.get(settings.key_variable, "").strip()
         self._client: Any = None
         try:
             parts = urlsplit(base_url or settings.base_url or api.default_url(settings))
@@ -33,29 +36,40 @@ class Transport:
             parts = urlsplit("")
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise HarnessError("The base URL must look like http://127.0.0.1:8080/v1 or https://host/v1.")
+        self._is_azure = azure.is_azure(parts) or (for_azure and not parts.path.rstrip("/").endswith("/v1"))
+        self.key_variable = key_variable_of(settings, on_azure=self._is_azure)
+        self._key = os.environ.get(self.key_variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
-            raise HarnessError(f"The key in {settings.key_variable} holds a character that no key has. Copy it again.")
+            raise HarnessError(f"The key in {self.key_variable} holds a character that no key has. Copy it again.")
         self._parts = parts
         self._base_url = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl().rstrip("/")
         self._query = dict(parse_qsl(parts.query))
         self._official = parts.hostname == urlsplit(OPENAI).hostname
         need_a_key = {urlsplit(each.official_url).hostname for each in known_apis().values()}
         self.lacks_key = not self._key and parts.hostname in need_a_key
-        self._headers = api.headers(self._key)
+        self._headers = api.headers(self._key) | (azure.headers(self._key) if self._is_azure or for_azure else {})
         in_query = [value for name, value in self._query.items() if "version" not in name.lower()]
-        self._withheld, gateway_headers = _custom_headers(parts, settings)
+        self._withheld, gateway_headers = _custom_headers(parts, self.key_variable)
         self.credentials = Credentials([self._key, parts.password, *in_query, *gateway_headers])
         SECRETS.learn_variables([("base_url", parts.geturl()), *self._query.items()])
 
-    async def send(self, path: str, body: bytes, app: RawRequest | None = None) -> tuple[Response, float]:
+    async def send(self, path: str, request: Body, app: RawRequest | None = None) -> tuple[Response, float]:
         """Returns the response, and how long the server asks us to wait before trying again."""
         import httpx2
         import openai
 
         client = self._client or self._connect()
+        path, request = self._api.to_wire(path, request)
+        path, _, in_path = path.partition("?")
+        body, query = msgspec.json.encode(request), (app.query if app else {}) | dict(parse_qsl(in_path))
+        url = self._base_url + path
+        if self._is_azure:
+            deployment = (app and app.deployment) or str(request.get("model"))
+            url = azure.url_of(self._base_url, path, deployment, is_versioned="api-version" in self._query | query)
+        headers = self._headers | (app.headers if app else {})
         options = {
-            "headers": self._headers | (app.headers if app else {}),
-            "params": app.query if app else {},
+            "headers": {name: openai.omit if value is None else value for name, value in headers.items()},
+            "params": query,
             "security": {"bearer_auth": True},  # or an empty key would send the admin key
             "idempotency_key": "",  # or the SDK draws a random one, which it does not send
             # The SDK makes a deep copy of its default for each option that is left out.
@@ -65,7 +79,7 @@ class Transport:
         }
         try:
             async with asyncio.timeout(self._deadline):
-                raw = await client.post(self._base_url + path, cast_to=httpx2.Response, content=body, options=options)
+                raw = await client.post(url, cast_to=httpx2.Response, content=body, options=options)
         except openai.APIStatusError as error:
             raw = error.response
         except TimeoutError:
@@ -103,7 +117,7 @@ class Transport:
             self._client = None
 
 
-def _custom_headers(address: SplitResult, settings: ModelSettings) -> tuple[list[str], list[str]]:
+def _custom_headers(address: SplitResult, key_variable: str) -> tuple[list[str], list[str]]:
     """The SDK adds OPENAI_CUSTOM_HEADERS to every request. Returns the names to withhold here, and the secret values.
 
     They are meant for OpenAI, or for the gateway to it that OPENAI_BASE_URL names.
@@ -111,7 +125,7 @@ def _custom_headers(address: SplitResult, settings: ModelSettings) -> tuple[list
     lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n"))
     headers = {name.strip(): value.strip() for name, colon, value in lines if colon}
     meant_for = {(each.scheme, each.netloc) for each in map(urlsplit, (OPENAI, os.environ.get("OPENAI_BASE_URL", "")))}
-    is_meant = (address.scheme, address.netloc) in meant_for and settings.key_variable == "OPENAI_API_KEY"
+    is_meant = (address.scheme, address.netloc) in meant_for and key_variable == "OPENAI_API_KEY"
     return [] if is_meant else list(headers), [value.removeprefix("Bearer ") for value in headers.values()]
 
 

@@ -30,6 +30,7 @@ from harness.providers.bodies import (
 )
 from harness.providers.errors import is_malformed, reply_in_error
 from harness.providers.hosted_tools import hosted_call
+from harness.providers.routes import Route, SideReply, read_side_reply
 from harness.types import (
     SYSTEM_ROLES,
     HostedCall,
@@ -57,9 +58,9 @@ _CHOICES = {"auto": "auto", "required": "any", "none": "none"}
 class Messages(ModelAPI):
     name = "messages"
     path = "/messages"
-    side_paths = ("/messages/count_tokens",)
     official_url = "https://api.anthropic.com"
     url_variable = "ANTHROPIC_BASE_URL"
+    key_variables = ("ANTHROPIC_API_KEY",)
     schema_key = "input_schema"
     schema_fields = ("tools", "output_config")
 
@@ -125,7 +126,7 @@ class Messages(ModelAPI):
         """Anthropic's own variable holds no /v1."""
         return (os.environ.get(self.url_variable) or self.official_url).rstrip("/").removesuffix("/v1") + "/v1"
 
-    def headers(self, key: str) -> dict[str, str]:
+    def headers(self, key: str) -> dict[str, str | None]:
         return {"anthropic-version": "2023-06-01", "x-api-key": key or "none"}
 
     def corrected(self, body: dict[str, Any], complaint: str) -> dict[str, Any]:
@@ -143,6 +144,16 @@ class Messages(ModelAPI):
             is_unchanged = len(kept) == len(_blocks_of(message))
             messages.append(message if is_unchanged else {**message, "content": kept or wording.NOTHING_SAID})
         return {**body, "messages": messages}
+
+    def side_routes(self) -> list[Route[SideReply]]:
+        return [Route("/messages/count_tokens", read_side_reply)]
+
+    def continuing(self, body: Body, whole: Body) -> Body:
+        """A call that the model's own program made is answered in that program's container."""
+        if not (container := mapping(whole.get("container")).get("id")):
+            return body
+        own = body.get("container")
+        return {**body, "container": {**own, "id": container} if isinstance(own, dict) else container}
 
     def read_request(self, body: dict[str, Any]) -> ModelRequest:
         messages = [from_system(text_in(body["system"]))] if body.get("system") else []

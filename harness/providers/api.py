@@ -15,8 +15,9 @@ from harness.common.errors import ConfigError
 from harness.common.plugins import subclasses_in
 from harness.common.redaction import without_credentials
 from harness.config.settings import ModelSettings
+from harness.providers import azure
 from harness.providers.bodies import Body, Response, mapping, mappings
-from harness.providers.routes import EMBEDDINGS, Route, SideReply, read_side_reply
+from harness.providers.routes import Route, SideReply
 from harness.types import SYSTEM_ROLES, Message, Reply, from_user
 
 OPENAI = "https://api.openai.com/v1"
@@ -75,9 +76,9 @@ class ModelAPI(ABC):
 
     name: ClassVar[str]  # what a model's `api` says in harness.yaml
     path: ClassVar[str]  # after the base URL; the proxy and the cassettes tell the APIs apart by it
-    side_paths: ClassVar[tuple[str, ...]] = ()  # for requests that are no turns, such as counting tokens
     official_url: ClassVar[str] = OPENAI
     url_variable: ClassVar[str] = "OPENAI_BASE_URL"
+    key_variables: ClassVar[tuple[str, ...]] = ("OPENAI_API_KEY",)  # the first that is set holds the key
     history_key: ClassVar[str] = "messages"
     schema_key: ClassVar[str] = "parameters"  # where a tool's definition has its schema
     schema_fields: ClassVar[tuple[str, ...]] = ("tools",)  # the fields of a request that hold JSON Schemas
@@ -103,9 +104,13 @@ class ModelAPI(ABC):
         older = None if settings.name else os.environ.get("OPENAI_API_BASE")
         return os.environ.get(self.url_variable) or older or self.official_url
 
-    def headers(self, key: str) -> dict[str, str]:
-        """Returns the headers that a request needs beside its bearer token."""
+    def headers(self, key: str) -> dict[str, str | None]:
+        """Returns the headers that a request needs beside its bearer token. None leaves one out."""
         return {}
+
+    def to_wire(self, path: str, body: Body) -> tuple[str, Body]:
+        """Returns the path and the body as they are sent, for an API that keeps some of a request in its path."""
+        return path, body
 
     def adapted(self, body: Body, limits: Mapping[str, Any]) -> Body:
         """Returns the body as it is sent. `limits` holds those of TOKEN_LIMITS that the experiment sets."""
@@ -122,6 +127,14 @@ class ModelAPI(ABC):
         return False
 
     # The proxy uses the rest.
+
+    def side_routes(self) -> list[Route[SideReply]]:
+        """Returns the routes of requests that are no turns, such as counting tokens."""
+        return []
+
+    def from_wire(self, path: str, body: Body) -> tuple[str, Body] | None:
+        """Undoes `to_wire`. Returns None if the path is not one that it would write."""
+        return None
 
     @abstractmethod
     def read_request(self, body: Body) -> ModelRequest:
@@ -146,6 +159,14 @@ class ModelAPI(ABC):
     @abstractmethod
     def message_items(self, message: Message) -> list[Any]:
         """Returns a message as history."""
+
+    def result_items(self, whole: Body, reply: Reply, results: list[Message]) -> list[Any]:
+        """Returns the answers to a reply's calls as history."""
+        return [item for message in results for item in self.message_items(message)]
+
+    def continuing(self, body: Body, whole: Body) -> Body:
+        """Returns the request with what else the server needs in order to go on from this reply."""
+        return body
 
     @abstractmethod
     def reply_body(self, reply: Reply) -> Body:
@@ -205,16 +226,62 @@ class ModelAPI(ABC):
         lists = {key: list(filter(None, map(changed, mappings(body[key])))) for key in _HOLD_TOOLS if body.get(key)}
         return {key: value for key, value in (body | lists).items() if key not in lists or value}
 
+    def schema_of(self, definition: Body) -> Body:
+        return mapping(definition.get(self.schema_key))
+
+    def with_schema(self, definition: Body, schema: Body) -> Body:
+        return {**definition, self.schema_key: schema}
+
+    def forced_tools(self, body: Body) -> list[str]:
+        """Returns the tools of which the model must call one, or none if it may also answer in text."""
+        choice = body.get("tool_choice") or body.get("function_call")
+        details = mapping(mapping(choice).get("allowed_tools")) or mapping(choice)
+        if choice == "required" or details.get("type") == "any":
+            return list(self.tools(body))
+        chosen = mappings(details.get("tools")) if details.get("mode") == "required" else [details]
+        names = (mapping(each.get("function") or each.get("custom") or each).get("name") for each in chosen)
+        return [str(name) for name in names if name]
+
+    def unforced(self, body: Body) -> Body:
+        """Returns a request that has forced tools, with the model free to answer in text."""
+        choice = mapping(body.get("tool_choice"))
+        if "allowed_tools" in choice:
+            return {**body, "tool_choice": {**choice, "allowed_tools": {**choice["allowed_tools"], "mode": "auto"}}}
+        if "mode" in choice:
+            return {**body, "tool_choice": {**choice, "mode": "auto"}}
+        if "disable_parallel_tool_use" in choice:
+            one_at_a_time = choice["disable_parallel_tool_use"]
+            return {**body, "tool_choice": {"type": "auto", "disable_parallel_tool_use": one_at_a_time}}
+        return {key: value for key, value in body.items() if key not in ("tool_choice", "function_call")}
+
+    def reply_schema(self, body: Body) -> Body | None:
+        """Returns the schema that the reply must fit, which is empty for any JSON, or None if it may be any text."""
+        nested = (mapping(body.get(key)).get("format") for key in ("text", "output_config"))
+        wanted = mapping(body.get("response_format") or body.get("output_format") or next(filter(None, nested), None))
+        if wanted.get("type") not in ("json_schema", "json_object"):
+            return None
+        return mapping(mapping(wanted.get("json_schema") or wanted).get("schema"))
+
     def with_parameters(self, body: Body, parameters: Body) -> Body:
         """Returns the request with an experiment's parameters, under their names in this API."""
         defaults, written = (self.write_request(ModelRequest([], each)) for each in ({}, parameters))
-        return body | {key: value for key, value in written.items() if defaults.get(key) != value or key in parameters}
+        changes = {key: value for key, value in written.items() if defaults.get(key) != value or key in parameters}
+        return body | {
+            key: value if key in parameters else _added_to(body.get(key), value, key) for key, value in changes.items()
+        }
 
     def with_system(self, body: Body, text: str) -> Body:
         items = self.items(body)
         opening = list(itertools.takewhile(lambda item: mapping(item).get("role") in SYSTEM_ROLES, items))
         first = {"role": opening[0]["role"] if opening else "system", "content": text}
         return {**body, self.history_key: [first, *items[len(opening) :]]}
+
+
+def _added_to(own: Any, value: Any, key: str) -> Any:
+    """A parameter may share its field with others of the app's, as the effort does with the schema of the reply."""
+    if isinstance(own, dict) and isinstance(value, dict):
+        return own | {name: _added_to(own.get(name), each, name) for name, each in value.items()}
+    return list(dict.fromkeys([*own, *value])) if key == "include" and isinstance(own, list) else value
 
 
 @cache
@@ -231,13 +298,20 @@ def api_of(model: ModelSettings) -> ModelAPI:
     return known_apis()[model.api]
 
 
+def key_variable_of(model: ModelSettings, *, on_azure: bool = False) -> str:
+    """Returns the name of the environment variable that holds the model's key."""
+    if "api_key_env" in model.model_fields_set:
+        return model.api_key_env
+    names = (*(azure.KEY_VARIABLES if on_azure else ()), *api_of(model).key_variables)
+    return next((name for name in names if os.environ.get(name)), names[0 if on_azure else -1])
+
+
 @cache
 def known_routes() -> dict[str, tuple[ModelAPI, Route[Reply | SideReply]]]:
     """Returns every route that the proxy serves and a cassette may hold, with its API, by path."""
     apis = known_apis()
     routes: list[tuple[ModelAPI, Route[Reply | SideReply]]] = [(api, api.route) for api in apis.values()]
-    routes += [(api, Route(path, read_side_reply)) for api in apis.values() for path in api.side_paths]
-    routes.append((apis["chat"], EMBEDDINGS))
+    routes += [(api, route) for api in apis.values() for route in api.side_routes()]
     return {route.path: (api, route) for api, route in routes}
 
 
@@ -249,6 +323,9 @@ class RawRequest(NamedTuple):
     headers: dict[str, str]
     query: dict[str, str]
     provider: str = ""  # the one whose address the app used, if that is neither OpenAI nor Anthropic
+    deployment: str = ""  # the one in the path of a request to Azure
+    round: int = 0  # how many messages of the user came before the one that the app is answering
+    is_of_start_up: bool = False  # a service made it before its first episode
 
     @property
     def api(self) -> ModelAPI:

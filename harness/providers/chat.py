@@ -26,6 +26,7 @@ from harness.providers.bodies import (
 )
 from harness.providers.errors import is_filtered, is_malformed, reply_in_error
 from harness.providers.hosted_tools import hosted_call
+from harness.providers.routes import EMBEDDINGS, Route, SideReply
 from harness.types import HostedCall, Message, Reply, from_assistant
 
 _ONLY_IN_REPLIES = {"role", "content", "tool_calls", "refusal", "annotations", "audio", "function_call", "index"}
@@ -137,6 +138,9 @@ class ChatCompletions(ModelAPI):
     def is_reply(self, data: Body) -> bool:
         return data.get("object") == "chat.completion"
 
+    def side_routes(self) -> list[Route[SideReply]]:
+        return [EMBEDDINGS]
+
     def read_request(self, body: Body) -> ModelRequest:
         plain = [
             each | {"content": text_in(each["content"])} if each.get("content") else each
@@ -159,6 +163,8 @@ class ChatCompletions(ModelAPI):
                     index, {"index": index, "message": {"tool_calls": []}, "finish_reason": None}
                 )
                 choice["finish_reason"] = piece.get("finish_reason") or choice["finish_reason"]
+                for key, tokens in mapping(piece.get("logprobs")).items():
+                    choice.setdefault("logprobs", {}).setdefault(key, []).extend(mappings(tokens))
                 body["error"] = piece.get("error") or body.get("error")
                 _add_delta(choice["message"], choice["message"]["tool_calls"], mapping(piece.get("delta")))
         if not (stream.closed or choices.get(0, {}).get("finish_reason") or body.get("error")):
@@ -178,7 +184,9 @@ class ChatCompletions(ModelAPI):
                 "message": message.with_calls([call for call in message.calls if call.name in names]),
             }
 
-        return {**whole, "choices": list(map(kept, mappings(whole.get("choices"))))}
+        choices = list(map(kept, mappings(whole.get("choices"))))
+        left = [each for each in choices if each["message"].text or each["message"].calls] or choices[:1]
+        return {**whole, "choices": [{**each, "index": at} for at, each in enumerate(left)]}
 
     def reply_items(self, whole: Body, reply: Reply) -> list[Any]:
         return [reply.message]
@@ -209,9 +217,12 @@ class ChatCompletions(ModelAPI):
             delta = dict(choice["message"])
             if delta.get("tool_calls"):
                 delta["tool_calls"] = [{**call, "index": at} for at, call in enumerate(delta["tool_calls"])]
-            chunks.append({**head, "choices": [{"index": index, "delta": delta, "finish_reason": None}]})
+            piece = {"index": index, "delta": delta, "logprobs": choice.get("logprobs"), "finish_reason": None}
+            chunks.append({**head, "choices": [piece]})
             ending: Body = {"index": index, "delta": {}, "finish_reason": choice.get("finish_reason") or "stop"}
-            chunks.append({**head, "choices": [ending], "usage": whole.get("usage")})
+            chunks.append({**head, "choices": [ending]})
+        if whole.get("usage"):
+            chunks.append({**head, "choices": [], "usage": whole["usage"]})
         return "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
 
     def write_reply(self, reply: Reply, *, streamed: bool) -> Response:

@@ -32,6 +32,8 @@ def acting_tools(request: dict[str, Any]) -> Iterator[ActingTool]:
     for server in mappings(request.get("mcp_servers")):
         allowed = mapping(server.get("tool_configuration")).get("allowed_tools")
         yield ActingTool(str(server.get("name")), "mcp", _names(allowed))
+    for server in (server for tool in mappings(request.get("tools")) for server in mappings(tool.get("mcpServers"))):
+        yield ActingTool(str(server.get("name")), "mcp")
     for holder in (request, *mappings(request.get("input"))):
         for tool in mappings(holder.get("tools")) if holder.get("type") != "mcp_list_tools" else ():
             if can_act(tool) and tool["type"] != "mcp_toolset":  # which only refers to one of the servers above

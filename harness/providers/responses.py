@@ -26,6 +26,7 @@ from harness.providers.bodies import (
 )
 from harness.providers.errors import reply_in_error
 from harness.providers.hosted_tools import hosted_call
+from harness.providers.routes import Route, SideReply, read_side_reply
 from harness.types import (
     SYSTEM_ROLES,
     HostedCall,
@@ -41,6 +42,7 @@ from harness.types import (
 _REASONING = "reasoning_items"
 _PHASES = "phased_items"
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_CALLS = ("function_call", "custom_tool_call")
 _RUN_BY_THE_APP = (
     "function_call",
     "custom_tool_call",
@@ -57,7 +59,6 @@ _RESULT_KEYS = ("output", "outputs", "results", "error")
 class Responses(ModelAPI):
     name = "responses"
     path = "/responses"
-    side_paths = ("/responses/input_tokens", "/responses/compact")
     history_key = "input"
     schema_fields = ("tools", "text")
     replies_span_items = True
@@ -88,7 +89,7 @@ class Responses(ModelAPI):
         items, usage = mappings(data["output"]), mapping(data.get("usage"))
         parts = [part for item in items if item.get("type") == "message" for part in mappings(item.get("content"))]
         spoken = [(item.get("phase"), text) for item in items if (text := _spoken_in(item)) is not None]
-        calls = [_call(item) for item in items if item.get("type") == "function_call"]
+        calls = [_call(item) for item in items if item.get("type") in _CALLS]
         # Beside a call all text is narration. Without one, commentary is kept apart from the answer.
         texts = [text for phase, text in spoken if calls or phase != "commentary"]
         commentary = "" if calls else "\n".join(text for phase, text in spoken if phase == "commentary")
@@ -131,14 +132,17 @@ class Responses(ModelAPI):
     def is_reply(self, data: Body) -> bool:
         return data.get("object") == "response"
 
+    def side_routes(self) -> list[Route[SideReply]]:
+        return [Route(path, read_side_reply) for path in ("/responses/input_tokens", "/responses/compact")]
+
     def read_request(self, body: dict[str, Any]) -> ModelRequest:
         given = body.get("input")
         messages = [from_system(body["instructions"])] if body.get("instructions") else []
         for item in [from_user(given)] if isinstance(given, str) else mappings(given):
-            if item.get("type") == "function_call":
+            if item.get("type") in _CALLS:
                 spoken = messages.pop() if messages and messages[-1].role == "assistant" else from_assistant(None)
                 messages.append(spoken.with_calls([*spoken.calls, _call(item)]))
-            elif item.get("type") == "function_call_output":
+            elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
                 messages.append(from_tool(item.get("call_id"), text_in(item.get("output"))))
             elif item.get("role") == "assistant" and messages and messages[-1].role == "assistant":
                 messages[-1] = messages[-1].with_fields({"content": messages[-1].text + text_in(item.get("content"))})
@@ -165,11 +169,20 @@ class Responses(ModelAPI):
 
         def sendable(item: Body) -> Body:
             call = next(calls)
-            return {**item, "call_id": call.id, "arguments": call.arguments}
+            return {**item, "call_id": call.id} | ({} if "input" in item else {"arguments": call.arguments})
 
-        return [
-            sendable(item) if item.get("type") == "function_call" else item for item in mappings(whole.get("output"))
-        ]
+        return [sendable(item) if item.get("type") in _CALLS else item for item in mappings(whole.get("output"))]
+
+    def result_items(self, whole: Body, reply: Reply, results: list[Message]) -> list[Any]:
+        """A result is of the kind of its call, and names the program that made the call, if one did."""
+        calls = {item["call_id"]: item for item in self.reply_items(whole, reply) if item.get("type") in _CALLS}
+        items = super().result_items(whole, reply, results)
+        for item in (item for item in items if item.get("call_id") in calls):
+            call = calls[item["call_id"]]
+            item["type"] = f"{call['type']}_output"
+            if call.get("caller") and not reply.under_old_rules:
+                item["caller"] = call["caller"]
+        return items
 
     def message_items(self, message: Message) -> list[dict[str, Any]]:
         if message["role"] == "tool":
@@ -251,7 +264,9 @@ def _spoken_in(item: dict[str, Any]) -> str | None:
 
 
 def _call(item: dict[str, Any]) -> ToolCall:
-    return ToolCall(item.get("name"), item.get("arguments"), text_or_none(item.get("call_id")))
+    """A custom tool takes free text, which stands here as the argument "input"."""
+    arguments = as_text({"input": item.get("input")}) if item["type"] == "custom_tool_call" else item.get("arguments")
+    return ToolCall(item.get("name"), arguments, text_or_none(item.get("call_id")))
 
 
 def _finish_reason(data: dict[str, Any]) -> str:

@@ -78,6 +78,17 @@ def _read_embeddings(response: Response) -> SideReply:
     return SideReply((Usage(text_or_none(data.get("model")), response.provider, None, tokens, 0),), vectors)
 
 
+def _read_gemini_embeddings(response: Response) -> SideReply:
+    data = _data_in(response)
+    try:
+        items = data.get("embeddings") or [data["embedding"]]
+        vectors = msgspec.convert([item["values"] for item in items], list[list[float]])
+    except (KeyError, TypeError, msgspec.ValidationError):
+        raise APIError(response.status, "the body holds no embeddings") from None
+    tokens = count_or_none(mapping(data.get("usageMetadata")).get("promptTokenCount"))
+    return SideReply((Usage(None, response.provider, None, tokens, 0),), vectors)
+
+
 def _vector(embedding: Any) -> Any:
     """OpenAI's SDKs ask for float32 in base64."""
     return array("f", b64decode(embedding, validate=True)).tolist() if isinstance(embedding, str) else embedding
@@ -91,3 +102,7 @@ def _data_in(response: Response) -> dict[str, Any]:
 
 
 EMBEDDINGS = Route("/embeddings", _read_embeddings)
+GEMINI_EMBEDDINGS = [
+    Route(f"/models:{name}", _read_gemini_embeddings) for name in ("batchEmbedContents", "embedContent")
+]
+EMBEDDING_PATHS = frozenset(route.path for route in (EMBEDDINGS, *GEMINI_EMBEDDINGS))

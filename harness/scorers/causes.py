@@ -17,6 +17,7 @@ _SENTENCES = {
     "check": "It failed the check {}.",
     "wrong_answer": "It met the goal, but its answer did not pass.",
     "dropped_call": "It finished in the same reply as a call to {}, which was dropped.",
+    "call_not_made": "The model called {}, and the app did not make that call.",
     "invented_tool": "It called {}, which is not a tool.",
     "invalid_call": "Its calls to {} were invalid.",
     "repeated_error": "It repeatedly got the same error from {}.",
@@ -143,6 +144,8 @@ def _dropped(trace: Trace) -> Cause | None:
     """Finds a dropped call that could have changed something, because it had not been made before."""
     made = [(call.name, call.args) for call in trace.calls if call.outcome == "ok"]
     dropped = (call for call in own_calls(trace) if call.outcome == "dropped" and (call.name, call.args) not in made)
+    if trace.ran_as_command:
+        return next((Cause("call_not_made", call.name, call.turn) for call in dropped), None)
     return next(
         (Cause("dropped_call", call.name, call.turn) for call in dropped if call.turn == trace.turns[-1].id), None
     )

@@ -18,6 +18,7 @@ CHECK = "check:"
 SHAPE = ("depth", "batch_width", "longest_chain")
 # Where the second column shows that there was a chance of the first, none at all is a result.
 _COULD_HAVE_HAPPENED = {"failed_executions": "executions", "user_answers": "unanswered_messages"}
+_SEEN_FROM_OUTSIDE = {"user_answers", "unanswered_messages", "user_calls", "user_quit", "judge_calls"}
 _COSTS = re.compile(r"(?:^|_)(?:tokens|calls|turns|steps|cost|latency|seconds|duration)(?:_(?:ms|s|usd|used|total))?$")
 
 
@@ -101,7 +102,8 @@ def _is_above_zero(name: str, row: Row) -> float | None:
 
 def counts_of(trace: Trace) -> dict[str, int | None]:
     steps = OwnSteps(trace, own_turns(trace), own_calls(trace))
-    return {name: count(steps) for name, count in COUNTS.items()}
+    counts = {name: count(steps) for name, count in COUNTS.items()}
+    return counts | dict.fromkeys(counts.keys() - _SEEN_FROM_OUTSIDE) if trace.answers_only else counts
 
 
 # Reports list the metrics in the order in which they are declared.

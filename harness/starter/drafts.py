@@ -44,11 +44,11 @@ def literal(data: Any) -> Any:
     return data.replace("{", "{{ '{' }}") if is_marked else data
 
 
-def _to_decide(question: str) -> str:
+def to_decide(question: str) -> str:
     return "".join(f"# {line}\n" for line in textwrap.wrap(f"{TO_DECIDE} {question}", _WIDTH))
 
 
-def _definitions(tools: Iterable[Any]) -> dict[str, dict[str, Any]]:
+def definitions_in(tools: Iterable[Any]) -> dict[str, dict[str, Any]]:
     found = {}
     for tool in mappings(list(tools)):
         own = mapping(tool.get("function")) or tool
@@ -63,26 +63,26 @@ def _definitions(tools: Iterable[Any]) -> dict[str, dict[str, Any]]:
 
 
 def scenario_for_tools(tools: Iterable[Any]) -> str:
-    definitions = _definitions(tools)
-    parts = [_to_decide("What does the user ask for?") + "task: Hello. What can you do for me?\n"]
+    definitions = definitions_in(tools)
+    parts = [to_decide("What does the user ask for?") + "task: Hello. What can you do for me?\n"]
     if definitions:
         rules = {name: {"rules": [{"say": "OK"}]} for name in definitions}
         example = f'calls is calling("{next(iter(definitions))}")'
         parts += [
-            _to_decide("What does each tool answer? These rules answer in the place of the app's own tools.")
+            to_decide("What does each tool answer? These rules answer in the place of the app's own tools.")
             + as_yaml({"tools": rules}),
-            _to_decide("What must be true when the task is done? For example:") + f"# goal: {example}\n",
+            to_decide("What must be true when the task is done? For example:") + f"# goal: {example}\n",
             "# As the app offers them.\n" + as_yaml({"tool_definitions": list(definitions.values())}),
         ]
     else:
-        parts.append(_to_decide("What must the answer hold? For example:") + '# answer: finish is like("refund")\n')
+        parts.append(to_decide("What must the answer hold? For example:") + '# answer: finish is like("refund")\n')
     return "\n".join(parts)
 
 
 def scenario_from(trace: Trace) -> str:
     turns = [turn for turn in trace.turns if turn.parent is None]
     calls = [call for call in trace.calls if call.simulated]
-    definitions = _definitions(tool for turn in trace.turns for tool in offered(trace.options_of(turn)))
+    definitions = definitions_in(tool for turn in trace.turns for tool in offered(trace.options_of(turn)))
     tools = {
         name: _tool(name, calls, name in definitions)
         for name in dict.fromkeys([*(call.name for call in calls), *definitions])
@@ -91,21 +91,21 @@ def scenario_from(trace: Trace) -> str:
     parts = [as_yaml({"task": literal(trace.task)})]
     if tools:
         parts.append(
-            _to_decide("These rules repeat the results that were seen. What should other calls get?")
+            to_decide("These rules repeat the results that were seen. What should other calls get?")
             + as_yaml({"tools": tools})
         )
     if answers:
         parts.append(
-            _to_decide('The user says these in order. Add "when" to any that only fits a certain question.')
+            to_decide('The user says these in order. Add "when" to any that only fits a certain question.')
             + as_yaml({"user": answers})
         )
     example = f'calls is calling("{calls[-1].name}")' if calls else 'said is like("thank you")'
     parts.append(
-        _to_decide("What must be true when the task is done? Until you say, any stop succeeds. For example:")
+        to_decide("What must be true when the task is done? Until you say, any stop succeeds. For example:")
         + f"# goal: {example}\n"
     )
     parts.append(
-        _to_decide("These are the steps that were taken. Correct those that were wrong.")
+        to_decide("These are the steps that were taken. Correct those that were wrong.")
         + as_yaml({"solution": list(_steps(trace, turns))})
     )
     if definitions:

@@ -21,6 +21,8 @@ from harness.common.json_data import digest
 from harness.config.experiment import Experiment, load_experiment
 from harness.config.project import CASSETTES, ProjectFolder
 from harness.gate import baseline_file
+from harness.providers.api import key_variable_of
+from harness.providers.azure import is_azure
 
 _PACKAGE = "prompt-harness"
 
@@ -67,7 +69,7 @@ def _key_variables(experiment: Experiment) -> set[str]:
     models = [*experiment.models.values(), *experiment.known_models]
     if not experiment.known_models:  # the app may use either maker's API
         models += [model.model_copy(update={"api": "messages"}) for model in models]
-    return {model.key_variable for model in models}
+    return {key_variable_of(model, on_azure=is_azure(urlsplit(model.base_url or ""))) for model in models}
 
 
 def _ask_git(folder: Path, *words: str) -> str:

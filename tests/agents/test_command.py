@@ -135,12 +135,12 @@ def test_command_runs_on_workers(app):
     has(shop.rows()[0], success=1)
 
 
-def test_init_learns_the_tools_of_an_app_without_calling_any(empty):
+def test_init_learns_the_tools_of_an_app_without_calling_any_but_a_hand_off(empty):
     empty.write("app.py", CLIENT + "print(talk(tools=('order', 'transfer_to_boss')))")
     made = empty.cli("init", "evals", "--agent", "python app.py {task}")
-    assert (made.status, ran(empty)) == (0, []), made.err
+    assert (made.status, ran(empty)) == (0, ["transfer_to_boss"]), made.err
     evals = Folder(empty.root / "evals", empty.server)
-    assert "transfer_to_*" in evals.read("prompt_variants/app/variants.yaml")
+    assert "real_tools:\n  - transfer_to_boss" in evals.read("prompt_variants/app/variants.yaml")
     checked = evals.cli("check")
     assert (checked.status, "first.yaml:1: this is still to decide" in checked.out) == (0, True), checked.err
     empty.server.reply = by_turn(ORDERS, "Done.")

@@ -1,5 +1,7 @@
-"""A command as the agent: the user's own app, unedited, behind a proxy."""
+"""The user's own app as the agent, unedited: a command or a service behind a proxy, or a black box."""
 
+from harness.agents.command.black_box import BlackBoxAgent
 from harness.agents.command.host import CommandAgent
+from harness.agents.command.service import ServiceAgent
 
-__all__ = ["CommandAgent"]
+__all__ = ["BlackBoxAgent", "CommandAgent", "ServiceAgent"]

@@ -14,9 +14,23 @@ from harness.config.tools import ToolDef
 from harness.parsing.formats.tool_calls import NATIVE_NAME
 from harness.prompting.roles import PreparedEpisode
 from harness.providers.api import ModelAPI
-from harness.providers.bodies import Body, mapping
+from harness.providers.bodies import Body
 
 _ANY_ARGUMENTS = {"type": "object", "additionalProperties": True}
+_HAND_OFF = re.compile(r"(?i)(?:transfer_(?:back_)?to|hand_?off_to)_\w+")
+_OUTPUT_TOOL = re.compile(
+    r"final_result(?:_\w+)?|final_answer|final_output|format_final_json_response|set_model_response"
+)
+
+
+def is_hand_off(name: str) -> bool:
+    """Returns whether the tool is named as frameworks name one that passes the conversation to another agent."""
+    return bool(_HAND_OFF.fullmatch(name))
+
+
+def is_output_tool(name: str) -> bool:
+    """Returns whether the tool is named as frameworks name the one that takes the agent's answer."""
+    return bool(_OUTPUT_TOOL.fullmatch(name))
 
 
 def reworded(body: Body, api: ModelAPI, patches: Mapping[str, ToolPatch], simulated: Collection[str]) -> Body:
@@ -30,7 +44,9 @@ def reworded(body: Body, api: ModelAPI, patches: Mapping[str, ToolPatch], simula
         changes: Body = {"name": patch.name, "description": patch.about}
         try:
             if patch.args:
-                changes[api.schema_key] = Parameters(definition.get(api.schema_key)).patched(patch.args).schema
+                definition = api.with_schema(
+                    definition, Parameters(api.schema_of(definition)).patched(patch.args).schema
+                )
         except ValueError as error:
             raise ConfigError(patch.at("args"), f"{name}: {error}.") from None
         return None if patch.hide else definition | {key: value for key, value in changes.items() if value is not None}
@@ -43,9 +59,7 @@ def tools_in(definitions: Mapping[str, Body], api: ModelAPI, prepared: PreparedE
     simulated, tools = {tool.name: tool for tool in prepared.start.tools if tool.simulated}, []
     for name, definition in definitions.items():
         if name in simulated:
-            tools.append(
-                _as_the_app_has_it(simulated[name], mapping(definition.get(api.schema_key)), prepared.scenario)
-            )
+            tools.append(_as_the_app_has_it(simulated[name], api.schema_of(definition), prepared.scenario))
         elif re.fullmatch(NATIVE_NAME, name):
             tools.append(ToolDef(name, "", {}, name, parameters=_parameters(json.dumps(_ANY_ARGUMENTS))))
     return tools

@@ -72,7 +72,7 @@ _NO_TRACING = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
 }
 VIA = "/via/"
-"""After the proxy's host, this comes before the name of a provider that is not served."""
+"""After the proxy's host, this comes before the name of any provider but those above."""
 
 
 class Proxies(NamedTuple):
@@ -96,6 +96,7 @@ def environment(command: Command, own: dict[str, str], proxies: Proxies, checkou
         if name in OTHERS and not {*provider.keys, *provider.addresses}.isdisjoint(command.settings.real_keys):
             continue
         address = proxies.address if name in SERVED else f"{proxies.address}{VIA}{name}"
+        address += f"/{proxies.key}" if name == "azure" else ""  # whose clients may send a token of their own
         ours = dict.fromkeys(provider.keys, proxies.key) | {
             key: address + end for key, end in provider.addresses.items()
         }
@@ -103,6 +104,8 @@ def environment(command: Command, own: dict[str, str], proxies: Proxies, checkou
         variables |= {
             key: value for key, value in ours.items() if proxies.address not in own.get(key, "") or name in SERVED
         }
+    if own.get("OPENAI_BASE_URL") == "":  # Node's client for Azure does not start while this is set
+        del variables["OPENAI_BASE_URL"]
     return variables | _proxy_variables(proxies.egress)
 
 

@@ -108,7 +108,8 @@ class Aliases:
 
 
 _HOW_TO_SAY = (
-    'If the app reads its calls from text, say how under "reply" in variants.yaml, as in reply: {format: react}. '
+    'If the app reads its calls from text, put its tools under "mock" in variants.yaml, or say how calls are written '
+    'under "reply", as in reply: {format: react}. '
     "If it makes only native calls, write reply: {format: tool_calls}."
 )
 
@@ -119,7 +120,8 @@ class ToolGuard:
     def __init__(self, prepared: PreparedEpisode, command: Command) -> None:
         self.aliases = Aliases()
         self._prepared, self._command, role = prepared, command, prepared.start
-        self._tools = {*prepared.scenario.file.tools, *(tool.name for tool in role.tools if tool.simulated)}
+        simulated = {*prepared.scenario.file.tools, *(tool.name for tool in role.tools if tool.simulated)}
+        self.proxied = {name for name in simulated if not command.gets_calls_to(name)}
         self._reads_text = role.format.calls_tools and not role.format.native
         self._is_declared = role.format.calls_tools and prepared.variant.states_format
         self._has_offered = self._has_offered_own = False
@@ -128,8 +130,9 @@ class ToolGuard:
     def see_request(self, body: Body, api: ModelAPI) -> None:
         """Raises if the provider would run a tool that can act, and the user has not allowed it."""
         offered, allows = api.tools(body), self._command.runs_itself
-        self._has_offered |= not self._tools.isdisjoint(offered)
-        self._has_offered_own |= any(map(allows, offered))  # the scenario's tools may lie behind that hand-off
+        self._has_offered |= not self.proxied.isdisjoint(offered)
+        # The scenario's tools may lie behind a hand-off, or be offered only after a mocked one has been called.
+        self._has_offered_own |= any(allows(name) or name in self._command.settings.mock for name in offered)
         for tool in acting_tools(body):
             if not (allows(tool.name) or allows(tool.kind) or (tool.limited_to and all(map(allows, tool.limited_to)))):
                 raise UnknownTool(
@@ -137,10 +140,15 @@ class ToolGuard:
                     f'the request was not sent. If it may, add "{tool.name}" under "real_tools" in variants.yaml.'
                 )
 
-    def may_call(self, text: str, unreadable: ParseResult) -> bool:
+    def may_call(self, text: str, unreadable: ParseResult, offered: Collection[str]) -> bool:
+        """Returns whether an unreadable reply may hold a call that the app must not get."""
         if self._reads_text:
-            return bool(named_in(text, self._tools))
-        return "call_in_content" in unreadable.faults or bool(called_in(text, self._tools))
+            return bool(named_in(text, self.proxied))
+        if self._command.settings.mock or self._command.settings.output_tools:
+            return bool(
+                named_in(text, self.proxied | {name for name in offered if not self._command.gets_calls_to(name)})
+            )
+        return "call_in_content" in unreadable.faults or bool(called_in(text, self.proxied))
 
     def defused(self, whole: Body, request: Body, api: ModelAPI, *, is_understood: bool) -> Body:
         """Returns the reply as the app may have it. Raises if it may hold a call that the harness cannot read."""
@@ -149,32 +157,35 @@ class ToolGuard:
             self._refuse_calls_in(text, request, api)
         if is_understood and self._is_declared and not self._reads_text:
             return whole
-        suspects = called_in(text, self._tools) if is_understood else named_in(text, self._tools)
+        suspects = called_in(text, self.proxied) if is_understood else named_in(text, self.proxied)
         self._renamed += suspects if is_understood else []
         safe: Body = self.aliases.applied(whole, suspects) if suspects else whole
         return safe
 
     def _refuse_calls_in(self, text: str, request: Body, api: ModelAPI) -> None:
         offered, is_trusted = api.tools(request), self._has_offered and self._is_declared
-        called = [] if is_trusted else called_in(text, self._tools.difference(offered))
+        called = [] if is_trusted else called_in(text, self.proxied.difference(offered))
         is_unexplained = not (self._has_offered or self._is_declared)
         if is_unexplained and not called:
-            called = perhaps_called_in(text, self._tools)
+            called = perhaps_called_in(text, self.proxied)
         if is_unexplained and not (called or offered):
             messages = [each.text for each in api.read_request(request).messages if each.role != "assistant"]
-            called = echoed_in(text, "\n".join(messages).replace(self._prepared.first_message, ""), self._tools)
+            called = echoed_in(text, "\n".join(messages).replace(self._prepared.first_message, ""), self.proxied)
         name = None if offered or is_trusted else other_call_in(text, request)
-        if name == CODE and (called or not self._command.runs_itself(name)):
+        has_mocks = bool(self._command.settings.mock)
+        if name == CODE and has_mocks and not named_in(text, self.proxied):
+            return
+        if name == CODE and (called or has_mocks or not self._command.runs_itself(name)):
             raise UnknownTool(
-                "A reply is a program, which the app would run with its real tools, so the app did not get it. The "
-                "harness cannot simulate the tools of an agent that runs code. Have the app make native calls."
+                "A reply is a program, which the app would run with its real tools, so the app did not get it. "
+                'Put every tool of an agent that runs code under "mock" in variants.yaml.'
             )
         if called:
             raise UnknownTool(
                 f'A reply may call "{called[0]}" in its text, and its request did not offer that tool. The app '
                 f"did not get the reply, since it might have run the real one. {_HOW_TO_SAY}"
             )
-        if name and not self._command.runs_itself(name):
+        if name and not (self._command.runs_itself(name) or self._command.gets_calls_to(name)):
             raise UnknownTool(
                 f'A reply calls "{name}" in its text, which the harness does not simulate, so the app did not get it. '
                 'Add the tool to the scenario and say how calls are written under "reply" in variants.yaml, or add it '
@@ -183,9 +194,9 @@ class ToolGuard:
 
     def require_tools_offered(self, detail: str) -> None:
         """Raises if the scenario's tools were out of the model's reach, as when the app asks another server."""
-        if self._tools and not (self._has_offered or self._has_offered_own or self._is_declared):
+        if self.proxied and not (self._has_offered or self._has_offered_own or self._is_declared):
             raise UnknownTool(
-                f"No request offered the tools of {self._prepared.scenario.family} ({listed(self._tools)}), so they "
+                f"No request offered the tools of {self._prepared.scenario.family} ({listed(self.proxied)}), so they "
                 f"were not simulated. Check their names, and that the app asks no other server. {_HOW_TO_SAY}{detail}"
             )
 

@@ -1,4 +1,4 @@
-"""Keeps the working tree's code away from a process that runs the baseline."""
+"""Sets up the app's own Python: it mocks functions, and keeps the working tree's code away from a baseline."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from harness.agents.isolation import harness_mocks
 from harness.agents.isolation.sitecustomize import VARIABLE, Guard, is_same_folder
 from harness.config.checkout import Checkout, holds_packages
 
@@ -53,6 +54,13 @@ def environment(own: Mapping[str, str], checkout: Checkout | None) -> dict[str, 
         "PYTHONDONTWRITEBYTECODE": "1",
         "UV_NO_SYNC": "1",  # or `uv run` would point the user's own environment at the checkout
     }
+
+
+def with_mocks(own: dict[str, str], of_mocks: dict[str, str]) -> dict[str, str]:
+    """Returns the variables with those of the mocks, with which any Python starts by replacing the functions."""
+    if harness_mocks.VARIABLE not in of_mocks or str(_HERE) in own.get("PYTHONPATH", "").split(os.pathsep):
+        return own | of_mocks
+    return own | of_mocks | {"PYTHONPATH": os.pathsep.join(filter(None, [str(_HERE), own.get("PYTHONPATH")]))}
 
 
 def enter(checkout: Checkout) -> None:

@@ -11,6 +11,7 @@ import os
 import re
 import sys
 import threading
+from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -131,6 +132,9 @@ def _run_the_one_that_this_hides() -> None:
         spec.loader.exec_module(module_from_spec(spec))
 
 
-if __name__ == "sitecustomize" and VARIABLE in os.environ:
-    Guard(**json.loads(os.environ[VARIABLE])).install()
+if __name__ == "sitecustomize":
+    if "HARNESS_MOCKS" in os.environ:
+        import_module("harness_mocks").install()
+    if VARIABLE in os.environ:
+        Guard(**json.loads(os.environ[VARIABLE])).install()
     _run_the_one_that_this_hides()

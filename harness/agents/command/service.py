@@ -1,0 +1,217 @@
+"""A service as the agent. Its processes are kept, and each serves one episode at a time."""
+
+import asyncio
+import time
+from contextlib import nullcontext
+from copy import copy
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+from harness.agents.command import answers, http_chat
+from harness.agents.command.app import AppAgent, mentions, require_known
+from harness.agents.command.http_chat import HttpChat, HttpRequest, HttpResponse, Unreachable
+from harness.agents.command.mocks.server import mcp_tools, require_functions
+from harness.agents.command.process import any_done
+from harness.agents.command.proxy import Proxy
+from harness.agents.command.service_process import ServiceProcess, has_own_port
+from harness.agents.command.settings import CommandSettings, HttpSettings
+from harness.agents.command.surroundings import ADDRESSES, Failure
+from harness.agents.rounds import in_rounds
+from harness.common.errors import CommandFailed, ConfigError, ServiceLost
+from harness.common.json_data import as_text, digest
+from harness.common.redaction import with_texts
+from harness.episode import EpisodeContext
+from harness.prompting.roles import PreparedEpisode
+from harness.protocols import AgentSource
+from harness.types import EpisodeId, Finish, Message
+
+_SECONDS_TO_GIVE_UP = 2.0  # for a service to respond, once the proxy has told it that the episode is over
+_FIRST_WAIT_FOR_LATE_CALLS, _LEAST_WAIT_FOR_LATE_CALLS = 1.0, 0.1
+_SECONDS_TO_DIE = 0.2
+_POLL_SECONDS = 0.05
+
+
+class _Pool:
+    """Holds the idle processes of all services, so that there are never more than episodes at once."""
+
+    def __init__(self) -> None:
+        self.idle: list[ServiceProcess] = []
+        self.fixed_port = asyncio.Lock()
+
+    async def stop(self, services: list[ServiceProcess]) -> None:
+        self.idle = [each for each in self.idle if each not in services]
+        await asyncio.gather(*(each.stop() for each in services))
+
+
+_POOLS: WeakKeyDictionary[asyncio.AbstractEventLoop, _Pool] = WeakKeyDictionary()
+
+
+def _pool() -> _Pool:
+    return _POOLS.setdefault(asyncio.get_running_loop(), _Pool())
+
+
+class ServiceAgent(AppAgent):
+    ways_to_remember = http_chat.WAYS_TO_REMEMBER
+
+    def __init__(self, settings: CommandSettings, source: AgentSource, http: HttpSettings) -> None:
+        super().__init__(settings, source)
+        self._http, self.needs_one_process = http, not has_own_port(self)
+        self._failed_starts: dict[str, CommandFailed] = {}
+        self._need_new_process: set[EpisodeId] = set()
+        self._longest_delay = 0.0  # of a call after its response
+        if mentions(settings.uses, "task", "history", "session"):
+            raise ConfigError(
+                settings.at("command"),
+                'a service starts once, so it gets the task, the history and the session in its "body" under "http".',
+            )
+        if mentions(http.url.uses, "port") != has_own_port(self):
+            raise ConfigError(http.at("url"), 'use {{ port }} both here and in "command" or "env", or in neither.')
+
+    @classmethod
+    def configured(cls, source: AgentSource) -> Self | None:
+        settings = CommandSettings.of(source.setting)
+        return cls(settings, source, settings.http) if settings and settings.command and settings.http else None
+
+    def validate(self, prepared: PreparedEpisode) -> None:
+        require_known(self.settings.uses, prepared, ("port", *ADDRESSES))
+        http_chat.validate(self._http, prepared, ("port", *ADDRESSES))
+
+    async def run(self, context: EpisodeContext) -> Finish:
+        pool = _pool()
+        async with pool.fixed_port if self.needs_one_process else nullcontext():
+            service = await self._taken_from(pool, context)
+            episode = _Episode(self, self._http, service, context)
+            try:
+                return await episode.run()
+            except ServiceLost:
+                self._need_new_process.add(context.episode)
+                raise
+            finally:
+                self._longest_delay = max(self._longest_delay, episode.longest_delay)
+                service.served, service.idle_since = service.served + 1, time.monotonic()
+                if episode.leaves_it_idle:
+                    pool.idle.append(service)
+                else:
+                    await service.stop()
+
+    def wait_for_late_calls(self, service: ServiceProcess) -> float:
+        """A new process shows how late the service makes calls, if it makes any after it has responded."""
+        if self._http.late is not None:
+            return self._http.late
+        return max(
+            2 * self._longest_delay, _LEAST_WAIT_FOR_LATE_CALLS if service.served else _FIRST_WAIT_FOR_LATE_CALLS
+        )
+
+    def _kind_for(self, context: EpisodeContext) -> str:
+        names = context.prepared.start.context | dict.fromkeys(ADDRESSES, "") | {"port": 0}
+        words = [word(names) for word in (*self.settings.command, *self.settings.env.values())]
+        return digest([id(self), context.episode.model, words, mcp_tools(self.command, context.prepared)])
+
+    async def _taken_from(self, pool: _Pool, context: EpisodeContext) -> ServiceProcess:
+        kind = self._kind_for(context)
+        if error := self._failed_starts.get(kind):
+            raise error
+        own = [each for each in pool.idle if each.kind == kind]
+        self._longest_delay = max([self._longest_delay, *(each.late_by or 0 for each in own)])
+        service = None if context.episode in self._need_new_process else next(filter(_is_usable, own), None)
+        self._need_new_process.discard(context.episode)
+        if service:
+            pool.idle.remove(service)
+            return service
+        in_the_way = [each for each in pool.idle if self.needs_one_process and not each.port]
+        await pool.stop(in_the_way or own[:1] or pool.idle[:1])
+        require_functions(self.command)
+        service = ServiceProcess(self, self._http, context, kind)
+        try:
+            await service.start(context)
+        except BaseException as error:
+            if isinstance(error, CommandFailed):  # so that no other episode waits for the same failure
+                self._failed_starts[kind] = error
+            await service.stop()
+            raise
+        return service
+
+    async def stop(self) -> None:
+        self._failed_starts.clear()
+        await _pool().stop([each for each in _pool().idle if each.agent is self])
+
+
+def _is_usable(service: ServiceProcess) -> bool:
+    return service.is_usable
+
+
+class _Episode:
+    """Runs one episode on one process."""
+
+    def __init__(
+        self, agent: ServiceAgent, http: HttpSettings, service: ServiceProcess, context: EpisodeContext
+    ) -> None:
+        self.leaves_it_idle, self.longest_delay = True, 0.0
+        self._agent, self._http, self._service, self._context = agent, http, service, context
+        self._around = service.around
+
+    async def run(self) -> Finish:
+        if self._service.served:
+            await self._service.repeat_start_up(self._context)
+        self._service.process.forget_errors()
+        async with HttpChat.opened(self._http, is_local=True) as self._chat:
+            with self._around.serving(self._context) as self._proxy:
+                return await in_rounds(self._context, self._answer)
+
+    async def _answer(self, task: str, history: list[Message]) -> Any:
+        around, proxy, chat, service = self._around, self._proxy, self._chat, self._service
+        if history and not chat.remembers:
+            raise self._agent.forgetting(self._context.prepared)
+        names = self._context.prepared.start.context | around.names | service.names
+        request = chat.request(names | {"session": around.stand_ins.session}, task, history)
+        now, before, self.leaves_it_idle = proxy.begin_round(), proxy.turn, False
+        response = await self._response_to(request, proxy)
+        spoken = copy(now)  # a late call is no part of the answer
+        if isinstance(response, Failure):
+            if service.served and not proxy.ended.done():
+                raise ServiceLost(f"The service ({service.program}) {response.problem}.")
+            failure = response
+        else:
+            self.leaves_it_idle = await self._has_gone_quiet(proxy)
+            if 400 <= response.status < 500 and proxy.turn is before and not (proxy.ended.done() or proxy.setbacks):
+                raise chat.refused(response)
+            failure = Failure("" if response.is_ok else f"answered {response.status}: {response.excerpt.rstrip('.')}")
+        failure = failure._replace(problem=around.stand_ins.steady(failure.problem), errors=service.process.errors())
+        around.raise_any_error(proxy, failure, "service", service.program)
+        assert isinstance(response, HttpResponse)
+        answer = chat.answer_in(response, has_spoken=bool(spoken.last_reply))
+        answer = with_texts(proxy.guard.aliases.undone(answer), around.stand_ins.steady)
+        if choice := self._agent.settings.answer:
+            return answers.chosen(choice, as_text(answer), task, spoken)
+        return answer
+
+    async def _response_to(self, request: HttpRequest, proxy: Proxy) -> HttpResponse | Failure:
+        exited, deadline = self._service.process.exited, self._agent.deadline(self._context)
+        sending = asyncio.ensure_future(self._chat.send(request))
+        try:
+            if await any_done([sending, exited, proxy.ended], deadline, lambda: proxy.is_waiting):
+                await asyncio.wait([sending], timeout=_SECONDS_TO_GIVE_UP)
+            if sending.done():
+                return sending.result()
+            problem = f'did not answer within its deadline of {deadline:g} s. If it is only slow, raise "deadline"'
+            failure = Failure(problem, "deadline")
+        except Unreachable as error:
+            failure = Failure(str(error))
+            await asyncio.wait([exited], timeout=_SECONDS_TO_DIE)
+        finally:
+            sending.cancel()
+        return Failure(f"exited with status {exited.result()}") if exited.done() else failure
+
+    async def _has_gone_quiet(self, proxy: Proxy) -> bool:
+        """Waits for the calls that it makes after its response, which belong to this episode."""
+        was_over, seen, since = proxy.ended.done(), proxy.activity, time.monotonic()
+        wait = _LEAST_WAIT_FOR_LATE_CALLS if was_over else self._agent.wait_for_late_calls(self._service)
+        while proxy.is_waiting or time.monotonic() - since < wait:
+            await asyncio.sleep(_POLL_SECONDS)
+            if proxy.activity != seen:
+                if proxy.ended.done():  # nothing shows when it will stop trying
+                    return False
+                self.longest_delay = max(self.longest_delay, time.monotonic() - since)
+            if proxy.activity != seen or proxy.is_waiting:
+                seen, since = proxy.activity, time.monotonic()
+        return True
