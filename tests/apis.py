@@ -28,7 +28,8 @@ def in_any_api(reply):
         message = {"role": "assistant", **({"content": message} if isinstance(message, str) else message)}
         if message.get("tool_calls"):
             message["tool_calls"] = [{**call, "id": f"call_{next(_IDS)}"} for call in message["tool_calls"]]
-        body = api.write_reply(Reply(Message(message), model="scripted"), streamed=bool(request.get("stream"))).body
+        written = Reply(Message(message), model="scripted", prompt_tokens=500, completion_tokens=10)
+        body = api.as_asked_for(api.write_reply(written, streamed=bool(request.get("stream"))), request).body
         return Raw(body=body, headers={"Content-Type": "text/event-stream"} if request.get("stream") else {})
 
     return answer

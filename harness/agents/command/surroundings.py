@@ -25,6 +25,7 @@ from harness.types import CRASHES
 
 ADDRESSES = ("base_url", "api_key", "backend_url", "mcp_url")
 _IGNORES_PROXY = "the app take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or pass it {{ base_url }}."
+_OUR_FRAMES = re.compile(r'^ *File ".*harness_mocks\.py", line.*\n(?: {6}.*\n)*', re.MULTILINE)
 _TIMED_OUT = re.compile(r"(?i)timed? ?out")
 
 
@@ -89,6 +90,7 @@ class Surroundings:
         """Returns the end of the app's standard error as a part of a message."""
         said = f" The end of its standard error:\n{textwrap.indent(errors, '  ')}\n" if errors else ""
         said = said.replace("  Traceback (most recent call last):\n", "")  # which would pass for one of ours
+        said = _OUR_FRAMES.sub("", said)
         if "baseURL and endpoint are mutually exclusive" in said:
             said += "Node's client for Azure refuses OPENAI_BASE_URL. Add this under \"env\":  OPENAI_BASE_URL: ''\n"
         return self.stand_ins.steady(said)

@@ -118,7 +118,7 @@ class Mocks:
     def __init__(self, port: int, path: str, folder: str, functions: "dict[str, list[str]]") -> None:
         """`functions` has the file and the name of each tool's function. `folder` holds the app's own code."""
         self._port, self._path, self._folder, self._functions = port, path, folder, functions
-        self._file_names = {Path(file).name for file, _ in functions.values()}
+        self._file_names = tuple(Path(file).name for file, _ in functions.values())
         self._announced: set[str] = set()
 
     def install(self) -> None:
@@ -145,7 +145,7 @@ class Mocks:
 
     def _tools_in(self, path: Any) -> "dict[str, str]":
         """Returns the tools by the names of their functions, if this is their file or an installed copy of it."""
-        if not isinstance(path, (str, os.PathLike)) or Path(path).name not in self._file_names:
+        if not isinstance(path, (str, os.PathLike)) or not str(path).endswith(self._file_names):
             return {}
         real = os.path.realpath(path)
         installed = real.rpartition(f"site-packages{os.sep}")[2]
@@ -199,8 +199,8 @@ class Mocks:
             if missed := [tool for name, tool in tools.items() if name.rpartition(".")[2] in codes]:
                 self._post("missed", {"tools": missed})
                 raise ToolError(f"The harness could not replace the mocked functions of {path}.")
-        is_own = os.path.realpath(path).startswith(self._folder) and "site-packages" not in path and path[0] != "<"
-        if is_own and self._functions.keys() - self._announced:
+        is_own = not path.startswith("<") and "site-packages" not in path
+        if is_own and self._functions.keys() - self._announced and os.path.realpath(path).startswith(self._folder):
             imported = {name for each in _codes_in(code) for name in _imported_by(each)}
             self._announce([tool for tool, (file, _) in self._functions.items() if _module_of(file) in imported])
 
