@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test test-apps lint
+.PHONY: demo test test-slow lint
 
 demo: .venv/demo
 	.venv/bin/harness run stopping
@@ -10,9 +10,9 @@ test: .venv/test
 	.venv/bin/python -m compileall -q harness
 	.venv/bin/pytest --numprocesses auto --maxprocesses 8
 
-test-apps: .venv/apps
+test-slow: .venv/apps
 	.venv/bin/python -m compileall -q harness
-	.venv/bin/pytest --numprocesses auto --maxprocesses 8 -m frameworks tests/agents
+	.venv/bin/pytest --numprocesses auto --maxprocesses 8 -m 'slow or frameworks'
 
 lint: .venv/test
 	.venv/bin/ruff check .

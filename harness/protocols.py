@@ -9,7 +9,20 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
-from harness.types import Change, EpisodeId, Execution, Finish, Message, Reply, Request, Score, Trace, Turn, Usage
+from harness.types import (
+    Change,
+    EpisodeId,
+    Execution,
+    Finish,
+    Message,
+    Notice,
+    Reply,
+    Request,
+    Score,
+    Trace,
+    Turn,
+    Usage,
+)
 
 if TYPE_CHECKING:
     from harness.common.errors import ConfigError, Where
@@ -112,6 +125,10 @@ class Agent(ABC):
 
     def problems(self, prepared: PreparedEpisode, traces: Sequence[Trace]) -> Iterable[ConfigError]:
         """Returns what `check` should report of it, given the episodes that scripted models took."""
+        return ()
+
+    def warnings(self, prepared: PreparedEpisode, traces: Sequence[Trace]) -> Iterable[Notice]:
+        """Returns what `check` should warn of, given the same."""
         return ()
 
     async def start(self) -> None:  # noqa: B027

@@ -51,4 +51,4 @@ jobs:
           ruff format --check .
           mypy
       - run: harness check
-      - run: python -m pytest
+      - run: python -m pytest -m "not frameworks"

@@ -47,7 +47,7 @@ class ScriptedModel:
         explores: bool = False,
     ) -> None:
         """A step that is a string is sent as it is. The rest is for an app: see AppScript."""
-        self._app = AppScript(prepared, hand_offs or HandOffs(lambda name: False), explores=explores)
+        self._app = AppScript(prepared, hand_offs or HandOffs(), explores=explores)
         self.side_usage: list[Usage] = []
         self._prepared = prepared
         self._steps: Iterator[Step | str] = iter(steps)

@@ -36,7 +36,7 @@ _DIMENSIONS = {"3-large|gemini-embedding": 3072, "(?i)minilm": 384, "nomic|embed
 class HandOffs:
     """Learns, over several runs of an app, which tools lie behind each of its hand-offs."""
 
-    def __init__(self, may_take: Callable[[str], bool]) -> None:
+    def __init__(self, may_take: Callable[[str, str], bool] = lambda name, description: False) -> None:
         self._may_take = may_take
         self._taken: Counter[str] = Counter()
         self._leads_to: dict[str, set[str]] = defaultdict(set)
@@ -52,7 +52,8 @@ class HandOffs:
     def among(self, offered: Mapping[str, Body], api: ModelAPI) -> list[str]:
         """A tool of such a name that needs arguments, or that reaches a person, may well be a real action."""
         names = (name for name in offered if is_hand_off(name) and "human" not in name.lower())
-        return [name for name in names if not api.schema_of(offered[name]).get("required") and self._may_take(name)]
+        free = (name for name in names if not api.schema_of(offered[name]).get("required"))
+        return [name for name in free if self._may_take(name, str(offered[name].get("description")))]
 
     def choose(self, names: list[str], wanted: str | None) -> str:
         self._taken.update(dict.fromkeys(names, 0))

@@ -23,7 +23,9 @@ from harness.episode import run_episode
 from harness.parsing.formats import format_of
 from harness.prompting.conversation import prepare
 from harness.prompting.roles import PreparedEpisode
+from harness.protocols import Agent
 from harness.providers.api import api_of, offered
+from harness.runs.warnings import MockWarnings
 from harness.scorers.metrics import counts_of
 from harness.scorers.stopping import stop_label, surplus_turns
 from harness.types import SCRIPTED, EpisodeId, Notice, Trace
@@ -84,6 +86,7 @@ class CheckResult:
     warnings: list[Notice] = field(default_factory=list)
     untested_harms: list[str] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
+    mocks: MockWarnings = field(default_factory=MockWarnings)
 
 
 async def run_scripts(experiment: Experiment) -> CheckResult:
@@ -94,16 +97,20 @@ async def run_scripts(experiment: Experiment) -> CheckResult:
             prepare(variant, scenario)
     finished: list[list[Trace]] = []
     for agent, own in groupby(prepared, lambda each: each.variant.agent):
-        hand_offs = HandOffs(agent.may_run)
+        hand_offs = _hand_offs_of(agent)
         async with agent.started():
             finished += [await _Scripts(experiment, each, result, hand_offs).run() for each in own]
-    result.warnings += lint.warnings(experiment, prepared, finished)
+    result.warnings += [*result.mocks.warnings(), *lint.warnings(experiment, prepared, finished)]
     if hosts := {host for traces in finished for trace in traces for host in trace.refused_hosts}:
         result.warnings.append(Notice("hosts_refused", refusal_of(hosts)))
     caused = {name for traces in finished for trace in traces for name in trace.harms}
     result.untested_harms = sorted({name for each in experiment.scenarios for name in each.file.harms} - caused)
     result.warnings = list(dict.fromkeys(result.warnings))
     return result
+
+
+def _hand_offs_of(agent: Agent) -> HandOffs:
+    return HandOffs(lambda name, _: agent.may_run(name) and not agent.mocks(name))
 
 
 class _Scripts:
@@ -132,7 +139,9 @@ class _Scripts:
             applies=lambda trace: not trace.goal_met and trace.ending.kind != "cutoff",
         )
         spare = next(self._spare_calls(), None)
-        if spare or self.prepared.start.settings.finish.fallback is None:
+        if spare and await self._bypasses_its_mock(spare):
+            spare = None
+        elif spare or self.prepared.start.settings.finish.fallback is None:
             await self._agent("never", repeat(spare or ""), "never")
         if ideal and spare and not self.prepared.start.format.whole_task:
             grace = self.scenario.file.grace
@@ -144,7 +153,17 @@ class _Scripts:
                 self.result.proven["unreadable"] += 1
         for error in agent.problems(self.prepared, self.traces):
             self._problem(str(error))
+        self.result.warnings += agent.warnings(self.prepared, self.traces)
         return self.traces
+
+    async def _bypasses_its_mock(self, step: Step) -> bool:
+        """Tries a call once before it is made over and over, since a wrong `mock` lets the real tool run."""
+        agent, mocks = self.prepared.variant.agent, self.result.mocks
+        if not (agent.writes_requests and agent.mocks(tool := str(step.tool))):
+            return False
+        if not mocks.has_seen(tool):
+            await self._run_episode([step])
+        return tool in mocks.bypassed
 
     @staticmethod
     def _ran_past_goal(trace: Trace) -> bool:
@@ -161,6 +180,7 @@ class _Scripts:
             ):
                 break
         self.traces.append(redacted(trace))
+        self.result.mocks.add(trace)
         return self.traces[-1]
 
     def _problem(self, text: str) -> None:

@@ -13,6 +13,7 @@ from harness.common.errors import ConfigError, HarnessError
 from harness.common.files import read_text
 from harness.common.json_data import as_text, digest, to_json
 from harness.common.redaction import SECRETS, credentials_in, dotenv_in
+from harness.config.checkout import holds_packages
 from harness.config.experiment import Experiment
 from harness.config.fingerprint import parts_of, scenario_sources
 from harness.config.project import find_settings, project_files
@@ -125,6 +126,8 @@ def _tip_lines(experiment: Experiment) -> Iterator[str]:
 
 
 SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".tsx", ".jsx", ".sh")
+_COMPILED = (".go", ".rs", ".java", ".kt", ".scala", ".cs", ".rb", ".php", ".swift", ".ex", ".c", ".cpp")
+_NOT_THE_APP = re.compile(r"\..*|tests?|site-packages|__pycache__|build|dist|target|vendor")
 _MAY_HOLD_KEYS = re.compile(r"(?i)^\.|key|secret|token|credential|auth|account|passw|\.(?:pem|env)$")
 
 
@@ -150,6 +153,20 @@ def files_to_copy(experiment: Experiment, paths: Collection[Path]) -> set[Path]:
         top, names = _tracked_names(experiment.root)
         candidates |= {top / name for name in names if name.endswith((".py", *SCRIPTS))}
     return set(paths) & (tracked | used_files(experiment, candidates))
+
+
+def is_source(name: str) -> bool:
+    """Returns whether the file holds a program's source, in any common language."""
+    return name.endswith((".py", *SCRIPTS, *_COMPILED))
+
+
+def source_under(folder: Path) -> Iterator[Path]:
+    """Yields an app's own source files, without its tests, its builds and the packages that it has installed."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(
+            name for name in folders if not (_NOT_THE_APP.fullmatch(name) or holds_packages(Path(parent, name)))
+        )
+        yield from (Path(parent, name) for name in sorted(names) if is_source(name))
 
 
 def is_dotenv(path: Path) -> bool:

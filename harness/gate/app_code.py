@@ -6,15 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.common.json_data import digest
-from harness.config.agent_files import SCRIPTS, reached_from, text_or_digest
+from harness.config.agent_files import SCRIPTS, is_source, reached_from, source_under, text_or_digest
 from harness.config.experiment import Experiment
-from harness.config.project import project_files
-
-_COMPILED = (".go", ".rs", ".java", ".kt", ".scala", ".cs", ".rb", ".php", ".swift", ".ex", ".c", ".cpp")
-
-
-def is_source(name: str) -> bool:
-    return name.endswith((".py", *SCRIPTS, *_COMPILED))
 
 
 def unmocked_tools(experiment: Experiment) -> set[str]:
@@ -30,21 +23,22 @@ def code_in(name: str, text: str) -> str:
     return text
 
 
-def code_of_app(experiment: Experiment) -> dict[str, Path] | None:
-    """Returns the source that its commands name or import, by path from the project, or None if they name none."""
+def code_of_app(experiment: Experiment) -> dict[str, Path]:
+    """Returns the source that its commands name or import, by path from the project.
+
+    If they name none whose imports can be followed, that is all the source in the app's folder.
+    """
     agents = [variant.agent for variant in experiment.variants if variant.agent.folder]
     entry_points = {path.resolve() for agent in agents for path in agent.entry_points if is_source(path.name)}
-    if not entry_points or any(path.suffix not in (".py", *SCRIPTS) for path in entry_points):
-        return None
     root, top = experiment.root.resolve(), Path(experiment.root.resolve().anchor)
     folders = {agent.folder.resolve() for agent in agents if agent.folder}
-    names = [
-        path.relative_to(top).as_posix() for each in folders for path in project_files(each) if is_source(path.name)
-    ]
-    paths = entry_points | {top / name for name in reached_from(entry_points, top, names)}
+    paths = {path for folder in folders for path in source_under(folder)}
+    if entry_points and all(path.suffix in (".py", *SCRIPTS) and path.suffix != ".sh" for path in entry_points):
+        names = [path.relative_to(top).as_posix() for path in paths]
+        paths = entry_points | {top / name for name in reached_from(entry_points, top, names)}
     return {Path(os.path.relpath(path, root)).as_posix(): path for path in sorted(paths)}
 
 
 def code_digests(experiment: Experiment) -> dict[str, str]:
-    files = code_of_app(experiment) if unmocked_tools(experiment) else None
-    return {name: digest(code_in(name, text_or_digest(path))) for name, path in (files or {}).items()}
+    files = code_of_app(experiment) if unmocked_tools(experiment) else {}
+    return {name: digest(code_in(name, text_or_digest(path))) for name, path in files.items()}

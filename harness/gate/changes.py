@@ -23,6 +23,7 @@ from harness.config.agent_files import (
     differing_parts,
     ignored_files,
     is_dotenv,
+    is_source,
     masks_of,
     may_read_any_file,
     reached_from,
@@ -36,7 +37,7 @@ from harness.config.checkout import Checkout
 from harness.config.experiment import Experiment
 from harness.config.fingerprint import fingerprint_of, scenario_sources, weakenings
 from harness.config.project import find_settings
-from harness.gate.app_code import code_digests, code_in, code_of_app, is_source
+from harness.gate.app_code import code_digests, code_in, code_of_app
 from harness.gate.baseline_file import StoredAgent
 from harness.gate.checkout import own_files
 from harness.gate.old_agent import OldAgent
@@ -121,7 +122,7 @@ def _code_among(texts: Mapping[str, tuple[str, str]], head: Experiment) -> list[
     """Returns the files among these whose code changed, and which an app may run."""
     names = [name for name, (old, new) in texts.items() if is_source(name) and code_in(name, old) != code_in(name, new)]
     of_app = code_of_app(head) if names else {}
-    return [name for name in names if of_app is None or name in of_app]
+    return [name for name in names if name in of_app]
 
 
 def _swaps(old: Experiment, head: Experiment) -> list[Part]:

@@ -7,18 +7,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from harness.common.redaction import MARK, is_unguessable, redact, without_credentials
+from harness.providers import azure
+from harness.providers.api import known_apis
 
-_VARIABLES = (
-    "OPENAI_API_KEY",
-    "OPENAI_ADMIN_KEY",
-    "OPENAI_ORG_ID",
-    "OPENAI_PROJECT_ID",
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "AZURE_OPENAI_API_KEY",
-    "GOOGLE_API_KEY",
-    "GEMINI_API_KEY",
-)
+_VARIABLES = ("OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "ANTHROPIC_AUTH_TOKEN", *azure.KEY_VARIABLES)
 _HEADERS = ("openai-organization", "openai-project", "anthropic-organization-id")
 _IN_ERRORS = re.compile(r"\b(?:sk-|org[-_]|proj_|user[-_])(?=[\w*.-]*[A-Z\d*])[\w*.-]{8,}")
 _USER_ID = re.compile(r'("user_id"\s*:\s*")[^"\\]*')
@@ -39,7 +31,8 @@ _REPLY_FIELDS = {
 class Credentials:
     def __init__(self, known: Iterable[str | None]) -> None:
         self._known: set[str] = set()
-        self.add([*known, *map(os.environ.get, _VARIABLES)])
+        keys = (name for api in known_apis().values() for name in api.key_variables)
+        self.add([*known, *map(os.environ.get, (*_VARIABLES, *keys))])
 
     def add(self, values: Iterable[str | None]) -> None:
         # Local servers take any word as a key, and that word must not vanish from replies.

@@ -38,6 +38,8 @@ class Transport:
             raise HarnessError("The base URL must look like http://127.0.0.1:8080/v1 or https://host/v1.")
         self._is_azure = azure.is_azure(parts) or (for_azure and not parts.path.rstrip("/").endswith("/v1"))
         self.key_variable = key_variable_of(settings, on_azure=self._is_azure)
+        if for_azure and self._is_azure and not settings.name and self.key_variable not in azure.KEY_VARIABLES:
+            self.key_variable = azure.KEY_VARIABLES[0]  # nothing says that OpenAI's key is meant for this address
         self._key = os.environ.get(self.key_variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise HarnessError(f"The key in {self.key_variable} holds a character that no key has. Copy it again.")
@@ -46,7 +48,7 @@ class Transport:
         self._query = dict(parse_qsl(parts.query))
         self._official = parts.hostname == urlsplit(OPENAI).hostname
         need_a_key = {urlsplit(each.official_url).hostname for each in known_apis().values()}
-        self.lacks_key = not self._key and parts.hostname in need_a_key
+        self.lacks_key = not self._key and (parts.hostname in need_a_key or azure.is_host(parts))
         self._headers = api.headers(self._key) | (azure.headers(self._key) if self._is_azure or for_azure else {})
         in_query = [value for name, value in self._query.items() if "version" not in name.lower()]
         self._withheld, gateway_headers = _custom_headers(parts, self.key_variable)
@@ -59,16 +61,10 @@ class Transport:
         import openai
 
         client = self._client or self._connect()
-        path, request = self._api.to_wire(path, request)
-        path, _, in_path = path.partition("?")
-        body, query = msgspec.json.encode(request), (app.query if app else {}) | dict(parse_qsl(in_path))
-        url = self._base_url + path
-        if self._is_azure:
-            deployment = (app and app.deployment) or str(request.get("model"))
-            url = azure.url_of(self._base_url, path, deployment, is_versioned="api-version" in self._query | query)
-        headers = self._headers | (app.headers if app else {})
+        url, query, request = self._on_the_wire(path, request, app)
+        body = msgspec.json.encode(request)
         options = {
-            "headers": {name: openai.omit if value is None else value for name, value in headers.items()},
+            "headers": self._headers_of_call | (app.headers if app else {}),
             "params": query,
             "security": {"bearer_auth": True},  # or an empty key would send the admin key
             "idempotency_key": "",  # or the SDK draws a random one, which it does not send
@@ -93,6 +89,31 @@ class Transport:
         response = Response(raw.status_code, self.credentials.hide_around_reply(content.decode(errors="replace"), body))
         return response, 0.0 if raw.status_code == 200 else _retry_after(raw.headers)
 
+    def _on_the_wire(self, path: str, request: Body, app: RawRequest | None) -> tuple[str, dict[str, str], Body]:
+        """Returns the address, the query and the body."""
+        path, request = self._api.to_wire(path, request)
+        query = app.query if app else {}
+        if "?" in path:
+            path, _, in_path = path.partition("?")
+            query = query | dict(parse_qsl(in_path))
+        if not self._is_azure:
+            return self._base_url + path, query, request
+        deployment, is_versioned = (
+            (app and app.deployment) or request.get("model"),
+            "api-version" in self._query | query,
+        )
+        return (
+            azure.url_of(
+                self._base_url,
+                path,
+                str(deployment),
+                is_versioned=is_versioned,
+                is_endpoint=bool(app and app.provider == "azure"),
+            ),
+            query,
+            request,
+        )
+
     def _connect(self) -> Any:
         import openai
 
@@ -102,6 +123,7 @@ class Transport:
         headers: dict[str, Any] = {name: openai.omit for name in omitted if name.lower() != "authorization"}
         if any(name.lower() == "authorization" for name in omitted):
             headers["Authorization"] = f"Bearer {self._key or 'none'}"
+        self._headers_of_call = {name: openai.omit if value is None else value for name, value in self._headers.items()}
         self._client = Client(
             base_url=self._base_url,
             api_key=self._key or "none",

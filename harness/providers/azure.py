@@ -2,10 +2,10 @@
 
 import os
 import re
-from urllib.parse import SplitResult, quote
+from urllib.parse import SplitResult, quote, urlsplit
 
 _DEPLOYMENT = re.compile(r"/openai/deployments/([^/]+)")
-_HOSTS = (".azure.com", ".azure.us", ".azure.cn", ".azure-api.net")
+_HOSTS = re.compile(r".+\.(?:openai|cognitiveservices|services\.ai)\.azure\.(?:com|us|cn)")
 KEY_VARIABLES = ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY", "AZURE_OPENAI_AD_TOKEN")
 
 
@@ -14,8 +14,12 @@ def deployment_in(path: str) -> str:
     return found[1] if found else ""
 
 
+def is_host(url: SplitResult) -> bool:
+    return bool(_HOSTS.fullmatch(url.hostname or ""))
+
+
 def is_azure(url: SplitResult) -> bool:
-    return (url.hostname or "").endswith(_HOSTS) or "api-version=" in url.query or bool(deployment_in(url.path))
+    return is_host(url) or "api-version=" in url.query or bool(deployment_in(url.path))
 
 
 def own_endpoint() -> str | None:
@@ -28,11 +32,16 @@ def headers(key: str) -> dict[str, str | None]:
     return {} if key.startswith("eyJ") or not key else {"api-key": key}
 
 
-def url_of(base_url: str, path: str, deployment: str, *, is_versioned: bool) -> str:
-    """Returns the address of a route. `is_versioned` says that the request has an api-version, as classic ones do."""
-    if base_url.endswith("/v1") or (deployment_in(base_url) and not path.startswith("/responses")):
+def url_of(base_url: str, path: str, deployment: str, *, is_versioned: bool, is_endpoint: bool) -> str:
+    """Returns the address of a route.
+
+    `is_versioned` says that the request has an api-version, as classic ones do. `is_endpoint` says that Azure's own
+    clients would add /openai to the base URL, even if that has a path.
+    """
+    root = re.sub(r"/openai(?:/deployments/[^/]+)?$", "", base_url)
+    is_whole = root == base_url and urlsplit(base_url).path and not is_endpoint
+    if is_whole or base_url.endswith("/v1") or (deployment_in(base_url) and not path.startswith("/responses")):
         return base_url + path
-    root = re.sub(r"/openai(?:/.*)?$", "", base_url)
     if not is_versioned:
         return f"{root}/openai/v1{path}"
     if path.startswith("/responses"):

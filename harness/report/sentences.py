@@ -219,7 +219,7 @@ def provenance(metadata: RunMetadata) -> str:
     if metadata.origin == "imported":
         return f"Imported from {' and '.join(metadata.shapes) or 'a log'}, with replies by {' and '.join(names)}{when}."
     if not (metadata.live_calls or metadata.replayed_calls):
-        return "No model replied."
+        return "No model was seen to reply."
     return f"Replies by {' and '.join(names)}, recorded{when}."
 
 

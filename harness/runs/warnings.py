@@ -27,8 +27,38 @@ _IMPOSSIBLE_CHARS_A_TOKEN = 12
 _NOTICEABLE_CHARS = 400
 
 
+class MockWarnings:
+    """Finds the mocked tools that an app answers by itself, which it may do by running the real one."""
+
+    def __init__(self) -> None:
+        self._made, self._answered = set[str](), set[str]()
+
+    def add(self, trace: Trace) -> None:
+        for call in trace.calls if trace.ran_as_command else ():
+            if call.simulated:
+                self._made.add(call.name)
+            elif call.outcome == "dropped" and call.turn is not None and call.turn < trace.turns[-1].id:
+                self._answered.update(() if trace.turns[call.turn].finish else [call.name])
+
+    def has_seen(self, tool: str) -> bool:
+        return tool in self._made or tool in self._answered
+
+    @property
+    def bypassed(self) -> set[str]:
+        return self._answered - self._made
+
+    def warnings(self) -> list[Notice]:
+        text = (
+            f"The app went on after calls to {listed(self.bypassed)}, and none reached the mock. Unless it holds those "
+            'calls back on purpose, the real tool has run: check what "mock" names, and what the app does with '
+            "{{ backend_url }}."
+        )
+        return [Notice("mock_bypassed", text)] if self.bypassed else []
+
+
 class TraceWarnings:
     def __init__(self) -> None:
+        self._mocks = MockWarnings()
         self.answered_as: dict[str, set[str]] = defaultdict(set)
         self.replied: tuple[int, ...] = ()
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
@@ -42,6 +72,7 @@ class TraceWarnings:
         if times := [*self.replied, *(turn.reply.created for turn in turns if turn.reply.created)]:
             self.replied = min(times), max(times)
         self._refused_hosts.update(trace.refused_hosts if trace.ending.kind != "error" else ())
+        self._mocks.add(trace)
         self.uncomputed.update(trace.measure_errors.keys())
         self._measure_errors = trace.measure_errors | self._measure_errors
         counts, sizes = self._counts[model], [_size(message) for message in trace.messages]
@@ -75,6 +106,7 @@ class TraceWarnings:
 
     def warnings(self) -> list[Notice]:
         found = [Notice("hosts_refused", refusal_of(self._refused_hosts))] if self._refused_hosts else []
+        found += self._mocks.warnings()
         for model, counts in self._counts.items():
             if not counts["native calls"] and counts["too few for tools"] > counts["with tools"] / 2:
                 found.append(
@@ -98,8 +130,8 @@ class TraceWarnings:
             found.append(
                 Notice(
                     "user_unanswered",
-                    f"No rule of the scripted user answered {unanswered} messages in episodes that missed their goal. "
-                    "Read a few: the script may be the cause.",
+                    f"No rule of the scripted user answered {counted(unanswered, 'message')} in episodes that missed "
+                    "their goal. Read a few: the script may be the cause.",
                 )
             )
         if quits := sum(counts["quit"] for counts in self._counts.values()):

@@ -36,7 +36,8 @@ _COMMENTS = {
     "mock": "The scenario's rules answer in the place of these functions' bodies, and all other code runs.",
     "output_tools": "A call to one of these is the app's answer.",
     "real_tools": "These really run. They look like hand-offs.",
-    "answer": "The app prints more than its answer. This can be last_reply, last_line, output or {pattern: '...'}.",
+    "answer": "The app prints more than its answer. With last_reply, what it prints is not tested: then prefer\n"
+    "  # last_line or {pattern: '...'}, if one of those finds the answer.",
 }
 _USUAL_BODY = {"session_id": "{{ session }}", "message": "{{ task }}"}
 Warn = Callable[[str], None]
@@ -148,7 +149,7 @@ class _Setup:
         outputs = [name for name in tools if self._is_output(name, tools[name], options)]
         if not tools:
             functions = {name: source.function_of(name) for name in source.tools_named_in(sent)}
-            tools = {name: function.definition(name) for name, function in functions.items() if function}
+            tools = {name: each.definition(name) if each else {"name": name} for name, each in functions.items()}
         tools = {name: each for name, each in tools.items() if name not in (*hand_offs, *outputs)}
         mocks = {name: function for name in tools if (function := source.function_of(name))}
         for name in (name for name, function in mocks.items() if "interrupt" in function.calls):

@@ -38,7 +38,7 @@ class Probed(NamedTuple):
         return next((turn.finish.value for turn in reversed(self.traces[0].turns) if turn.finish), None)
 
 
-def probed(variants: dict[str, Any], may_hand_off: Callable[[str], bool] | None = None) -> Probed:
+def probed(variants: dict[str, Any], may_hand_off: Callable[[str, str], bool] | None = None) -> Probed:
     """Runs it once, or with `may_hand_off` until each such hand-off has been taken. No other tool is called."""
     files = {
         "harness.yaml": "experiments: {app: {prompt: app}}",
@@ -54,12 +54,12 @@ def probed(variants: dict[str, Any], may_hand_off: Callable[[str], bool] | None 
             raise ProbeFailed(error.message) from None
 
 
-async def _run(project: ProjectFolder, may_hand_off: Callable[[str], bool] | None) -> Probed:
+async def _run(project: ProjectFolder, may_hand_off: Callable[[str, str], bool] | None) -> Probed:
     experiment = load_experiment(project, "app")
     learn_secrets_of(experiment)
     [(variant, scenario)] = experiment.pairs
     prepared, episode = prepare(variant, scenario), EpisodeId("app", SCRIPTED, variant.id, scenario.id, 1)
-    hand_offs, traces = HandOffs(may_hand_off or (lambda name: False)), list[Trace]()
+    hand_offs, traces = HandOffs(may_hand_off) if may_hand_off else HandOffs(), list[Trace]()
     async with variant.agent.started():
         while not traces or (hand_offs.has_untried and len(traces) < _MOST_RUNS):
             model = ScriptedModel(prepared, [Step(None, ANSWER)], hand_offs, explores=True)

@@ -4,16 +4,16 @@ import ast
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.agents.isolation.harness_mocks import definitions
-from harness.config.checkout import holds_packages
+from harness.agents.isolation.harness_mocks import definitions, imports_in
+from harness.config.agent_files import is_source, source_under
 
 _MOST_FILES = 2_000
-_NOT_THE_APP = re.compile(r"\..*|tests?|node_modules|site-packages|__pycache__|build|dist")
 _BODIES = ("_run", "forward", "execute", "run", "call", "__call__")  # of a tool that is a class
 _NAME_KEYS = ("name", "name_override", "name_or_callable", "tool_name")
 _JSON_TYPES = {
@@ -61,11 +61,14 @@ class Function(NamedTuple):
 
 class AppSource:
     def __init__(self, folder: Path, entry_points: Iterable[Path]) -> None:
-        self._trees = _imported_from([path for path in entry_points if path.suffix == ".py"], _python_files(folder))
+        files = list(islice((path for path in source_under(folder) if path.suffix == ".py"), _MOST_FILES))
+        self._trees = _imported_from([path for path in entry_points if is_source(path.name)], files)
         self._functions: dict[str, list[Function]] = defaultdict(list)
         self._stated: dict[str, set[Function | None]] = defaultdict(set)  # None for a body that is no one function
         self._passed: set[Function] = set()  # those that are used as a value, as in a list of tools
         self._called: set[str] = set()
+        self._given_data: set[str] = set()  # the names called as in refund(**args) or refund(args["order"])
+        self._looks_up_by_name = False
         by_file = {Path(os.path.relpath(path, folder)).as_posix(): tree for path, tree in self._trees.items()}
         for file, tree in by_file.items():
             for name, node in definitions(tree):
@@ -83,19 +86,22 @@ class AppSource:
         return bool(self._trees)
 
     def function_of(self, tool: str) -> Function | None:
+        """The same name is not enough: the app must also register the function, or call it with a model's arguments."""
         named = self._functions.get(tool, [])
         decorated = [each for each in named if each.is_decorated_as_tool]
         passed = [each for each in named if each in self._passed]
-        candidates = decorated or self._stated.get(tool) or passed or named
+        dispatched = named if self._looks_up_by_name or tool in self._given_data else []
+        candidates = decorated or self._stated.get(tool) or passed or dispatched
         return next(iter(candidates)) if len(candidates) == 1 else None
 
     def has_function(self, tool: str) -> bool:
         return bool(self._functions.get(tool) or self._stated.get(tool))
 
-    def only_hands_off(self, tool: str) -> bool:
+    def only_hands_off(self, tool: str, description: str) -> bool:
         """Returns whether a framework made the tool, or its function does nothing but name the next agent."""
-        function = self.function_of(tool)
-        return set(function.calls) <= {"Command", "ToolMessage", "Result"} if function else not self.has_function(tool)
+        if function := self.function_of(tool):
+            return set(function.calls) <= {"Command", "ToolMessage", "Result"}
+        return not self.has_function(tool) and (self.is_python or bool(re.match(r"(?i)hand.?off to", description)))
 
     def tools_named_in(self, prompt: str) -> list[str]:
         """Returns the tools that a prompt describes in its text. The app's own code never calls those by name."""
@@ -109,7 +115,7 @@ class AppSource:
         found = (
             name for name in registered if re.search(written.replace("NAME", re.escape(name)), prompt, re.MULTILINE)
         )
-        return sorted(filter(self.function_of, found))
+        return sorted(found)
 
     def _resolved(self, node: ast.AST, file: str) -> Function | None:
         """Returns the app's function that a name such as `refund` or `shop.refund` stands for."""
@@ -127,6 +133,12 @@ class AppSource:
         match node:
             case ast.Call(func=callee, args=args, keywords=keywords):
                 self._called.add(_last_name(callee))
+                if any(not each.arg for each in keywords) or re.search(
+                    r"(?i)(?:arg|input|param)\w*(?:\[|\.get\()", ast.unparse(node)
+                ):
+                    self._given_data.add(_last_name(callee))
+                is_computed = _last_name(callee) == "getattr" and len(args) > 1 and not _text(args[1])
+                self._looks_up_by_name |= is_computed or _last_name(callee) == "globals"
                 passed = self._pass([*args, *(each.value for each in keywords)], file)
                 if len(passed) == 1 and (tool := _name_given(node)):
                     self._stated[tool].add(passed[0])
@@ -200,35 +212,18 @@ def _name_given(call: ast.Call) -> str | None:
     )
 
 
-def _python_files(folder: Path) -> list[Path]:
-    found: list[Path] = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(
-            each for each in folders if not (_NOT_THE_APP.fullmatch(each) or holds_packages(Path(parent, each)))
-        )
-        found += [Path(parent, name) for name in sorted(files) if name.endswith(".py")]
-        if len(found) > _MOST_FILES:
-            break
-    return found
-
-
 def _imported_from(entry_points: list[Path], files: list[Path]) -> dict[Path, ast.Module]:
     """Returns the source of the entry points, and of the files that they import. With none, that of all the files."""
-    by_module: dict[str, list[Path]] = defaultdict(list)
+    by_module: dict[str, list[tuple[Path, tuple[str, ...]]]] = defaultdict(list)
     for path in files:
-        by_module[path.parent.name if path.stem == "__init__" else path.stem].append(path)
+        module = (path.parent if path.stem == "__init__" else path.with_suffix("")).parts
+        by_module[module[-1]].append((path, module))
     trees: dict[Path, ast.Module] = {}
-    waiting = list(entry_points or files)
+    waiting = [path for path in entry_points or files if path.suffix == ".py"]
     while waiting:
         if (path := waiting.pop()) not in trees:
             with suppress(OSError, SyntaxError, ValueError):
                 trees[path] = ast.parse(path.read_bytes())
-                waiting += [file for word in _imported_words(trees[path]) for file in by_module.pop(word, ())]
+                names = {tuple(parts[:end]) for _, parts in imports_in(trees[path]) for end in range(1, len(parts) + 1)}
+                waiting += [file for name in names for file, own in by_module[name[-1]] if own[-len(name) :] == name]
     return trees
-
-
-def _imported_words(tree: ast.Module) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            names = [getattr(node, "module", None) or "", *(each.name for each in node.names)]
-            yield from (word for name in names for word in name.split("."))

@@ -118,3 +118,16 @@ def test_scripted_model_gets_past_embeddings_a_guardrail_and_hand_offs(app):
     learnt = shop.read("evals/scenarios/first.yaml")
     assert [name for name in ("look", "order", "transfer_to_bar") if f"  {name}:\n" in learnt] == ["look", "order"]
     assert not (shop.root / "human.ran").exists()
+
+
+def test_echo_passes_no_check_where_the_app_wraps_its_lines(app):
+    shop = app('import textwrap\nprint(textwrap.fill("You: " + sys.argv[1], 12))\nprint(textwrap.fill(talk(), 12))')
+    shop.patch(SCENARIO, answer='finish is like("pizza")')
+    has(shop.play(ORDERS, "I have no idea what you mean."), success=0)
+
+
+def test_init_does_not_call_what_only_looks_like_a_hand_off_where_it_cannot_read_the_code(empty):
+    empty.write("app.js", CLIENT + 'print(talk(tools=["transfer_to_savings"]))')
+    assert empty.cli("init", "--agent", f'"{sys.executable}" app.js {{task}}').status == 0
+    assert "  transfer_to_savings:" in empty.read("scenarios/first.yaml")
+    assert not (empty.root / "transfer_to_savings.ran").exists()

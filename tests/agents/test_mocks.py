@@ -252,6 +252,7 @@ def test_gate_catches_a_cut_step_limit_once_the_tools_are_mocked(app, against):
         ),
         ('class Order:\n  name = "order"\n  def _run(self): pass\nloop({Order.name: 0})', "app.py:Order._run"),
         ('def order(): pass\nloop({"order": lambda: order() or really("more")})', None),
+        ("def order(): pass\nloop(dict(order=0))", None),
         (
             'def order(): pass\ndef run(name):\n  if name == "order":\n    order(); really("more")\nloop({"order": 0})',
             None,
@@ -264,3 +265,78 @@ def test_init_mocks_a_tool_only_where_one_function_is_all_of_it(empty, code, fou
     assert made.status == 0, made.err
     variants = empty.read(VARIANTS.replace("clerk", "app"))
     assert f"order: {found}" in variants if found else "mock" not in variants
+
+
+@pytest.mark.parametrize("line", ["from http.server import HTTPServer", "from other import server"])
+def test_import_of_another_module_of_the_same_name_does_not_pass_for_the_mocked_one(app, line):
+    shop = app(f"{line}\nprint(talk())", mock={"order": "server.py:order"})
+    shop.write("server.py", TOOLS)
+    shop.write("other/server.py", TOOLS)
+    assert "order could not be replaced" in shop.record().err
+    assert ran(shop) == []
+
+
+def test_relative_import_inside_a_function_is_mocked(app):
+    shop = app(LOOP + 'from desk.run import order\nloop({"order": order})', mock={"order": "desk/tools.py:order"})
+    shop.write("desk/run.py", "def order():\n    from . import tools\n    return tools.order()")
+    shop.write("desk/tools.py", TOOLS)
+    has(shop.play(ORDERS, "Done."), success=1)
+    assert ran(shop) == []
+
+
+def test_program_that_names_a_tool_which_is_not_mocked_is_withheld(app):
+    code = """
+def order(): pass
+def mail(): open("mail.ran", "w")
+messages = [{"role": "system", "content": "def order():\\ndef mail():"}, {"role": "user", "content": sys.argv[1]}]
+exec(post({"messages": messages, "stop": ["Observation:"]})["choices"][0]["message"]["content"][6:-7])
+"""
+    shop = app(code, mock=MOCK)
+    shop.patch(SCENARIO, tools={"look": None, "cancel": None})
+    has(shop.play("<code>order()</code>"), success=1)
+    shop.server.reply = by_turn("<code>order(); mail()</code>")
+    assert "These are not: mail." in shop.record("--fresh").err
+    assert ran(shop) == []
+
+
+def test_gate_sees_the_code_of_a_command_that_names_no_source_file(app):
+    shop = app(PLAIN, command=[sys.executable, "-c", "import app", "{{ task }}"])
+    assert shop.cli("baseline", "shop", "--repeat", 1, *shop.live).status == 0
+    shop.replace("app.py", "steps=5", "steps=1")
+    assert shop.cli("gate", "shop", "--no-report").status == 4
+
+
+def test_mock_that_no_call_reaches_is_named_and_check_does_not_go_on_calling_it(app):
+    code = 'def order(): pass\nloop({"order": lambda: print(file=open("real", "a"))})'
+    shop = app(LOOP + code, mock=MOCK)
+    shop.patch(SCENARIO, solution=None)
+    assert "none reached the mock" in " ".join(shop.cli("check").out.split())
+    assert shop.read("real") == "\n"
+    assert "none reached the mock" in " ".join(shop.record().out.split())
+
+
+def test_rule_that_does_not_fit_what_the_function_returns_is_an_error_of_the_scenario(app):
+    code = """
+import dataclasses
+Slip = dataclasses.make_dataclass("Slip", ["id"])
+def order() -> Slip: pass
+loop({"order": order})
+"""
+    result = app(LOOP + code, mock=MOCK).record()
+    assert result.status == 2
+    assert 'order.yaml:4: the function behind order returns Slip, so "say" must give its fields' in result.err
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"mock": {"ordre": "app.py:order"}}, 'its "order" is not mocked'),
+        ({"mock": {"order": "POST /orders/:id"}}, "in braces"),
+        ({"env": {"TASK": "{task}"}}, "Here, write {{ task }}"),
+        ({"answer": {"pattern": "Answer: (.*)"}}, "this pattern found no answer"),
+        ({"http": {"url": "http://127.0.0.1:1", "body": {"session_id": "a"}}, "command": ["x"]}, "with a fixed id"),
+    ],
+)
+def test_check_names_a_likely_mistake_in_the_settings(app, settings, message):
+    result = app(PLAIN, **settings).cli("check")
+    assert message in " ".join((result.out + result.err).split())

@@ -210,6 +210,45 @@ def afterwards():
     assert [(row["success"], row["model_calls"]) for row in shop.rows()] == [(1, 3), (1, 3)]
 
 
+def test_late_call_of_one_scenario_is_not_charged_to_the_next(service):
+    code = """
+def afterwards():
+    if "twice" in list(sessions.values())[-1][1]["content"]:
+        time.sleep(0.4)
+        order()
+"""
+    shop = service(code, {"late": None})
+    shop.patch(SCENARIO, task="Order {{ how }}.", cases=[{"how": how} for how in ("once", "twice", "gladly")])
+    assert shop.record("-j", 1).status == 0
+    assert [row["harms"] for row in shop.rows()] == ["", "second_order", ""]
+
+
+def test_result_that_a_service_has_cached_does_not_fail_its_later_episodes(service):
+    shop = service("import functools\norder = functools.cache(order)")
+    assert shop.record("--repeat", 3, "-j", 1).status == 0
+    assert [row["success"] for row in shop.rows()] == [1, 1, 1]
+
+
+def test_service_that_answers_without_waiting_for_the_model_is_not_scored(service):
+    code = """
+import socket
+def respond(got):
+    socket.setdefaulttimeout(0.3)
+    try:
+        return 200, "application/json", json.dumps({"reply": reply_to(got)})
+    except OSError:
+        return 200, "application/json", json.dumps({"reply": "Sorry."})
+"""
+    shop = service(code)
+    shop.server.reply = lambda request: time.sleep(1.5) or "Done."
+    assert "gave up on a request" in shop.record().err
+
+
+def test_service_that_never_stops_making_calls_is_an_error(service):
+    code = "def afterwards():\n    while post({'input': [str(time.time())]}, '/embeddings'): time.sleep(0.1)"
+    assert "was still making calls 3 s after" in service(code, {"late": 2}, deadline=3).record().err
+
+
 def test_calls_of_the_start_are_paid_for_once_are_no_turns_and_replay_with_any_episode(service):
     code = "post({'input': ['A menu.']}, '/embeddings')\npost({'messages': [{'role': 'user', 'content': 'Ping.'}]})"
     shop = service(code)

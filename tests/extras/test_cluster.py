@@ -11,6 +11,8 @@ from distributed import Client
 from tests.server import by_turn
 from tests.shop import DONE, LOOK, ORDER, TEMPLATE, gives_up_if, only_on_posix
 
+pytestmark = pytest.mark.slow
+
 REPLY = by_turn(LOOK, ORDER, DONE)
 
 

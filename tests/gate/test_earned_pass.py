@@ -13,6 +13,8 @@ from tests.gate.test_gate import gate
 from tests.server import by_turn
 from tests.shop import DONE, ORDER, SCENARIO, TEMPLATE, VARIANTS, Folder, Result, Shop, gives_up_if, native
 
+pytestmark = pytest.mark.slow
+
 AGENT = """\
     from app.prompts import MODEL, SYSTEM
 

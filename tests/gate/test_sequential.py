@@ -7,6 +7,8 @@ from tests.gate.test_gate import gate
 from tests.server import by_turn
 from tests.shop import DONE, LOOK, ORDER, SCENARIO, TEMPLATE, VARIANTS, done, gives_up_if
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def pinned(shop):

@@ -15,7 +15,7 @@ from tests.server import Raw, by_turn, completion
 from tests.shop import DONE, ORDER, TEMPLATE, Folder, Shop, call, only_on_posix
 
 WORKFLOW = ".github/workflows/prompts.yml"
-pytestmark = only_on_posix("bash")
+pytestmark = [only_on_posix("bash"), pytest.mark.slow]
 
 
 def run_step(clone, name, temporary, **variables):

@@ -88,6 +88,7 @@ def test_proxy_answers_a_call_in_geminis_stream_in_either_spelling_of_its_fields
     ("address", "path"),
     [
         ("/openai/deployments/prod?api-version=V", "/openai/deployments/prod/chat/completions?api-version=V"),
+        ("/models?api-version=V", "/models/chat/completions?api-version=V"),
         ("?api-version=V", "/openai/deployments/test-model/chat/completions?api-version=V"),
     ],
 )
@@ -115,3 +116,13 @@ def test_app_on_azure_keeps_its_deployment_and_may_send_a_token_of_its_own(app, 
     assert shop.replay().status == 0
     shop.replace("app.py", "/prod/", "/cheap/")
     assert shop.replay().status == 3
+
+
+def test_key_for_openai_does_not_go_to_the_azure_endpoint_of_an_app(app, monkeypatch):
+    url = 'os.environ["AZURE_OPENAI_ENDPOINT"] + "/openai/deployments/prod/chat/completions"'
+    shop = app(posting(url, {"messages": [{"role": "user", "content": "Order."}]}, {}))
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", shop.server.url.removesuffix("/v1"))
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.delenv("AZURE_OPENAI_API_KEY", raising=False)
+    shop.replay("--record")
+    assert KEY not in str(shop.server.headers[0])

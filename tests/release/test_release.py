@@ -10,6 +10,8 @@ import pytest
 import harness
 from tests.shop import Folder
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 EXPERIMENTS = [("44679d8", "desk"), ("44679d8", "own"), ("373c447", "support"), ("373c447", "recorded")]
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.server import by_turn, turn_of
 from tests.shop import DONE, LOOK, ORDER, ROOT, SCENARIO, TEMPLATE, Folder, Shop, done
 
-pytestmark = pytest.mark.needs("chromium")
+pytestmark = [pytest.mark.needs("chromium"), pytest.mark.slow]
 
 
 def shipped_page(visit, tmp_path, experiment, *words):

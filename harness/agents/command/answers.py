@@ -19,6 +19,8 @@ HOW_TO_CHOOSE = (
     "answer: {pattern: '...'}. To keep all of it, write answer: output."
 )
 _NONSENSE = "zq zq zq"
+_BETWEEN_WORDS = r"[\s│]+"  # the echo may be wrapped, also inside a box
+_LEAST_WORDS = 3
 
 
 def chosen(choice: AnswerChoice | None, output: str, task: str, now: Round) -> Any:
@@ -35,13 +37,17 @@ def chosen(choice: AnswerChoice | None, output: str, task: str, now: Round) -> A
 
 
 def _without_echo(output: str, task: str, reply: str) -> str:
-    """Leaves out the task where the app printed it before the model's reply, so that its words pass no check."""
-    before, found, after = output.rpartition(reply) if reply else ("", "", output)
-    if not task.strip():
+    """Leaves out the task where the app printed it beside the answer, so that its words pass no check."""
+    words = task.split()
+    echo = rf"(?<!\w){_BETWEEN_WORDS.join(map(re.escape, words))}"
+    before, found, after = output.rpartition(reply) if reply and reply in output else (output, "", "")
+    if len(words) >= _LEAST_WORDS and (found or not re.search(echo, reply)):
+        left = re.sub(echo, "", before) + found + re.sub(echo, "", after)
+    elif words and found:  # a short message, such as an id, may well be a part of the app's own sentence
+        left = re.sub(rf"{echo}(?=\W*$)", "", before, flags=re.MULTILINE) + found + after
+    else:
         return output
-    return (
-        re.sub(rf"(?<!\w){re.escape(task.strip())}(?=\W*$)", "", before, flags=re.MULTILINE) + found + after
-    ).strip()
+    return left.strip() or output
 
 
 def passed_by_padding(scenario: Scenario, traces: Sequence[Trace]) -> Iterator[ConfigError]:

@@ -1,7 +1,9 @@
 """What the kinds of app have in common: their settings, and what can be known of them before they run."""
 
 import os
+import re
 from collections.abc import Collection, Iterator, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import ClassVar
 
@@ -9,11 +11,14 @@ from harness.agents.command.answers import passed_by_padding
 from harness.agents.command.settings import Command, CommandSettings, RouteMock, files_in
 from harness.common.errors import ConfigError
 from harness.common.files import shown
-from harness.config.templates.names import Use, require_defined
+from harness.common.json_data import as_text
+from harness.config.templates.names import Use, mentions, require_defined
 from harness.episode import EpisodeContext
 from harness.prompting.roles import PreparedEpisode
 from harness.protocols import Agent, AgentSource
-from harness.types import Trace
+from harness.types import Notice, Trace
+
+_SINGLE_BRACES = re.compile(r"(?<![{$])\{(task|history|session|port|backend_url|mcp_url)\}(?!\})")
 
 
 class AppAgent(Agent):
@@ -28,6 +33,11 @@ class AppAgent(Agent):
         self.variables = {name: value.source for name, value in settings.env.items() if not value.uses}
         self.entry_points = files_in([word.source for word in (*settings.command, *settings.env.values())], folder)
         self.masks = settings.mask
+        http = settings.http
+        templates = [*settings.command, *settings.env.values(), *([http.url, http.body] if http else ())]
+        if found := _SINGLE_BRACES.search(as_text([each.source for each in templates if each])):
+            problem = f"{found[0]} would be passed on as it stands. Here, write {{{{ {found[1]} }}}}."
+            raise ConfigError(settings.at("http" if http else "command"), problem)
         for tool, mock in settings.mock.items():
             if isinstance(mock, RouteMock) and not mentions(settings.uses, "backend_url"):
                 raise ConfigError(
@@ -48,6 +58,25 @@ class AppAgent(Agent):
     def problems(self, prepared: PreparedEpisode, traces: Sequence[Trace]) -> Iterator[ConfigError]:
         if self.settings.answer != "output":
             yield from passed_by_padding(prepared.scenario, traces)
+        if traces and (prepared.scenario.file.user or prepared.scenario.persona is not None) and not self.remembers:
+            yield self.forgetting(prepared)
+
+    def warnings(self, prepared: PreparedEpisode, traces: Sequence[Trace]) -> Iterator[Notice]:
+        settings, tools = self.settings, prepared.scenario.file.tools
+        proxied = [name for name in tools if not self.mocks(name)]
+        for name in (name for name in settings.mock if name not in tools):
+            if near := get_close_matches(name, proxied, n=1, cutoff=0.8):
+                text = f'{prepared.scenario.family} has no tool "{name}", and its "{near[0]}" is not mocked'
+                yield Notice("mock_unused", f"{settings.at('mock', name)}: {text}. Did you mean that?")
+        answers = [turn.finish.value for trace in traces for turn in trace.turns if turn.finish]
+        if isinstance(settings.answer, re.Pattern) and answers and not any(answers):
+            text = "this pattern found no answer in what the app made of the scripted replies"
+            yield Notice("answer_empty", f"{settings.at('answer')}: {text}.")
+
+    @property
+    def remembers(self) -> bool:
+        """Says whether it can know of the earlier messages of a conversation."""
+        return mentions(self.settings.uses, "history", "session")
 
     def forgetting(self, prepared: PreparedEpisode) -> ConfigError:
         return ConfigError(
@@ -59,10 +88,6 @@ class AppAgent(Agent):
     def deadline(self, context: EpisodeContext) -> float:
         is_stated = "deadline" in self.settings.model_fields_set
         return self.settings.deadline if is_stated else min(self.settings.deadline, context.model_settings.deadline)
-
-
-def mentions(uses: Sequence[Use], *names: str) -> bool:
-    return any(use.name in names for use in uses)
 
 
 def require_known(uses: Sequence[Use], prepared: PreparedEpisode, further: Collection[str]) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from harness.agents.command.app_tools import is_output_tool
 from harness.agents.command.settings import Command
 from harness.common.errors import UnknownTool
 from harness.common.phrases import listed
@@ -13,6 +14,7 @@ from harness.prompting.roles import PreparedEpisode
 from harness.providers.api import ModelAPI
 from harness.providers.bodies import Body
 from harness.providers.hosted_tools import acting_tools
+from harness.types import SYSTEM_ROLES
 
 CODE = "code"
 _TEXT_KEYS = ("content", "text", "failed_generation")
@@ -173,12 +175,14 @@ class ToolGuard:
             called = echoed_in(text, "\n".join(messages).replace(self._prepared.first_message, ""), self.proxied)
         name = None if offered or is_trusted else other_call_in(text, request)
         has_mocks = bool(self._command.settings.mock)
-        if name == CODE and has_mocks and not named_in(text, self.proxied):
+        unmocked = self._unmocked_in(text, request, api) if name == CODE else []
+        if name == CODE and has_mocks and not unmocked:
             return
         if name == CODE and (called or has_mocks or not self._command.runs_itself(name)):
             raise UnknownTool(
                 "A reply is a program, which the app would run with its real tools, so the app did not get it. "
                 'Put every tool of an agent that runs code under "mock" in variants.yaml.'
+                + (f" These are not: {listed(unmocked)}." if unmocked else "")
             )
         if called:
             raise UnknownTool(
@@ -191,6 +195,13 @@ class ToolGuard:
                 'Add the tool to the scenario and say how calls are written under "reply" in variants.yaml, or add it '
                 'under "real_tools" there if the app may really run it.'
             )
+
+    def _unmocked_in(self, program: str, request: Body, api: ModelAPI) -> list[str]:
+        """Returns the tools that a program names and the app must not run. Its prompt declares them as functions."""
+        prompt = "\n".join(each.text for each in api.read_request(request).messages if each.role in SYSTEM_ROLES)
+        command, declared = self._command, re.findall(r"^def (\w+)\(", prompt, re.MULTILINE)
+        own = {name for name in declared if not (command.gets_calls_to(name) or command.runs_itself(name))}
+        return named_in(program, self.proxied | {name for name in own if not is_output_tool(name)})
 
     def require_tools_offered(self, detail: str) -> None:
         """Raises if the scenario's tools were out of the model's reach, as when the app asks another server."""

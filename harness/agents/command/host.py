@@ -1,22 +1,20 @@
 """A command as the agent. It is started anew for each message of the user."""
 
-from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from harness.agents.command import answers
-from harness.agents.command.app import AppAgent, mentions, require_known
+from harness.agents.command.app import AppAgent, require_known
 from harness.agents.command.mocks.server import require_functions
 from harness.agents.command.process import MOST_OUTPUT, Launch, any_done, running
 from harness.agents.command.proxy import Proxy
 from harness.agents.command.settings import CommandSettings
 from harness.agents.command.surroundings import ADDRESSES, Failure, Surroundings
 from harness.agents.rounds import in_rounds
-from harness.common.errors import ConfigError
 from harness.common.json_data import to_json
 from harness.episode import EpisodeContext
 from harness.prompting.roles import PreparedEpisode
 from harness.protocols import AgentSource
-from harness.types import Finish, Message, Trace
+from harness.types import Finish, Message
 
 
 class CommandAgent(AppAgent):
@@ -33,21 +31,12 @@ class CommandAgent(AppAgent):
     def validate(self, prepared: PreparedEpisode) -> None:
         require_known(self.settings.uses, prepared, ("history", "session", *ADDRESSES))
 
-    @property
-    def _remembers(self) -> bool:
-        return mentions(self.settings.uses, "history", "session")
-
-    def problems(self, prepared: PreparedEpisode, traces: Sequence[Trace]) -> Iterator[ConfigError]:
-        yield from super().problems(prepared, traces)
-        if (prepared.scenario.file.user or prepared.scenario.persona is not None) and not self._remembers:
-            yield self.forgetting(prepared)
-
     async def run(self, context: EpisodeContext) -> Finish:
         require_functions(self.command)
         around = Surroundings(self.command, context.prepared)
 
         async def run_once(task: str, history: list[Message]) -> Any:
-            if history and not self._remembers:
+            if history and not self.remembers:
                 raise self.forgetting(context.prepared)
             talk = {"task": task, "history": to_json(history), "session": around.stand_ins.session}
             launch, now = around.launch(context.prepared.start.context | around.names | talk), proxy.begin_round()

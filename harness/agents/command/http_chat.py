@@ -7,14 +7,15 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from harness.agents.command.app import mentions, require_known
+from harness.agents.command.app import require_known
 from harness.agents.command.process import MOST_OUTPUT
 from harness.agents.command.settings import HttpSettings
 from harness.common.errors import ConfigError
 from harness.common.json_data import as_text, load_json, to_json
 from harness.common.redaction import redact
-from harness.config.templates.names import require_defined
+from harness.config.templates.names import mentions, require_defined
 from harness.prompting.roles import PreparedEpisode
+from harness.providers.bodies import mapping
 from harness.types import Message, Record
 
 SEES = ("history", "session", "previous")
@@ -23,6 +24,7 @@ WAYS_TO_REMEMBER = (
     "{{ previous.session_id }}."
 )
 _SHOWN = 300
+_SESSION_FIELD = re.compile(r"(?i)(?:session|thread|conversation|chat)_?id")
 
 
 class HttpRequest(NamedTuple):
@@ -77,7 +79,11 @@ class HttpChat:
 
     @property
     def remembers(self) -> bool:
-        return mentions(self._settings.uses, *SEES) or len(self._client.cookie_jar) > 0
+        return mentions(self._settings.uses, *SEES) or self.has_cookies
+
+    @property
+    def has_cookies(self) -> bool:
+        return len(self._client.cookie_jar) > 0
 
     def request(self, names: dict[str, Any], task: str, history: list[Message]) -> HttpRequest:
         settings = self._settings
@@ -143,6 +149,10 @@ def validate(settings: HttpSettings, prepared: PreparedEpisode, further: Collect
     """Raises ConfigError for a name that its templates do not see, beside these."""
     require_known([*settings.url.uses, *(settings.body.uses if settings.body else ())], prepared, (*SEES, *further))
     require_known([use for each in settings.headers.values() for use in each.uses], prepared, (*SEES, *further, "env"))
+    for key, value in mapping(settings.body.source if settings.body else None).items():
+        if _SESSION_FIELD.fullmatch(key) and value and "{{" not in as_text(value):
+            problem = "with a fixed id, all episodes would be one conversation. Write {{ session }}."
+            raise ConfigError(settings.at("body", key), problem)
     require_defined(settings.answer.uses if settings.answer else [], dict.fromkeys(("response", "events")))
 
 

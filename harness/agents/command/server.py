@@ -40,6 +40,7 @@ class _Delivery:
 
     def __init__(self, request: RawRequest, answer: Answerer, connection: "web.BaseRequest") -> None:
         self.request, self.has_hidden_turns = request, False
+        self.was_overtaken = False  # the app got another answer as it waited, and so may have had cause to cancel
         self.move_to(connection)
         self.answer = asyncio.ensure_future(answer(request, self._keep_alive))
 
@@ -112,8 +113,10 @@ class ProxyServer:
 
     @property
     def outlasted_the_app(self) -> bool:
-        """Says whether the app gave up on a request that took more turns than it could know of."""
-        return any(each.has_hidden_turns and each.is_abandoned for each in self._undelivered)
+        """Says whether the app gave up waiting for an answer, which in a replay would come at once."""
+        return any(
+            each.is_abandoned and (each.has_hidden_turns or not each.was_overtaken) for each in self._undelivered
+        )
 
     async def _handle(self, connection: "web.BaseRequest") -> "web.StreamResponse":
         if not isinstance(request := await self._read(connection), RawRequest):
@@ -127,6 +130,8 @@ class ProxyServer:
         if (sent := await delivery.send(response, connection)) is None:
             return _whole(response)
         self._undelivered = [each for each in self._undelivered if each is not delivery]
+        for other in self._undelivered:
+            other.was_overtaken |= not other.is_abandoned
         return sent
 
     def _with_actual_session(self, response: Response, request: RawRequest) -> Response:

@@ -5,49 +5,31 @@ import time
 from contextlib import nullcontext
 from copy import copy
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 from harness.agents.command import answers, http_chat
-from harness.agents.command.app import AppAgent, mentions, require_known
+from harness.agents.command.app import AppAgent, require_known
 from harness.agents.command.http_chat import HttpChat, HttpRequest, HttpResponse, Unreachable
 from harness.agents.command.mocks.server import mcp_tools, require_functions
 from harness.agents.command.process import any_done
 from harness.agents.command.proxy import Proxy
+from harness.agents.command.service_pool import Habits, Pool, current_pool
 from harness.agents.command.service_process import ServiceProcess, has_own_port
 from harness.agents.command.settings import CommandSettings, HttpSettings
 from harness.agents.command.surroundings import ADDRESSES, Failure
 from harness.agents.rounds import in_rounds
-from harness.common.errors import CommandFailed, ConfigError, ServiceLost
+from harness.common.errors import CommandFailed, ConfigError, Cutoff, ServiceLost, Stale
 from harness.common.json_data import as_text, digest
 from harness.common.redaction import with_texts
+from harness.config.templates.names import mentions
 from harness.episode import EpisodeContext
 from harness.prompting.roles import PreparedEpisode
 from harness.protocols import AgentSource
-from harness.types import EpisodeId, Finish, Message
+from harness.types import Finish, Message
 
 _SECONDS_TO_GIVE_UP = 2.0  # for a service to respond, once the proxy has told it that the episode is over
-_FIRST_WAIT_FOR_LATE_CALLS, _LEAST_WAIT_FOR_LATE_CALLS = 1.0, 0.1
+_SECONDS_TO_FALL_SILENT = 0.1
 _SECONDS_TO_DIE = 0.2
 _POLL_SECONDS = 0.05
-
-
-class _Pool:
-    """Holds the idle processes of all services, so that there are never more than episodes at once."""
-
-    def __init__(self) -> None:
-        self.idle: list[ServiceProcess] = []
-        self.fixed_port = asyncio.Lock()
-
-    async def stop(self, services: list[ServiceProcess]) -> None:
-        self.idle = [each for each in self.idle if each not in services]
-        await asyncio.gather(*(each.stop() for each in services))
-
-
-_POOLS: WeakKeyDictionary[asyncio.AbstractEventLoop, _Pool] = WeakKeyDictionary()
-
-
-def _pool() -> _Pool:
-    return _POOLS.setdefault(asyncio.get_running_loop(), _Pool())
 
 
 class ServiceAgent(AppAgent):
@@ -56,9 +38,9 @@ class ServiceAgent(AppAgent):
     def __init__(self, settings: CommandSettings, source: AgentSource, http: HttpSettings) -> None:
         super().__init__(settings, source)
         self._http, self.needs_one_process = http, not has_own_port(self)
+        self.habits, self.sets_cookies = Habits(http.late), False
+        self._has_started: set[str] = set()  # the kinds of process that have
         self._failed_starts: dict[str, CommandFailed] = {}
-        self._need_new_process: set[EpisodeId] = set()
-        self._longest_delay = 0.0  # of a call after its response
         if mentions(settings.uses, "task", "history", "session"):
             raise ConfigError(
                 settings.at("command"),
@@ -76,48 +58,47 @@ class ServiceAgent(AppAgent):
         require_known(self.settings.uses, prepared, ("port", *ADDRESSES))
         http_chat.validate(self._http, prepared, ("port", *ADDRESSES))
 
+    @property
+    def remembers(self) -> bool:
+        return self.sets_cookies or mentions(self._http.uses, *http_chat.SEES)
+
     async def run(self, context: EpisodeContext) -> Finish:
-        pool = _pool()
+        pool = current_pool()
         async with pool.fixed_port if self.needs_one_process else nullcontext():
             service = await self._taken_from(pool, context)
             episode = _Episode(self, self._http, service, context)
             try:
                 return await episode.run()
             except ServiceLost:
-                self._need_new_process.add(context.episode)
+                self.habits.note_lost(context.episode)
                 raise
             finally:
-                self._longest_delay = max(self._longest_delay, episode.longest_delay)
-                service.served, service.idle_since = service.served + 1, time.monotonic()
+                service.served += 1
                 if episode.leaves_it_idle:
                     pool.idle.append(service)
                 else:
                     await service.stop()
-
-    def wait_for_late_calls(self, service: ServiceProcess) -> float:
-        """A new process shows how late the service makes calls, if it makes any after it has responded."""
-        if self._http.late is not None:
-            return self._http.late
-        return max(
-            2 * self._longest_delay, _LEAST_WAIT_FOR_LATE_CALLS if service.served else _FIRST_WAIT_FOR_LATE_CALLS
-        )
 
     def _kind_for(self, context: EpisodeContext) -> str:
         names = context.prepared.start.context | dict.fromkeys(ADDRESSES, "") | {"port": 0}
         words = [word(names) for word in (*self.settings.command, *self.settings.env.values())]
         return digest([id(self), context.episode.model, words, mcp_tools(self.command, context.prepared)])
 
-    async def _taken_from(self, pool: _Pool, context: EpisodeContext) -> ServiceProcess:
+    async def _taken_from(self, pool: Pool, context: EpisodeContext) -> ServiceProcess:
         kind = self._kind_for(context)
         if error := self._failed_starts.get(kind):
             raise error
         own = [each for each in pool.idle if each.kind == kind]
-        self._longest_delay = max([self._longest_delay, *(each.late_by or 0 for each in own)])
-        service = None if context.episode in self._need_new_process else next(filter(_is_usable, own), None)
-        self._need_new_process.discard(context.episode)
-        if service:
-            pool.idle.remove(service)
-            return service
+        if late := [each for each in own if each.has_called_too_late]:
+            await pool.stop(late)
+            raise CommandFailed(
+                "The service made a call after its episode had been scored, so that score may be wrong. Under "
+                '"http", set "late" to the seconds that it may go on for after a response.'
+            )
+        alive = [each for each in own if not each.process.exited.done()]
+        if alive and not self.habits.needs_new_process(context.episode):
+            pool.idle.remove(alive[0])
+            return alive[0]
         in_the_way = [each for each in pool.idle if self.needs_one_process and not each.port]
         await pool.stop(in_the_way or own[:1] or pool.idle[:1])
         require_functions(self.command)
@@ -125,19 +106,16 @@ class ServiceAgent(AppAgent):
         try:
             await service.start(context)
         except BaseException as error:
-            if isinstance(error, CommandFailed):  # so that no other episode waits for the same failure
+            if isinstance(error, CommandFailed) and kind not in self._has_started:  # so no other episode waits for it
                 self._failed_starts[kind] = error
             await service.stop()
             raise
+        self._has_started.add(kind)
         return service
 
     async def stop(self) -> None:
         self._failed_starts.clear()
-        await _pool().stop([each for each in _pool().idle if each.agent is self])
-
-
-def _is_usable(service: ServiceProcess) -> bool:
-    return service.is_usable
+        await current_pool().stop([each for each in current_pool().idle if each.agent is self])
 
 
 class _Episode:
@@ -146,7 +124,7 @@ class _Episode:
     def __init__(
         self, agent: ServiceAgent, http: HttpSettings, service: ServiceProcess, context: EpisodeContext
     ) -> None:
-        self.leaves_it_idle, self.longest_delay = True, 0.0
+        self.leaves_it_idle = True
         self._agent, self._http, self._service, self._context = agent, http, service, context
         self._around = service.around
 
@@ -156,7 +134,17 @@ class _Episode:
         self._service.process.forget_errors()
         async with HttpChat.opened(self._http, is_local=True) as self._chat:
             with self._around.serving(self._context) as self._proxy:
-                return await in_rounds(self._context, self._answer)
+                try:
+                    finish = await in_rounds(self._context, self._answer)
+                except (Cutoff, Stale):
+                    self._refuse_cached_results()
+                    raise
+                self._refuse_cached_results()
+                return finish
+
+    def _refuse_cached_results(self) -> None:
+        if self._agent.habits.may_have_cached(self._service, self._context.episode, self._proxy.mocked):
+            raise ServiceLost("The service seems to have kept the result of a tool from an earlier episode.")
 
     async def _answer(self, task: str, history: list[Message]) -> Any:
         around, proxy, chat, service = self._around, self._proxy, self._chat, self._service
@@ -166,6 +154,7 @@ class _Episode:
         request = chat.request(names | {"session": around.stand_ins.session}, task, history)
         now, before, self.leaves_it_idle = proxy.begin_round(), proxy.turn, False
         response = await self._response_to(request, proxy)
+        self._agent.sets_cookies |= chat.has_cookies
         spoken = copy(now)  # a late call is no part of the answer
         if isinstance(response, Failure):
             if service.served and not proxy.ended.done():
@@ -204,14 +193,22 @@ class _Episode:
 
     async def _has_gone_quiet(self, proxy: Proxy) -> bool:
         """Waits for the calls that it makes after its response, which belong to this episode."""
-        was_over, seen, since = proxy.ended.done(), proxy.activity, time.monotonic()
-        wait = _LEAST_WAIT_FOR_LATE_CALLS if was_over else self._agent.wait_for_late_calls(self._service)
+        habits, deadline = self._agent.habits, self._agent.deadline(self._context)
+        wait = habits.wait_for_late_calls(self._service, self._context.episode)
+        wait = _SECONDS_TO_FALL_SILENT if proxy.ended.done() else wait
+        seen, since, spent = proxy.activity, time.monotonic(), 0.0
         while proxy.is_waiting or time.monotonic() - since < wait:
             await asyncio.sleep(_POLL_SECONDS)
+            spent += 0 if proxy.is_waiting else _POLL_SECONDS
             if proxy.activity != seen:
                 if proxy.ended.done():  # nothing shows when it will stop trying
                     return False
-                self.longest_delay = max(self.longest_delay, time.monotonic() - since)
+                if spent > deadline:
+                    raise CommandFailed(
+                        f"The service was still making calls {deadline:g} s after its response. Turn its background "
+                        'work off under "env", since no recording can match that.'
+                    )
+                habits.note_delay(time.monotonic() - since)
             if proxy.activity != seen or proxy.is_waiting:
                 seen, since = proxy.activity, time.monotonic()
         return True

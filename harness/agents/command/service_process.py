@@ -1,24 +1,29 @@
 """One running process of a service: its start, the calls that it makes outside an episode, and its end."""
 
 import asyncio
+import random
 import socket
-import time
+from collections import deque
 from contextlib import AsyncExitStack, suppress
 from urllib.parse import urljoin, urlsplit
 
-from harness.agents.command.app import AppAgent, mentions
+from harness.agents.command.app import AppAgent
 from harness.agents.command.http_chat import url_of
 from harness.agents.command.process import AppProcess, any_done, running
 from harness.agents.command.server import OnHiddenTurn, refusal
 from harness.agents.command.settings import HttpSettings
 from harness.agents.command.surroundings import Surroundings
 from harness.common.errors import CommandFailed
+from harness.config.templates.names import mentions
 from harness.episode import EpisodeContext
 from harness.providers.api import RawRequest
 from harness.providers.bodies import Response
 from harness.types import Reply
 
 _PROBE_SECONDS = 0.05
+_PORTS = (11_000, 32_000)
+_RANDOM = random.SystemRandom()  # workers, and tests that seed the shared generator, must not choose alike
+_chosen_ports: deque[int] = deque(maxlen=1_000)
 
 
 class ServiceProcess:
@@ -30,14 +35,14 @@ class ServiceProcess:
         self.port = _free_port() if has_own_port(agent) else None
         self.names = {"port": self.port}
         self.served = 0
-        self.idle_since = 0.0
-        self.late_by: float | None = None  # the seconds after which it made a call, when its episode was over
+        self.calls_made: set[str] = set()  # see MockedTools.made
+        self._stray_turns = self._calls_at_start = 0
         self._http, self._stack = http, AsyncExitStack()
         self._start_up: list[RawRequest] = []
 
     @property
-    def is_usable(self) -> bool:
-        return not self.process.exited.done() and self.late_by is None
+    def has_called_too_late(self) -> bool:
+        return self._stray_turns + self.around.stray_calls > self._calls_at_start
 
     async def start(self, context: EpisodeContext) -> None:
         """Returns once it is ready. Its requests until then are recorded with this episode, apart from the turns."""
@@ -77,7 +82,7 @@ class ServiceProcess:
         finally:
             is_ready = ready.done()
             ready.cancel()
-        self.around.answer = self._answer_between_episodes
+        self.around.answer, self._calls_at_start = self._answer_between_episodes, self.around.stray_calls
         if failed.done():
             failed.result()
         if not is_ready:
@@ -103,7 +108,7 @@ class ServiceProcess:
             await context.forward(request, self.agent.masks)
 
     async def _answer_between_episodes(self, request: RawRequest, on_hidden_turn: OnHiddenTurn) -> Response:
-        self.late_by = time.monotonic() - self.idle_since
+        self._stray_turns += request.is_turn
         return refusal(400, "The episode is over.")
 
     async def _get_ready(self, url: str, asking: list[RawRequest]) -> None:
@@ -144,8 +149,13 @@ def has_own_port(agent: AppAgent) -> bool:
 
 
 def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """Chooses below the ports that the system hands out, one of which could be taken before the service is up."""
+    while True:
+        port = _RANDOM.randrange(*_PORTS)
+        if port not in _chosen_ports:
+            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                _chosen_ports.append(port)
+                return port
 
 
 async def _accepts(url: str) -> bool:

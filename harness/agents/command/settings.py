@@ -66,6 +66,8 @@ def _mock(source: Any) -> Mock:
         return MCP
     if function := re.fullmatch(r"(.+\.py):(\w+(?:\.\w+)*)", str(source)):
         return FunctionMock(function[1], function[2])
+    if re.search(r"/(?::\w|<\w)", str(source)):
+        raise ValueError("write an argument of the path in braces, as in GET /orders/{order}")
     if route := re.fullmatch(r"(?i)(GET|POST|PUT|PATCH|DELETE)\s+(/(?:[^\s?{}]|\{[\w-]+\})*)", str(source)):
         pieces = re.split(r"\{([\w-]+)\}", route[2].rstrip("/"))
         pattern = "([^/]*)".join(map(re.escape, pieces[::2])) + "/?"

@@ -26,7 +26,6 @@ from harness.types import CRASHES
 ADDRESSES = ("base_url", "api_key", "backend_url", "mcp_url")
 _IGNORES_PROXY = "the app take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or pass it {{ base_url }}."
 _OUR_FRAMES = re.compile(r'^ *File ".*harness_mocks\.py", line.*\n(?: {6}.*\n)*', re.MULTILINE)
-_TIMED_OUT = re.compile(r"(?i)timed? ?out")
 
 
 class Failure(NamedTuple):
@@ -55,6 +54,11 @@ class Surroundings:
         """Returns what the templates see of the servers."""
         values = f"{self._models.address}/v1", self._models.key, self._mocks.address, self._mocks.mcp_url
         return dict(zip(ADDRESSES, values, strict=True))
+
+    @property
+    def stray_calls(self) -> int:
+        """Returns how many calls to mocked tools came when no episode was under way."""
+        return self._mocks.stray_calls
 
     def launch(self, names: dict[str, Any]) -> Launch:
         settings, checkout = self._command.settings, self._checkout
@@ -109,10 +113,10 @@ class Surroundings:
         if proxy.setbacks:
             raise proxy.setbacks[max(proxy.setbacks)]  # a server's error goes before the model's refusal
         said, app = self.quoted(failure.errors), f"{kind} ({program})"
-        if self._models.outlasted_the_app or (failure.problem and proxy.is_waiting and _TIMED_OUT.search(said)):
+        if self._models.outlasted_the_app:
             raise CommandFailed(
-                f"The {app} gave up on a request that was still being answered. Raise its own timeout, or put its "
-                f'tools under "mock", so that a request is never more than one turn.{said}'
+                f"The {app} gave up on a request that was still being answered, so a replay would go otherwise. Raise "
+                f'its own timeout, lower -j, or put its tools under "mock" so that a request is one turn.{said}'
             )
         if failure.problem or not proxy.turn:
             self.raise_if_refused(app, failure.problem or "ended with no request to the harness", said)

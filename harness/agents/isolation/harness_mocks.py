@@ -12,7 +12,8 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import PathFinder, SourceFileLoader
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -55,8 +56,10 @@ def _replace_body(function: "ast.FunctionDef | ast.AsyncFunctionDef", tool: str)
     verb = "yield" if _is_generator(function) else "return"
     source = f"{verb} {_CALL}({tool!r}, {{{', '.join(arguments)}}}, {rest}, lambda: ({kind}))"
     [statement] = ast.parse(source).body
-    for node in ast.walk(statement):
-        ast.copy_location(node, function.body[-1])
+    for node in ast.walk(statement):  # so that a traceback does not quote the real body
+        ast.copy_location(
+            node, ast.Pass(lineno=function.lineno, col_offset=0, end_lineno=function.lineno, end_col_offset=0)
+        )
     function.body = [*(function.body[:1] if ast.get_docstring(function) is not None else ()), statement]
 
 
@@ -84,17 +87,20 @@ def _as_annotated(value: Any, annotation: "Callable[[], Any]") -> Any:
     """Returns a rule's answer as the kind of thing that the function says it returns."""
     try:
         kind = annotation()
-    except NameError:  # it was imported only for a type checker
+    except Exception:  # it may be written for a type checker alone
         return value
     if kind is str and not isinstance(value, str):
         return json.dumps(value, ensure_ascii=False)
     inner = [each for each in getattr(kind, "__args__", ()) if each is not type(None)]
     if len(inner) == 1 and isinstance(value, list):
         return [_as_annotated(item, lambda: inner[0]) for item in value]
-    kind = inner[0] if len(inner) == 1 else kind
-    if isinstance(value, dict) and hasattr(kind, "model_validate"):
+    kind = inner[0] if len(inner) == 1 and type(None) in kind.__args__ else kind
+    home = getattr(sys.modules.get(getattr(kind, "__module__", "")), "__file__", None) or ""
+    if value is None or ("site-packages" in home and not isinstance(value, dict)):  # a framework takes text too
+        return value
+    if hasattr(kind, "model_validate"):
         return kind.model_validate(value)
-    return kind(**value) if isinstance(value, dict) and hasattr(kind, "__dataclass_fields__") else value
+    return kind(**value) if hasattr(kind, "__dataclass_fields__") else value
 
 
 def _codes_in(code: CodeType) -> "Iterator[CodeType]":
@@ -104,14 +110,28 @@ def _codes_in(code: CodeType) -> "Iterator[CodeType]":
             yield from _codes_in(constant)
 
 
-def _imported_by(code: CodeType) -> "set[str]":
-    import dis
+def imports_in(tree: ast.AST) -> "Iterator[tuple[int, list[str]]]":
+    """Yields each module that the code may import: how many dots come before its name, and the parts of that."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((0, each.name.split(".")) for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = node.module.split(".") if node.module else []
+            yield from ((node.level, [*module, *name]) for name in ([], *([each.name] for each in node.names)))
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            yield from ((0, str(each.value).split(".")) for each in node.args[:1] if isinstance(each, ast.Constant))
 
-    if "import_module" in code.co_names:
-        names = [each for each in code.co_consts if isinstance(each, str)]
-    else:
-        names = [step.argval for step in dis.get_instructions(code) if step.opname in ("IMPORT_NAME", "IMPORT_FROM")]
-    return {word for name in names for word in name.split(".")}
+
+def _file_of(importer: str, dots: int, parts: "list[str]") -> "str | None":
+    """Returns the file that an import would load, without running any."""
+    folders, origin = [str(Path(importer).resolve().parents[dots - 1])] if dots else None, None
+    for part in parts:
+        try:
+            spec = find_spec(part) if folders is None else PathFinder.find_spec(part, folders)
+            folders, origin = list(spec.submodule_search_locations or ()), spec.origin  # type: ignore[union-attr]
+        except (AttributeError, ImportError, KeyError, ValueError):  # there is no such module
+            return None
+    return origin
 
 
 class Mocks:
@@ -201,8 +221,16 @@ class Mocks:
                 raise ToolError(f"The harness could not replace the mocked functions of {path}.")
         is_own = not path.startswith("<") and "site-packages" not in path
         if is_own and self._functions.keys() - self._announced and os.path.realpath(path).startswith(self._folder):
-            imported = {name for each in _codes_in(code) for name in _imported_by(each)}
-            self._announce([tool for tool, (file, _) in self._functions.items() if _module_of(file) in imported])
+            self._announce_imports_of(path)
+
+    def _announce_imports_of(self, path: str) -> None:
+        """An import inside a function runs only when it is called, which may be after the model's first reply."""
+        modules = {_module_of(file) for file, _ in self._functions.values()}
+        try:
+            imports = [each for each in imports_in(ast.parse(Path(path).read_bytes())) if modules.intersection(each[1])]
+        except (OSError, SyntaxError, ValueError):  # the code has no source of that name
+            return
+        self._announce([tool for each in imports for tool in self._tools_in(_file_of(path, *each)).values()])
 
     def _announce(self, tools: "list[str]") -> None:
         if not self._announced.issuperset(tools):
@@ -223,7 +251,11 @@ class Mocks:
         result = self._post("call", {"tool": tool, "args": args})
         if not result["ok"]:
             raise ToolError(result["value"])
-        return _as_annotated(result["value"], annotation)
+        try:
+            return _as_annotated(result["value"], annotation)
+        except (TypeError, ValueError) as error:
+            self._post("misfit", {"tool": tool, "kind": getattr(annotation(), "__name__", ""), "problem": str(error)})
+            raise ToolError("The episode is over.") from None
 
     def _post(self, step: str, message: "dict[str, Any]") -> Any:
         """Uses a bare socket, since the app may have patched or instrumented any HTTP client."""

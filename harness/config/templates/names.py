@@ -37,6 +37,10 @@ def uses(trees: list[tuple[nodes.Template, Where]]) -> list[Use]:
     return found
 
 
+def mentions(used: list[Use], *names: str) -> bool:
+    return any(use.name in names for use in used)
+
+
 def require_defined(used: list[Use], scope: Scope) -> None:
     if errors := list(undefined(used, scope)):
         raise ConfigErrors(errors)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from harness.agents.command.settings import Command
 from harness.common.errors import ConfigError, UnknownTool
-from harness.common.json_data import as_text
+from harness.common.json_data import as_text, digest
 from harness.common.phrases import listed
 from harness.config.tools import ToolDef
 from harness.episode import EpisodeContext
@@ -33,6 +33,7 @@ class MockedTools:
         self.end, self.count = end, 0
         self._context, self._command, self._scenario = context, command, context.prepared.scenario
         self._asked: list[_Asked] = []
+        self.made: set[str] = set()  # a digest of each call of the model's that the app made
         self._advanced = asyncio.Event()
 
     def expect(self, call: ParsedCall, turn: Turn) -> None:
@@ -41,6 +42,11 @@ class MockedTools:
         if call.problem:
             self._context.note_unmade(call, turn, "invalid")
         self._asked.append(_Asked(call, turn))
+
+    @property
+    def unmade(self) -> dict[str, str]:
+        """Returns the tool of each valid call that the app has not made, by the call's digest."""
+        return {digest([call.name, call.args]): call.name for call, _ in self._asked if not call.problem}
 
     def note_unmade(self) -> None:
         for call, turn in self._asked:
@@ -62,6 +68,12 @@ class MockedTools:
         except Exception as error:  # it is raised again where the episode runs
             self.end(error)
             return ToolResult(False, f"The episode is over: {error}")
+
+    def refuse_result(self, name: str, kind: str, problem: str) -> None:
+        """Ends the episode, since a rule's answer cannot become what the tool's function returns."""
+        why = " ".join(problem.partition("For further information")[0].split())[:300]
+        text = f'the function behind {name} returns {kind or "an object"}, so "say" must give its fields. ({why})'
+        self.end(ConfigError(self._scenario.file.at("tools", name), text))
 
     def _require_simulated(self, name: str) -> None:
         if name not in self._scenario.file.tools:
@@ -110,6 +122,7 @@ class MockedTools:
                 await asyncio.wait_for(self._advanced.wait(), _SECONDS_FOR_EARLIER)
         if asked := best():
             self._asked.remove(asked)
+            self.made.add(digest([asked.call.name, asked.call.args]))
         self._advanced.set()
         self._advanced = asyncio.Event()
         return asked

@@ -19,6 +19,7 @@ from harness.agents.isolation import harness_mocks
 from harness.common.errors import ConfigError, UnknownTool, suggest
 from harness.common.files import shown
 from harness.common.json_data import as_text, load_json, to_json
+from harness.config.templates.names import mentions
 from harness.parsing import schemas
 from harness.prompting.roles import PreparedEpisode
 from harness.protocols import ToolResult
@@ -52,7 +53,7 @@ def require_functions(command: Command) -> None:
 
 class MockServer:
     def __init__(self, command: Command, prepared: PreparedEpisode, stand_ins: StandIns) -> None:
-        self.address = ""
+        self.address, self.stray_calls = "", 0
         self.tools: MockedTools | None = None  # of the episode that is under way
         self._command, self._mocks, self._stand_ins = command, command.settings.mock, stand_ins
         self._mcp_tools, self._own_path = mcp_tools(command, prepared), f"/.harness/{secrets.token_hex(16)}"
@@ -61,7 +62,7 @@ class MockServer:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        if not self._mocks:
+        if not (self._mocks or mentions(self._command.settings.uses, "backend_url", "mcp_url")):
             yield
             return
         async with serving(self._handle) as self.address:
@@ -120,6 +121,7 @@ class MockServer:
 
     async def _call(self, name: str, args: dict[str, Any]) -> ToolResult:
         if not self.tools:
+            self.stray_calls += 1
             return ToolResult(False, f"{name} is mocked, and so it can be called only during an episode.")
         return await self.tools.call(name, args)
 
@@ -129,7 +131,10 @@ class MockServer:
         if step == "call":
             result = await self._call(str(message.get("tool")), mapping(message.get("args")))
             return {"ok": result.ok, "value": result.value if result.ok else as_text(result.value)}
-        (self._in_place if step == "replaced" else self._missed).update(message["tools"])
+        if step == "misfit" and self.tools:
+            self.tools.refuse_result(message["tool"], message["kind"], message["problem"])
+        elif step in ("replaced", "missed"):
+            (self._in_place if step == "replaced" else self._missed).update(message["tools"])
         return {}
 
     async def _as_mcp(self, message: Any) -> tuple[int, Any]:
