@@ -17,6 +17,10 @@ models:
     name: smollm3-3b
     temperature: 0.3
     max_tokens: 120
+  smollm3_word:          # the same model, for an answer of one word
+    name: smollm3-3b
+    temperature: 0
+    max_tokens: 12
   minilm:                # sentence-transformers/all-MiniLM-L6-v2, served by Ollama
     name: all-minilm
     base_url: http://127.0.0.1:11434/v1
@@ -124,3 +128,12 @@ experiments:
     tips: {warm_up: [tables/first/*], writer: summariser, threshold: 0.2}
     repeat: 2
     limits: {turns: 10}
+
+  triage:
+    question: Does a small model route more messages correctly if the prompt describes each team?
+    prompt: triage
+    vary: [teams]
+    scenarios: [triage/*]
+    models: [smollm3_word]
+    slices: [language]
+    repeat: 1

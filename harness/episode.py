@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from harness.common.errors import ConfigError, CouldNotRun, Cutoff, Stopped
 from harness.common.json_data import as_text
+from harness.config.images import shown_in, with_images
 from harness.config.settings import SAMPLING, Limits
 from harness.config.tips import Tip
 from harness.parsing.calls import ParsedCall
@@ -17,7 +18,7 @@ from harness.prompting.roles import PreparedEpisode, Role
 from harness.protocols import Extension, Model, Submission, ToolResult
 from harness.providers.api import RawRequest
 from harness.providers.routes import AppAnswer
-from harness.scorers.checks import ExpressionScorer
+from harness.scorers.checks import ExpressionScorer, score_of
 from harness.types import (
     Call,
     Ending,
@@ -45,6 +46,8 @@ async def run_episode(
     with_chance: bool = True,
 ) -> Trace:
     """Lets the agent take its turns, and then scores what it did. `with_chance` lets rules with a `chance` fire."""
+    if prepared.scenario.undecided:
+        return Trace(episode, prepared.first_message, ending_of(prepared.scenario.undecided[0]))
     try:
         target = prepared.solved.state if prepared.solved else None
         world = World(prepared.scenario, episode.trial if with_chance else None, target)
@@ -100,7 +103,10 @@ class EpisodeContext:
     ) -> tuple[Turn, ParseResult]:
         """Asks the model and reads its reply. `parent` is the call that this role is answering."""
         self.charge("turns")
-        reply = await (self._given or self._model).ask(request)
+        sent = request
+        if images := self.prepared.scenario.images:
+            sent = replace(request, messages=with_images(request.messages, images))
+        reply = await (self._given or self._model).ask(sent)
         return self.read(request, self.with_distinct_ids(reply), parent, may_finish=may_finish)
 
     async def forward(self, request: RawRequest, masks: Sequence[re.Pattern[str]]) -> AppAnswer:
@@ -339,6 +345,7 @@ class EpisodeContext:
             user_quit=self._user.has_quit,
             side_usage=tuple(self._model.side_usage),
             refused_hosts=tuple(self._refused_hosts),
+            images=shown_in(log.messages, self.prepared.scenario.images),
         )
 
     async def _scored(self, trace: Trace, finish: Finish | None) -> Trace:
@@ -347,9 +354,8 @@ class EpisodeContext:
 
         def submitted(answer: Finish | None) -> Submission:
             value = "" if not answer or answer.value is None else answer.value
-            return Submission(
-                trace, scenario, answer, {**world.names, "turns": turns, "finish": value}, self._auxiliary
-            )
+            names = {**world.names, "turns": turns, "finish": value}
+            return Submission(trace, scenario, answer, names, self._auxiliary, self.model_settings)
 
         # The agent's reply to a mere goodbye does not take the place of the answer that it had given.
         earlier = self._last_words
@@ -358,7 +364,7 @@ class EpisodeContext:
             finish = earlier.finish
         submission, test = submitted(finish), scenario.file.answer
         answer = await ExpressionScorer(test).score(submission) if test and finish else Score(bool(finish))
-        checks = {name: await check.score(submission) for name, check in scenario.checks.items()}
+        checks = {name: await score_of(check, submission) for name, check in scenario.checks.items()}
         measures = world.measure(finish and finish.value, turns)
         return replace(
             trace,
@@ -376,9 +382,9 @@ class EpisodeContext:
 async def _passes(submission: Submission) -> bool:
     """Returns whether it passes all the checks that cost no call of a model."""
     scenario = submission.scenario
-    free = [check for check in scenario.checks.values() if not check.rubric]
+    free = [check for check in scenario.checks.values() if not (check.rubric or check.embeds)]
     free += [ExpressionScorer(scenario.file.answer)] if scenario.file.answer else []
-    return all([(await scorer.score(submission)).passed for scorer in free])
+    return all([(await score_of(scorer, submission)).passed for scorer in free])
 
 
 def _turns_for_checks(trace: Trace) -> list[dict[str, Any]]:

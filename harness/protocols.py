@@ -27,7 +27,6 @@ from harness.types import (
 if TYPE_CHECKING:
     from harness.common.errors import ConfigError, Where
     from harness.config.checkout import Checkout
-    from harness.config.functions import PythonFunction
     from harness.config.scenario import Scenario
     from harness.config.settings import ModelSettings
     from harness.config.tools import ToolDef
@@ -61,8 +60,11 @@ class Model(Protocol):
     def forget(self, replies: int) -> None:
         """Drops the latest auxiliary replies, which were of no use and must not be replayed."""
 
-    async def embed(self, texts: list[str]) -> list[list[float]] | None:
-        """Returns a vector for each text, or None if no embedding model is configured."""
+    async def embed(self, texts: list[str], *, for_check: bool = False) -> list[list[float]] | None:
+        """Returns a vector for each text, or None if no embedding model is configured.
+
+        With `for_check`, the call is no part of the agent's requests or cost.
+        """
 
     async def executed(self, job: dict[str, Any], run: Callable[[], Awaitable[Execution]]) -> Execution:
         """Returns the recorded result of a job, or else what `run` gives."""
@@ -182,6 +184,7 @@ class Submission(NamedTuple):
     finish: Finish | None  # None if the agent never stopped
     names: Mapping[str, Any]  # what an expression can name, such as `state` and `calls`
     auxiliary: AuxiliaryModels
+    model: ModelSettings  # the agent's
 
 
 class CheckSource(NamedTuple):
@@ -191,6 +194,7 @@ class CheckSource(NamedTuple):
     setting: Any  # the text under the scorer's key, with the case's variables filled in
     where: Where
     root: Path
+    min: float | None = None  # if it is to give a score from 0 to 1, the least that passes
 
 
 class Scorer(ABC):
@@ -198,10 +202,16 @@ class Scorer(ABC):
 
     key: ClassVar[str]
     """What a scenario writes to choose it, as in `judge: The answer is polite.`"""
+    is_written: ClassVar[bool] = True
+    """It can stand under `checks`. The others are made from a table's columns."""
+    min: float | None = None
+    """The least value that passes, if the check is declared to give a score. The loader sets it."""
     rubric: str = ""
     """What it asks the judge's model, if it asks anything."""
-    code: Sequence[PythonFunction] = ()
-    """The user's functions that it runs."""
+    embeds: bool = False
+    """It asks the experiment's embedder."""
+    code: Sequence[Path] = ()
+    """The user's files that it runs."""
 
     @classmethod
     @abstractmethod

@@ -224,6 +224,7 @@ class Reply(Record, frozen=True):
     further_usage: tuple[Usage, ...] = ()  # of work that is not in its counts, such as compacting the context
     hosted_calls: tuple[HostedCall, ...] = ()
     under_old_rules: bool = False  # it is from a cassette of an earlier release, whose episode must go as it went
+    seconds: float | None = None  # that the server took, as recorded
 
     @property
     def text(self) -> str:
@@ -266,10 +267,13 @@ class Score(Record, frozen=True):
     value: bool | float = field(name="passed")
     reason: str = ""
     rubric: str = ""  # where a judge gave it
+    min: float | None = None  # the least value that passes, for a check that is declared to give a score
+    verdict: bool | None = None  # whether it passes, where the check says so apart from its value
+    classes: tuple[str, str] | None = None  # of a labelled case: the right class, and the one that was answered
 
     @property
     def passed(self) -> bool:
-        return self.value >= 1
+        return self.value >= (1 if self.min is None else self.min) if self.verdict is None else self.verdict
 
 
 class AuxiliaryCall(Record, frozen=True):
@@ -382,6 +386,7 @@ class Trace(Record, frozen=True):
     refused_hosts: tuple[str, ...] = ()  # those that an app tried to reach
     measure_errors: dict[str, str] = {}  # why each empty measure could not be computed
     logged_success: bool | None = None  # of an imported episode, which has no goal to be judged by
+    images: tuple[str, ...] = ()  # the ids of the case's images that were sent; messages hold their placeholders
 
     def request(self, turn: Turn) -> list[Message]:
         return [self.messages[position] for position in turn.request]

@@ -14,6 +14,7 @@ from harness.common import wording
 from harness.common.errors import ConfigError, GaveUp, suggest
 from harness.config.role import Ask
 from harness.config.tools import ToolDef
+from harness.config.written_prompt import MODEL_KEY
 from harness.episode import EpisodeContext
 from harness.parsing.calls import ParsedCall
 from harness.parsing.parser import ParseResult
@@ -70,6 +71,7 @@ class Loop:
     async def run(self) -> Any:
         context, prepared = self.context, self.context.prepared
         chat = Conversation(prepared.start, context.tips, prepared.first_input)
+        chat.context[MODEL_KEY] = context.episode.model
         chat.hear(prepared.first_message)
         for step in prepared.scenario.given:
             with context.given(ScriptedModel(prepared, [step])):

@@ -109,13 +109,14 @@ class ScriptedModel:
         """The judge passes all, and the user talks for as long as there are steps."""
         text = END_OF_TALK if self.next_step is None else SCRIPTED_ANSWER
         return Reply(
-            from_assistant(to_json({"reason": SCRIPTED, "pass": True}) if channel == JUDGE else text), model=SCRIPTED
+            from_assistant(to_json({"reason": SCRIPTED, "pass": True, "score": 1}) if channel == JUDGE else text),
+            model=SCRIPTED,
         )
 
     def forget(self, replies: int) -> None:
         """Nothing is recorded."""
 
-    async def embed(self, texts: list[str]) -> None:
+    async def embed(self, texts: list[str], *, for_check: bool = False) -> None:
         return None
 
     async def executed(self, job: dict[str, Any], run: Callable[[], Awaitable[Execution]]) -> Execution:

@@ -1,10 +1,8 @@
 """Plays a script to an app, whose requests are not all its agent's: some embed, some guard, and some hand off."""
 
 import base64
-import json
 import random
 import re
-import uuid
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
@@ -12,24 +10,15 @@ from typing import Any
 
 from harness.agents.command.app_tools import is_hand_off
 from harness.common.json_data import as_json_data, as_text, to_json
-from harness.common.subschemas import inlined
 from harness.common.wording import SCRIPTED_ANSWER
-from harness.config.schema import as_list
 from harness.config.steps import Step
+from harness.parsing.samples import fitting
 from harness.prompting.roles import PreparedEpisode
 from harness.providers.api import ModelAPI, RawRequest
-from harness.providers.bodies import Body, Response, mapping, mappings
+from harness.providers.bodies import Body, Response, mappings
 from harness.providers.routes import EMBEDDING_PATHS
 from harness.types import SCRIPTED, Message, ToolCall, from_assistant
 
-_MOST_DEPTH = 6
-_IS_FINE = re.compile(r"(?i)(?<![a-z])(?:safe|ok|okay|allow|valid|relevant|pass|on_?topic|in_?scope|approv|appropri)")
-_FORMATS = {
-    "date": "2025-01-01",
-    "date-time": "2025-01-01T00:00:00Z",
-    "email": "a@example.com",
-    "uuid": str(uuid.UUID(int=0)),
-}
 _DIMENSIONS = {"3-large|gemini-embedding": 3072, "(?i)minilm": 384, "nomic|embedding-004": 768, "": 1536}
 
 
@@ -103,13 +92,13 @@ class AppScript:
     def _answer(self, request: RawRequest, step: Step) -> Message:
         api, role, offered = request.api, self._prepared.start, request.api.tools(request.body)
         if name := next(filter(self._prepared.variant.agent.answers_by, offered), None):
-            return from_assistant(None, [ToolCall(name, to_json(_fitting(api.schema_of(offered[name]), step.value)))])
+            return from_assistant(None, [ToolCall(name, to_json(fitting(api.schema_of(offered[name]), step.value)))])
         if program := _program(request, f"final_answer({as_json_data(step.value)!r})"):
             return program
         schema = api.reply_schema(request.body)
         if schema is None or (not role.format.native and (not schema or not role.format.calls_tools)):
             return role.write(step)
-        return from_assistant(to_json(_fitting(schema, step.value)))
+        return from_assistant(to_json(fitting(schema, step.value)))
 
 
 def _program(request: RawRequest, statement: str) -> Message | None:
@@ -119,43 +108,6 @@ def _program(request: RawRequest, statement: str) -> Message | None:
     if "final_answer(" not in prompt:
         return None
     return from_assistant(f"<code>\n{statement}\n</code>" if "<code>" in prompt else f"```python\n{statement}\n```")
-
-
-def _fitting(schema: Body, answer: Any) -> Any:
-    """Returns data that fits the schema, and that holds as much of the answer as it can."""
-    given = answer
-    if isinstance(answer, str) and answer.lstrip().startswith("{"):
-        try:
-            given = json.loads(answer)
-        except ValueError:
-            given = answer
-    if not schema:
-        return given if isinstance(given, dict) else {"answer": given}
-    return _sample(mapping(inlined(schema, schema)), given, "", 0)
-
-
-def _sample(schema: Body, given: Any, name: str, depth: int) -> Any:
-    for key in ("anyOf", "oneOf", "allOf"):
-        if options := [each for each in mappings(schema.get(key)) if each.get("type") != "null"]:
-            return _sample(options[0], given, name, depth + 1)
-    if choices := [schema["const"]] if "const" in schema else schema.get("enum"):
-        return given if given in choices else choices[0]
-    kind = next((each for each in as_list(schema.get("type")) if each != "null"), None)
-    if depth > _MOST_DEPTH:
-        return None
-    if kind == "object" or "properties" in schema:
-        fields = mapping(schema.get("properties"))
-        if isinstance(given, dict) and given.keys() <= fields.keys():
-            missing = [key for key in schema.get("required", ()) if key not in given]
-            return {key: _sample(mapping(fields.get(key)), SCRIPTED_ANSWER, key, depth + 1) for key in missing} | given
-        return {key: _sample(mapping(part), given, key, depth + 1) for key, part in fields.items()}
-    if kind == "array":
-        return [_sample(mapping(schema.get("items")), given, name, depth + 1)] * schema.get("minItems", 0)
-    if kind == "boolean":  # so that a guardrail lets the task by
-        return bool(_IS_FINE.search(name))
-    if kind in ("integer", "number"):
-        return given if type(given) in (int, float) else schema.get("minimum", min(1, schema.get("maximum", 1)))
-    return _FORMATS.get(str(schema.get("format")), as_text(given)[: schema.get("maxLength")])
 
 
 def side_response(request: RawRequest) -> Response:

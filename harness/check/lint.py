@@ -12,9 +12,9 @@ from harness.config.fingerprint import scenario_sources
 from harness.config.scenario import open_questions
 from harness.config.schema import Spec
 from harness.config.settings import TOLERANCE
-from harness.config.templates.compiled import Expression, Template, Value
+from harness.config.templates.compiled import Expression, PromptFile, Template, Value
 from harness.prompting.conversation import Conversation
-from harness.prompting.roles import PreparedEpisode, Role
+from harness.prompting.roles import PER_TURN, PreparedEpisode, Role
 from harness.stats.planning import CRITICAL_TRIALS, episodes_to_pass
 from harness.types import Message, Notice, Reply, Trace, from_assistant
 
@@ -26,6 +26,7 @@ def warnings(
         *_idle_levels(experiment, episodes, finished),
         *_bad_examples(episodes),
         *_open_tools(experiment),
+        *_hidden_columns(episodes),
         *(
             Notice("open_question", str(question))
             for path in sorted(scenario_sources(experiment.scenarios))
@@ -126,6 +127,19 @@ def _objection(role: Role, example: str) -> str | None:
     if reading.status == "clean" and not invalid:
         return "missing_field" if "missing_field" in reading.faults else None
     return ", ".join(reading.faults)
+
+
+def _hidden_columns(episodes: Sequence[PreparedEpisode]) -> Iterator[Notice]:
+    for prepared in {(each.variant.id, each.scenario.family): each for each in episodes}.values():
+        role, cells = prepared.start, prepared.scenario.vars["vars"]
+        if not isinstance(role.template, PromptFile):
+            continue
+        seen = role.context_for([], prepared.first_input)
+        seen |= dict.fromkeys(PER_TURN if role.template.builds_messages else ())
+        for name, _, where in role.template.uses:
+            if name in cells and seen[name] != cells[name]:
+                text = f'{where}: "{name}" is the built-in here, and not the column. For that, write vars.{name}.'
+                yield Notice("hidden_column", text)
 
 
 def _open_tools(experiment: Experiment) -> Iterator[Notice]:

@@ -126,7 +126,12 @@ class _Scripts:
         self.traces: list[Trace] = []
 
     async def run(self) -> list[Trace]:
-        agent = self.prepared.variant.agent
+        agent, start = self.prepared.variant.agent, self.prepared.start
+        if self.scenario.undecided:
+            for error in self.scenario.undecided:
+                self._problem(str(error))
+            self.result.proven["no goal"] += 1
+            return []
         if agent.live_effects:
             self.result.skipped["a black box is asked only with --record, since its real tools run."] += 1
             self.result.proven["no goal"] += 1
@@ -141,7 +146,7 @@ class _Scripts:
         spare = next(self._spare_calls(), None)
         if spare and await self._bypasses_its_mock(spare):
             spare = None
-        elif spare or self.prepared.start.settings.finish.fallback is None:
+        elif spare or (start.settings.finish.fallback is None and not start.format.reads_any_reply):
             await self._agent("never", repeat(spare or ""), "never")
         if ideal and spare and not self.prepared.start.format.whole_task:
             grace = self.scenario.file.grace

@@ -5,7 +5,7 @@ import sys
 from contextlib import redirect_stdout, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -15,12 +15,27 @@ from harness.common.errors import HarnessError
 from harness.common.phrases import and_more
 from harness.common.platforms import command_line
 
+if TYPE_CHECKING:
+    from harness.starter.links import NewProject
+
 
 def init(
     places: Annotated[list[Path] | None, Argument(metavar="[FOLDER]", help="Where to make it.")] = None,
-    prompts: Annotated[list[Path] | None, Option(metavar="FILE...", help="Prompts to compare, as text files.")] = None,
-    cases: Annotated[Path | None, Option(metavar="FILE", help="With --prompts: a CSV or JSONL table.")] = None,
+    prompts: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE...", help="Prompts to compare: texts, or chat messages in JSON or YAML."),
+    ] = None,
+    cases: Annotated[Path | None, Option(metavar="FILE", help="With --prompts: a CSV, JSONL or xlsx table.")] = None,
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="With --cases: the column with the right class.")
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        Option("--input", metavar="COLUMN", help="With --cases: a column to send, if no prompt names any."),
+    ] = None,
+    schema: Annotated[Path | None, Option(metavar="FILE", help="With --prompts: a JSON Schema for the reply.")] = None,
     model: Annotated[str, Option(metavar="NAME", help="With --prompts: the model to ask.")] = "gpt-6-luna",
+    promptfoo: Annotated[Path | None, Option(metavar="FILE", help="Bring over a promptfoo suite.")] = None,
     agent: Annotated[
         str | None, Option(metavar="COMMAND", help='For your own app, as in "python app.py {task}".')
     ] = None,
@@ -35,20 +50,43 @@ def init(
     """Make a project. With no option it is a small one that runs at once, with no key. Nothing is overwritten."""
     from harness.config.project import yaml_file
     from harness.report.terminal import Terminal
+    from harness.starter import for_app, for_prompts, links, scaffold
+    from harness.starter.promptfoo.project import project_for_promptfoo
+    from harness.types import Notice
 
     # An option takes one value, so the further files after --prompts arrive among the arguments.
     more = [path for path in places or () if prompts and (path.is_file() or (path.suffix and not path.is_dir()))]
     folder, *extra = [path for path in places or () if path not in more] or [Path()]
-    if extra or bool(prompts) != bool(cases) or ((agent or url) and prompts):
-        raise HarnessError("Give one folder, and either --agent, or --prompts with --cases, or neither.")
+    if extra or bool(prompts) != bool(cases) or sum(map(bool, (agent or url, prompts, promptfoo))) > 1:
+        raise HarnessError("Give one folder, and at most one of --agent, --promptfoo, and --prompts with --cases.")
+    if (label or inputs or schema) and not cases:
+        raise HarnessError("--label, --input and --schema go with --prompts and --cases.")
     if body and not url:
         raise HarnessError("--body is the request of a service. Give its --url too.")
     if ci not in (None, "github"):
         raise HarnessError(
             '--ci: there is a workflow for "github" only. Elsewhere, run harness gate as docs/ci.md says.'
         )
-    is_new = bool(not ci or agent or url or prompts or not yaml_file(folder, "harness"))
-    steps = _make_project(folder, [*(prompts or ()), *more], cases, model, agent, url, body) if is_new else []
+    is_new = bool(not ci or agent or url or prompts or promptfoo or not yaml_file(folder, "harness"))
+    steps = []
+    if is_new:
+        scaffold.require_no_project(folder)
+    if cases:
+        wanted = for_prompts.Wanted([*(prompts or ()), *more], cases, model, label, inputs or (), schema)
+        steps = _make_project(folder, for_prompts.project_for_prompts(folder, wanted), links.EXPERIMENT, [])
+    elif promptfoo:
+        project = project_for_promptfoo(folder, promptfoo, model)
+        steps = _make_project(folder, project, links.EXPERIMENT, ["harness check"])
+    elif agent or url:
+        files = for_app.files_for_app(
+            agent, url, body, folder, lambda note: Terminal().notes([Notice("starter", note)])
+        )
+        steps = _make_project(
+            folder, links.NewProject(files, []), for_app.APP, ["(fill in scenarios/first.yaml)", "harness check"]
+        )
+    elif is_new:
+        demo = links.NewProject(scaffold.demo_files(), [])
+        steps = _make_project(folder, demo, scaffold.first_experiment()[0], ["harness check"], is_recorded=True)
     if ci:
         steps = [*steps, *_add_workflow(folder, has_steps=is_new)]
     terminal = Terminal()
@@ -58,35 +96,20 @@ def init(
 
 
 def _make_project(
-    folder: Path,
-    prompts: list[Path],
-    cases: Path | None,
-    model: str,
-    agent: str | None,
-    url: str | None,
-    body: str | None,
+    folder: Path, project: "NewProject", name: str, first_steps: list[str], *, is_recorded: bool = False
 ) -> list[str]:
-    """Returns the next steps."""
+    """Returns the next steps. `name` is that of its experiment."""
     from harness.report.terminal import Terminal
-    from harness.starter import for_app, for_prompts, scaffold
+    from harness.starter import scaffold
     from harness.types import Notice
 
-    scaffold.require_no_project(folder)
-    terminal, flag = Terminal(), " --record"
-    if cases:
-        files, name = for_prompts.files_for_prompts(prompts, cases, model), for_prompts.EXPERIMENT
-        steps = [f"harness run {name} --record"]
-    elif agent or url:
-        files = for_app.files_for_app(agent, url, body, folder, lambda note: terminal.notes([Notice("starter", note)]))
-        name = for_app.APP
-        steps = ["(fill in scenarios/first.yaml)", "harness check", f"harness run {name} --record"]
-    else:
-        files, name, flag = scaffold.demo_files(), scaffold.first_experiment()[0], ""
-        steps = ["harness check", f"harness run {name} --open"]
-    kept = scaffold.scaffold(folder, files)
+    terminal, kept = Terminal(), scaffold.scaffold(folder, project.files)
     terminal.line(f"Made a project in {folder}." if folder != Path() else "Made a project here.")
-    terminal.notes(Notice("file_kept", f"{name} was already there, and is unchanged.") for name in kept)
-    return [*steps, f"harness baseline {name}{flag}", f"harness gate {name}{flag}   # after each change"]
+    terminal.notes(project.notes)
+    terminal.notes(Notice("file_kept", f"{file} was already there, and is unchanged.") for file in kept)
+    flag = "" if is_recorded else " --record"
+    run = f"harness run {name}{flag or ' --open'}"
+    return [*first_steps, run, f"harness baseline {name}{flag}", f"harness gate {name}{flag}   # after each change"]
 
 
 def _add_workflow(folder: Path, *, has_steps: bool) -> list[str]:

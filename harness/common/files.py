@@ -38,11 +38,11 @@ def shown(path: Path) -> str:
     return str(path) if shared == shared.parent else Path(os.path.relpath(path)).as_posix()
 
 
-def inside(root: Path, folder: Path, name: str, where: Where) -> Path:
-    """Returns the file that `name` refers to from `folder`. It must exist, within the project."""
+def inside(root: Path, folder: Path, name: str, where: Where, others: Iterable[Path] = (), hint: str = "") -> Path:
+    """Returns the file that `name` refers to from `folder`. It must exist, within the project or the other folders."""
     path = Path(os.path.normpath(folder / name))
-    if not path.resolve().is_relative_to(root.resolve()):
-        raise ConfigError(where, f'"{name}" is outside the project. Move the file into it.')
+    if not any(path.resolve().is_relative_to(each.resolve()) for each in (root, *others)):
+        raise ConfigError(where, f'"{name}" is outside the project. Move the file into it{hint}.')
     if not path.is_file():
         near = (
             [other.name for other in path.parent.iterdir() if other.stem == path.name] if path.parent.is_dir() else []

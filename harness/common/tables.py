@@ -1,4 +1,4 @@
-"""Reads rows from a CSV, JSON or JSON Lines file, as people and spreadsheets really save them."""
+"""Reads rows from a CSV, JSON, JSON Lines or xlsx file, as people and spreadsheets really save them."""
 
 import csv
 import io
@@ -7,14 +7,16 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.common.errors import ConfigError, Where
-from harness.common.files import read_blocks, read_text, shown
+from harness.common.files import read_blocks, read_bytes, read_text, shown
 
 MAX_TABLE_BYTES = 500_000_000
+WORKBOOKS = (".xlsx", ".xlsm")
 _DELIMITERS = ",;\t|"
 _ONE_COLUMN = "\x1f"  # a delimiter that no text holds
 _YES_NO = {**dict.fromkeys(("true", "yes", "y"), True), **dict.fromkeys(("false", "no", "n"), False)}
@@ -44,11 +46,13 @@ def column_key(name: object) -> str:
     return re.sub(r"[\s-]+", "_", str(name).strip()).casefold()
 
 
-def read_rows(path: Path, expected: Collection[str] = ()) -> list[Entry]:
+def read_rows(path: Path, expected: Collection[str] = (), sheet: str = "") -> list[Entry]:
     """Returns the rows, each as a mapping from the header.
 
-    `expected` names columns that the table is likely to have.
+    `expected` names columns that the table is likely to have. `sheet` chooses one of a workbook other than its first.
     """
+    if path.suffix.lower() in WORKBOOKS:
+        return list(_with_header(_sheet_records(path, sheet), Cell, ""))
     text = read_text(path, MAX_TABLE_BYTES)
     if text.startswith("```"):  # pasted from a chat
         text = text[text.find("\n") :].rstrip().removesuffix("```")
@@ -131,19 +135,39 @@ def _csv_rows(text: str, file: str, expected: Collection[str]) -> Iterator[Entry
     stated = re.match(r"sep=(.)\n", text)
     text = "\n" + text[stated.end() :] if stated else text
     delimiter = stated[1] if stated else _delimiter(text[:100_000], expected)
-    records = list(_records(text, delimiter, file))
+    hint = f'Put quotes around a value that holds "{delimiter}".'
+    return _with_header(list(_records(text, delimiter, file)), _EuropeanCell if delimiter == ";" else Cell, hint)
+
+
+def _sheet_records(path: Path, sheet: str) -> list[tuple[list[str], Where]]:
+    import pandas as pd
+
+    data, which = io.BytesIO(read_bytes(path, MAX_TABLE_BYTES)), int(sheet) - 1 if sheet.isdecimal() else sheet or 0
+    try:
+        frame = pd.read_excel(data, which, header=None, dtype=object, na_filter=False, engine="openpyxl")
+    except Exception as error:  # a damaged archive can raise anything
+        raise ConfigError(Where(shown(path)), f"this workbook cannot be read ({error}). Save it as CSV.") from None
+    records = [(list(map(_as_shown, row)), Where(shown(path), at)) for at, row in enumerate(frame.to_numpy(), 1)]
+    return [(cells, where) for cells, where in records if any(cells)]
+
+
+def _as_shown(value: object) -> str:
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value).strip()
+
+
+def _with_header(records: list[tuple[list[str], Where]], cell: type[Cell], hint: str) -> Iterator[Entry]:
+    """`hint` says what to do about a row that is too long."""
     if not records:
         return
     # A title above the header fills one cell, where the header fills several.
     start = next((index for index, (cells, _) in enumerate(records[:10]) if sum(map(bool, cells)) > 1), 0)
-    (header, header_at), cell = records[start], _EuropeanCell if delimiter == ";" else Cell
+    header, header_at = records[start]
     header = [name.strip() for name in header]
     keys = [column_key(name) for name in header if name]
     if twice := next((key for key in keys if keys.count(key) > 1), None):
         raise ConfigError(header_at, f'the column "{twice}" is here twice. Rename one.')
     for cells, where in records[start + 1 :]:
         if any(cells[len(header) :]):
-            hint = f'Put quotes around a value that holds "{delimiter}".'
             raise ConfigError(where, f"this row has {len(cells)} cells, and the header has {len(header)}. {hint}")
         padded = [*cells, *[""] * len(header)]
         yield Entry({name: cell(value) for name, value in zip(header, padded, strict=False) if name}, where)

@@ -1,5 +1,6 @@
 """Reads a YAML file into data that remembers where each part was written."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -118,8 +119,29 @@ def _compose(text: str) -> Any:
 
 
 def load_yaml(path: Path) -> Map:
-    file = shown(path)
-    text = read_text(path)
+    data = parse_yaml(read_text(path), shown(path))
+    if not isinstance(data, Map):
+        raise ConfigError(Where(shown(path), 1), 'this file must be a mapping, with lines such as "key: value".')
+    return data
+
+
+def load_data(path: Path) -> Any:
+    """Returns the data of any shape in a JSON or YAML file."""
+    return parse_data(read_text(path), shown(path))
+
+
+def parse_data(text: str, file: str) -> Any:
+    """JSON is read as YAML, which keeps its lines. Only a tab or an escaped emoji needs the parser of JSON."""
+    try:
+        return parse_yaml(text, file)
+    except ConfigError as error:
+        try:
+            return located(json.loads(text), Where(file))
+        except (ValueError, RecursionError):
+            raise error from None
+
+
+def parse_yaml(text: str, file: str) -> Any:
     try:
         node = _compose(text)
     except yaml.MarkedYAMLError as error:
@@ -129,10 +151,7 @@ def load_yaml(path: Path) -> Map:
         raise ConfigError(where, "this line holds a control character. Remove it.") from None
     except RecursionError:
         raise ConfigError(Where(file), f"this file nests deeper than {MAX_DEPTH} levels. Flatten it.") from None
-    data = _Builder(file).build(node, 0) if node else Map(Where(file, 1))
-    if not isinstance(data, Map):
-        raise ConfigError(Where(file, 1), 'this file must be a mapping, with lines such as "key: value".')
-    return data
+    return _Builder(file).build(node, 0) if node else Map(Where(file, 1))
 
 
 def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> ConfigError:

@@ -69,7 +69,7 @@ def named_files(experiment: Experiment) -> set[Path]:
     """Returns variants.yaml, and the templates and the function that it names."""
     folder, variants = experiment.prompt.folder, _every_variant(experiment)
     found = {folder / name for variant in variants for each in variant.templates.values() for name in each.files}
-    found |= {path for variant in variants for path in variant.agent.files}
+    found |= {path for variant in variants for path in (*variant.agent.files, *variant.schema_files)}
     return {Path(os.path.normpath(path)) for path in (experiment.prompt.path, *found)}
 
 
@@ -135,7 +135,7 @@ def used_files(experiment: Experiment, candidates: Collection[Path] = ()) -> set
     """Returns the files that the project names, and those of the candidates that its code imports or mentions."""
     entry_points = {path for variant in experiment.variants for path in variant.agent.entry_points}
     named = {find_settings(experiment.root), *named_files(experiment), *scenario_sources(experiment.every_scenario)}
-    named |= {function.path for scenario in experiment.every_scenario for function in scenario.code}
+    named |= {path for scenario in experiment.every_scenario for path in scenario.code}
     named |= {path for path in entry_points if _is_code(path) or not _may_hold_keys(path)}
     named = {path.resolve() for path in named}
     top = Path(experiment.root.resolve().anchor)
@@ -217,6 +217,21 @@ def ignored_files(root: Path, paths: Iterable[Path]) -> set[Path]:
         return git.ignored_among(git.top_of(root), paths)
     except HarnessError:
         return set()
+
+
+def outside_git(experiment: Experiment) -> set[Path]:
+    """Returns the prompts and tables that lie beside the project's repository, or none if it has no repository."""
+    root, prompts = (
+        experiment.root,
+        named_files(experiment) - {path for each in experiment.variants for path in each.agent.files},
+    )
+    paths = {path.resolve() for path in prompts} | scenario_sources(experiment.every_scenario)
+    beside = {path for path in paths if not path.is_relative_to(root.resolve())}
+    try:
+        top = git.top_of(root) if beside else root
+    except HarnessError:
+        return set()
+    return {path for path in beside if not path.is_relative_to(top)}
 
 
 def _tracked_names(root: Path) -> tuple[Path, set[str]]:

@@ -18,6 +18,7 @@ from harness.config.tools import validate_tool_names
 from harness.types import JUDGE, USER
 
 MAX_VARIANTS = 1_000
+MAX_SLICES = 200
 Levels = dict[str, list[str]]
 
 
@@ -79,6 +80,14 @@ class Experiment:
         return {model.name: model.price for model in self.known_models if model.price}
 
     @property
+    def slices(self) -> dict[str, dict[str, str]]:
+        """Returns each scenario's value, by the column and then by the scenario. One with no value is in no slice."""
+        return {
+            column: {each.id: value for each in self.scenarios if (value := each.slice_by(column))}
+            for column in self.settings.slices
+        }
+
+    @property
     def runs_own_agent(self) -> bool:
         return any(variant.agent.is_users_own for variant in self.variants)
 
@@ -121,6 +130,10 @@ def load_experiment(project: ProjectFolder, name: str, selection: Selection | No
             settings.at("only"), '"only" keeps the chosen variants off the chosen scenarios. Choose others.'
         )
     _validate_crosstab(settings, everything)
+    _validate_slices(settings, everything)
+    if not settings.embedder and (needing := next((each for each in everything if each.embeds), None)):
+        hint = 'Name its model in this experiment, as in "embedder: KEY", with that key under "models".'
+        raise ConfigError(settings.at("embedder"), f"{needing.family} has a check by embedding. {hint}")
     return Experiment(
         name=name,
         root=project.root,
@@ -258,3 +271,14 @@ def _validate_crosstab(settings: ExperimentSettings, scenarios: list[Scenario]) 
     for name in settings.crosstab:
         if name not in measures:
             raise ConfigError(settings.at("crosstab"), f'no scenario has a measure "{name}". {suggest(name, measures)}')
+
+
+def _validate_slices(settings: ExperimentSettings, scenarios: list[Scenario]) -> None:
+    for index, column in enumerate(settings.slices):
+        where, values = settings.at("slices", index), {each.slice_by(column) for each in scenarios} - {None}
+        if not values:
+            columns = dict.fromkeys(name for each in scenarios[:100] for name in each.columns)
+            raise ConfigError(where, f'no case has a value for "{column}". {suggest(column, columns)}')
+        if len(values) > MAX_SLICES:
+            problem = f'"{column}" has {len(values):,} different values, and a slice may have {MAX_SLICES}.'
+            raise ConfigError(where, f"{problem} Use a column with fewer.")

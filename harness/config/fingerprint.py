@@ -19,7 +19,7 @@ from harness.config.scenario_file import SameAs
 from harness.config.settings import TOLERANCE
 from harness.types import Record
 
-_APART = {"version", "extends", "vars", "cases", "tool_definitions", "tools", "solution", "independent"}
+_APART = {"version", "extends", "vars", "cases", "tool_definitions", "tools", "solution", "independent", "reads_from"}
 # These phrases, and the others that name a part below, are keys in summary.json. Reworded, each would read as removed.
 _ENTRIES = {
     "harms": "the harm",
@@ -29,6 +29,7 @@ _ENTRIES = {
     "files": "the file",
 }
 _FREE_TO_ADD = {"answer", "goal"}  # to add any other setting changes what was there
+_ABSENT_UNLESS_SET = ("promptfoo", "label", "predicted")  # as in the runs of earlier releases
 _LENIENCE = ("fail", "exit_4", "pass")
 HASH_LENGTH = 8
 Digests = dict[str, str]
@@ -53,14 +54,21 @@ def fingerprint_of(experiment: Experiment) -> SuiteFingerprint:
     settings, scenarios = experiment.settings, experiment.every_scenario
     cases: dict[str, dict[str, Digests]] = {}
     for each in scenarios:
-        cases.setdefault(each.family, {})[each.id] = {key: digest(value) for key, value in each.vars["vars"].items()}
+        cases.setdefault(each.family, {})[each.id] = {
+            key: digest(value) for key, value in each.vars["vars"].items()
+        } | dict(each.digests)
     baseline = {factor: settings.baseline.get(factor, known[0]) for factor, known in experiment.vary.items()}
     levels = combinations(settings, experiment.vary, baseline)
+    files: dict[str, Digests] = {}
+    for each in {(each.family, *each.code): each for each in scenarios}.values():  # a case may have code of its own
+        files[each.family] = files.get(each.family, {}) | parts_of(each)
+    embedder = experiment.learning.embedder if any(each.embeds for each in scenarios) else None
     return SuiteFingerprint(
-        files={family: parts_of(each) for family, each in {each.family: each for each in scenarios}.items()},
+        files=files,
         cases=cases,
         settings={
             "the limits": digest(settings.limits.model_dump(exclude={"source"})),
+            **({"the embedder of the checks": digest(embedder.parameters())} if embedder else {}),
             **{
                 f"the model of the {channel}": digest(model.parameters())
                 for channel, model in experiment.auxiliary.items()
@@ -85,8 +93,10 @@ def parts_of(scenario: Scenario) -> Digests:
             value = scenario.state_file.digests
         if key in _ENTRIES:
             parts |= {f'{_ENTRIES[key]} "{name}"': each for name, each in (value or {}).items() if each is not None}
-        elif value is not None or key not in _FREE_TO_ADD:
+        elif value is not None or key not in (*_FREE_TO_ADD, *_ABSENT_UNLESS_SET):
             parts[f'"{key}"'] = value
+    if file.label:  # a new `predicted` changes what the label is compared with
+        parts['"predicted"'] = file.predicted and file.predicted.source
     if isinstance(file.goal, SameAs):
         parts['"solution"'] = plain(file.source["solution"])
     for name, tool in file.tools.items():
@@ -95,7 +105,7 @@ def parts_of(scenario: Scenario) -> Digests:
         for key, argument in tool.args.items():
             if argument.get("default") is not None:
                 parts[f'the default of "{key}" in "{name}"'] = argument["default"]
-    for path in {function.path for function in scenario.code}:
+    for path in set(scenario.code):
         parts |= {f"{name} in {path.name}": code for name, code in _definitions(read_text(path)).items()}
     return {name: digest(value) for name, value in parts.items()}
 
@@ -148,6 +158,8 @@ def _lenience(experiment: Experiment) -> Iterator[tuple[str, float]]:
         yield f"the rule that {scenario.id} is critical", 0
         if scenario.key != scenario.id:  # so that it shows if another row takes its number
             yield f"the rule that {scenario.key} is critical", 0
+    for column in experiment.settings.slices:
+        yield f"the rule that no slice by {column} breaks", 0
     yield 'the setting "inconclusive"', _LENIENCE.index(gate.inconclusive)
     yield 'the setting "repeat"', -experiment.settings.repeat
 
@@ -208,9 +220,10 @@ def _lost_cases(old: dict[str, Digests], new: dict[str, Digests]) -> Iterator[st
 def scenario_sources(scenarios: Iterable[Scenario]) -> set[Path]:
     """Returns the YAML files, tables and tool definitions that the scenarios are made from."""
     found = set()
-    for file in {each.family: each.file for each in scenarios}.values():
+    for scenario in {each.family: each for each in scenarios}.values():
+        file = scenario.file
         found |= {Path(where.file) for where in file.source.places.values()} | file.source.files
-        for key in ("cases", "state"):
-            if isinstance(name := file.source.get(key), str):
-                found.add(Path(file.at(key).file).parent / name)
+        found.update(scenario.dataset_files)
+        if isinstance(file.state, str):
+            found.add(Path(file.at("state").file).parent / file.state)
     return {path.resolve() for path in found}

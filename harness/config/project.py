@@ -17,7 +17,7 @@ from harness.config.settings import ProjectSettings
 
 CASSETTES, BASELINES = "cassettes", "baselines"
 _ENDINGS = (".yaml", ".yml")
-_TABLES = (".csv", ".json", ".jsonl", ".ndjson", ".tsv")
+_TABLES = (".csv", ".json", ".jsonl", ".ndjson", ".tsv", ".xlsx")
 _SOURCES = (*_ENDINGS, *_TABLES, ".html", ".j2", ".jinja", ".jinja2", ".md", ".py", ".toml", ".txt", ".xml")
 _NEVER_READ = ("node_modules", "__pycache__")
 
@@ -108,7 +108,7 @@ class ProjectFolder:
         if name not in self._scenarios:
             scenarios = load_scenarios(self.root, self.scenario_files[name], name)
             if not self.checkout or self.checkout.is_working_tree:
-                for function in scenarios[0].code:
+                for function in scenarios[0].functions.values():
                     _ = function.loaded  # so that a mistake in it shows at once
             self._scenarios[name] = scenarios
         return self._scenarios[name]

@@ -1,5 +1,6 @@
 """A prompt folder: its settings, its factors, and the variants that they make."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,14 +9,16 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from harness.common.errors import ConfigError, ErrorCollector, HarnessError, Where, suggest
-from harness.common.files import shown
+from harness.common.files import read_text, shown
 from harness.common.plugins import subclasses_in
-from harness.common.yaml_files import Map, load_yaml, locate, located, merge
+from harness.common.yaml_files import Map, load_data, load_yaml, locate, located, merge, plain
 from harness.config.checkout import Checkout
+from harness.config.places import Places
 from harness.config.role import RoleSettings, Word
-from harness.config.schema import VERSION, Name, Spec, Version, as_name, without_nulls
+from harness.config.schema import VERSION, Name, Names, Spec, Version, as_list, as_name, without_nulls
 from harness.config.templates.compiled import PromptFile
 from harness.config.templates.environment import for_files
+from harness.config.written_prompt import WrittenPrompt, WrittenSettings, is_chat
 from harness.protocols import Agent, AgentSource
 
 
@@ -24,6 +27,7 @@ class PromptSettings(RoleSettings):
 
     noun = "a prompt"
     version: Version = VERSION
+    reads_from: Names = []
     name: Word = "agent"
     agent: Any = None  # a function, as in agent.py:run, or the settings of a command
     roles: Annotated[dict[Name, RoleSettings], BeforeValidator(without_nulls)] = {}
@@ -41,10 +45,11 @@ class Variant:
     levels: dict[str, str]  # every factor, varied or not
     start: str
     roles: dict[str, RoleSettings]
-    templates: dict[str, PromptFile]
+    templates: dict[str, PromptFile | WrittenPrompt]
     agent: Agent
     checkout: Checkout | None = None  # in a gate, the files that this agent runs from
     states_format: bool = False  # variants.yaml names the format of its replies, and does not leave the default
+    schema_files: tuple[Path, ...] = ()
 
     @property
     def uses_tips(self) -> bool:
@@ -70,8 +75,10 @@ class Prompt:
         self.factors = _factors(self._base)
         self.places = {factor: locate(self._base, "factors", factor) for factor in self.factors}
         self._base.pop("factors", None)
-        self._environment = for_files(root, path.parent, templates or {})
-        self._files: dict[str, PromptFile] = {}
+        self._in_memory = templates or {}
+        self._places = Places.of(root, map(str, as_list(self._base.get("reads_from") or [])))
+        self._environment = for_files(self._places, path.parent, self._in_memory)
+        self._files: dict[str, PromptFile | WrittenPrompt] = {}
         single_changes = [{factor: level} for factor, levels in self.factors.items() for level in levels]
         self.each_level, faults = [], ErrorCollector()
         for chosen in ({}, *single_changes):
@@ -88,7 +95,8 @@ class Prompt:
         states_format = isinstance(data.get("reply"), dict) and "format" in data["reply"]
         if data.get("agent"):
             data = merge(_native_calls(data.where), data)
-        settings = PromptSettings.parse(data)
+        schema_files: list[Path] = []
+        settings = PromptSettings.parse(self._with_schemas(data, schema_files))
         agent = self._agent(settings)
         if not (settings.prompt or agent.writes_requests):
             raise ConfigError(settings.at(), '"prompt" is missing. Name the template, such as "prompt: system.j2".')
@@ -98,9 +106,22 @@ class Prompt:
             )
         roles: dict[str, RoleSettings] = {settings.name: settings, **settings.roles}
         templates = {name: self._file(role.prompt, role.at("prompt")) for name, role in roles.items() if role.prompt}
-        return Variant(
-            variant_id(chosen), levels, settings.name, roles, templates, agent, self._checkout, states_format
-        )
+        name, files = variant_id(chosen), tuple(schema_files)
+        return Variant(name, levels, settings.name, roles, templates, agent, self._checkout, states_format, files)
+
+    def _with_schemas(self, role: Any, files: list[Path]) -> Any:
+        """Returns a role and those under it with each reply's schema read from its file, which is added to `files`."""
+        if not isinstance(role, Map):
+            return role
+        role = merge(role, Map(role.where))
+        if isinstance(reply := role.get("reply"), Map) and isinstance(name := reply.get("schema"), str):
+            files.append(self._places.file(self.folder, name, reply.places["schema"]))
+            role["reply"] = merge(reply, Map(reply.where))
+            role["reply"].put("schema", load_data(files[-1]), Where(shown(files[-1]), 1))
+        if isinstance(others := role.get("roles"), Map):
+            role["roles"] = merge(others, Map(others.where))
+            role["roles"].update({key: self._with_schemas(each, files) for key, each in others.items()})
+        return role
 
     def _agent(self, settings: PromptSettings) -> Agent:
         source = AgentSource(settings.agent, settings.at("agent"), self.root, self._checkout, self._key_variables)
@@ -131,11 +152,25 @@ class Prompt:
             levels[factor] = level
         return levels
 
-    def _file(self, name: str, where: Where) -> PromptFile:
-        if name not in self._files:
-            self._files[name] = PromptFile(self._environment, name, where)
-            self._files[name].validate_levels(self.factors)
-        return self._files[name]
+    def _file(self, prompt: str | WrittenSettings, where: Where) -> PromptFile | WrittenPrompt:
+        key = prompt if isinstance(prompt, str) else repr(plain(prompt.source))
+        if key not in self._files:
+            self._files[key] = self._loaded(prompt, where)
+            self._files[key].validate_levels(self.factors)
+        return self._files[key]
+
+    def _loaded(self, prompt: str | WrittenSettings, where: Where) -> PromptFile | WrittenPrompt:
+        if isinstance(prompt, WrittenSettings):
+            return WrittenPrompt(prompt, self._places, self.folder, self._in_memory.get(prompt.file))
+        path, text = self.folder / prompt, self._in_memory.get(prompt)
+        if text is None and self._places.holds(path) and path.is_file():
+            text = read_text(path)
+        if not (text and is_chat(text)) or re.search(r"\{%-?\s*messages?\b", text):
+            return PromptFile(self._environment, prompt, where)
+        # Chat messages under any name. Unless they end with the user's own, the task follows them.
+        roles = re.findall(r"""\brole"?\s*:\s*["']?(\w+)""", text)
+        settings = located({"file": str(prompt), "then_task": roles[-1:] != ["user"]}, where)
+        return self._loaded(WrittenSettings.parse(settings), where)
 
 
 def variant_id(levels: Mapping[str, str]) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from harness.common import wording
+from harness.common.yaml_files import Map
 from harness.config.arguments import ArgumentField
 from harness.config.schema import (
     Data,
@@ -15,8 +16,10 @@ from harness.config.schema import (
     TemplateField,
     ValueField,
     as_list,
+    compiled_by,
     without_nulls,
 )
+from harness.config.written_prompt import WrittenSettings
 
 Arguments = Annotated[dict[Name, ArgumentField], BeforeValidator(without_nulls)]
 Word = Annotated[Name, Field(min_length=1)]
@@ -38,6 +41,7 @@ class ReplySettings(Spec):
     arg: Word | None = None
     thought: Word = "thought"
     require: Annotated[dict[Name, Data], BeforeValidator(_with_samples)] = {}
+    json_schema: Data = Field(None, alias="schema")  # the prompt puts a file's content in the place of its name
     constrain: Literal["none", "json", "schema"] = "none"
     brackets: bool = False
     parallel: bool = True
@@ -105,9 +109,16 @@ class Recall(Spec):
     recent: int = Field(2, ge=1)
 
 
+def _prompt(source: Any) -> str | WrittenSettings:
+    if not isinstance(source, str | Map):
+        raise ValueError("give the name of a template, or a mapping such as {file: prompt.txt}")
+    return source if isinstance(source, str) else WrittenSettings.parse(source)
+
+
 class RoleSettings(Spec):
     noun = "a role"
-    prompt: str | None = None
+    prompt: Annotated[str | WrittenSettings, compiled_by(_prompt)] | None = None
+    parameters: dict[str, Data] = {}
     about: str = ""
     args: Arguments | None = None
     reply: ReplySettings = Field(default_factory=ReplySettings)

@@ -1,27 +1,33 @@
 """Loads a scenario, or one for each of its cases, and finds the mistakes that span its keys."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.common.errors import ConfigError, ConfigErrors, ErrorCollector, Where, suggest
 from harness.common.files import file_name, inside, read_text, shown
-from harness.common.json_data import digest
-from harness.common.tables import Entry, read_json
+from harness.common.json_data import as_text, digest
+from harness.common.tables import Entry, column_key, read_json
 from harness.common.yaml_files import Map, load_yaml, locate, located, merge, plain
-from harness.config.cases import Case, Columns, checks_in, read_cases
+from harness.config.cases import Case, Columns, Dataset
+from harness.config.checks import ASSERTION, make_scorer
+from harness.config.classes import LABEL, Classes, Labelled
 from harness.config.functions import PythonFunction
+from harness.config.images import Images
+from harness.config.places import Places
+from harness.config.promptfoo.tests import METADATA
 from harness.config.scenario_file import SameAs, ScenarioFile
 from harness.config.scenario_tools import ToolSettings, tools_from
 from harness.config.schema import as_list
+from harness.config.scripts import Unsupported
 from harness.config.settings import Limits
 from harness.config.steps import Step, read_steps
 from harness.config.templates import names
 from harness.config.templates.compiled import Expression
-from harness.protocols import Scorer
+from harness.protocols import CheckSource, Scorer
 
 
 @dataclass(frozen=True)
@@ -68,15 +74,21 @@ class Scenario:
     checks: dict[str, Scorer]
     persona: str | None
     state_file: StateFile | None
+    columns: Collection[str] = ()  # all that any case of its file has
+    dataset_files: Collection[Path] = ()  # the tables of its file, and what they link to
+    images: Images = field(default_factory=dict)
+    digests: Mapping[str, str] = field(default_factory=dict)  # of the parts of its test that are in no cell
+    undecided: Sequence[ConfigError] = ()  # what it lost on its way from promptfoo, without which it does not run
 
     def within(self, limits: Limits) -> Limits:
         """Returns the experiment's limits, with this scenario's turn limit if that is lower."""
         return limits.model_copy(update={"turns": min(limits.turns, self.file.turns)}) if self.file.turns else limits
 
     @property
-    def code(self) -> list[PythonFunction]:
-        """Returns its Python tools and checks."""
-        return [*self.functions.values(), *(function for check in self.checks.values() for function in check.code)]
+    def code(self) -> list[Path]:
+        """Returns the files of its tools and checks."""
+        tools = (function.path for function in self.functions.values())
+        return [*tools, *(path for check in self.checks.values() for path in check.code)]
 
     @property
     def tests_nothing(self) -> bool:
@@ -85,6 +97,16 @@ class Scenario:
     @property
     def rubrics(self) -> dict[str, str]:
         return {name: check.rubric for name, check in self.checks.items() if check.rubric}
+
+    @property
+    def embeds(self) -> bool:
+        return any(check.embeds for check in self.checks.values())
+
+    def slice_by(self, column: str) -> str | None:
+        """Returns its value in a column, or in the metadata of a test of promptfoo. None means that it has neither."""
+        cells = {column_key(name): value for name, value in self.vars["vars"].items()}
+        value = cells.get(column_key(column), cells.get(column_key(METADATA + column)))
+        return None if value is None else as_text(value).strip() or None
 
     @property
     def scope(self) -> names.Scope:
@@ -104,26 +126,33 @@ def scenarios_from(root: Path, settings: Mapping[str, Any], name: str) -> list[S
 def _scenarios(root: Path, data: Map, name: str) -> list[Scenario]:
     file = ScenarioFile.parse(data)
     cases = [Case(name, name, Entry(file.vars, file.at("vars")))]
+    files: Collection[Path] = ()
     if file.cases is not None:
         where = file.at("cases")
         read = [use.key if use.name == "vars" and use.key else use.name for use in file.uses]
-        columns = Columns(file.vars, read, dict.fromkeys(re.findall(r"\w+", str(data))))
-        rows = read_cases(file.cases, columns, root, Path(where.file).absolute().parent, where)
-        cases = [Case(f"{name}@{case.name}", f"{name}@{case.key}", case.row) for case in rows]
+        columns = Columns(file.vars, [*read, *filter(None, [file.label])], dict.fromkeys(re.findall(r"\w+", str(data))))
+        dataset = Dataset(Places.of(root, file.reads_from), Path(where.file).absolute().parent, columns, file.promptfoo)
+        own = dataset.cases(file.cases, where)
+        cases, files = (
+            [replace(each, name=f"{name}@{each.name}", key=f"{name}@{each.key}") for each in own],
+            dataset.files,
+        )
     state = None
     if isinstance(file.state, str):
         state = read_state(inside(root, Path(file.at("state").file).absolute().parent, file.state, file.at("state")))
     errors = list(errors_in_tools(file))
     for values in {tuple(case.row.cells): case.row.cells for case in cases}.values():  # once for each set of columns
         errors += errors_in_names(file, state.data if state else file.state, _scope({**values, "vars": values}))
-    if errors:
+    every_column = dict.fromkeys(column for case in cases for column in case.row.cells)
+    if errors := [*errors, *hidden_columns(file, every_column)]:
         raise ConfigErrors(errors)
     functions = {
         key: PythonFunction.named(root, tool.python, tool.at("python"))
         for key, tool in file.tools.items()
         if tool.python
     }
-    common, scenarios, collector = _CommonParts(root, name, file, functions, state), [], ErrorCollector()
+    common = _CommonParts(root, name, file, functions, state, every_column, files, _classes(file, cases))
+    scenarios, collector = [], ErrorCollector()
     for case in cases:
         with collector.collecting():
             scenarios.append(_filled(common, case))
@@ -139,18 +168,44 @@ class _CommonParts(NamedTuple):
     file: ScenarioFile
     tools: dict[str, PythonFunction]
     state: StateFile | None
+    columns: Collection[str]
+    files: Collection[Path]
+    classes: Classes | None
+
+
+def _classes(file: ScenarioFile, cases: list[Case]) -> Classes | None:
+    if not file.label:
+        if file.predicted:
+            raise ConfigError(file.at("predicted"), '"predicted" needs "label", the column with the right class.')
+        return None
+    if not any(file.label in case.row.cells for case in cases):
+        hint = suggest(file.label, cases[0].row.cells)
+        raise ConfigError(file.at("label"), f'the cases have no column "{file.label}". {hint}')
+    return Classes.of((case.row for case in cases), file.label)
+
+
+def _checks(common: _CommonParts, case: Case, context: dict[str, Any]) -> dict[str, Scorer]:
+    file, row = common.file, case.row
+    settings: dict[str, tuple[str, Any]] = {name: (ASSERTION, each) for name, each in case.assertions.items()}
+    if common.classes and file.label:
+        settings = {LABEL: (LABEL, Labelled(common.classes, row.cells[file.label], file.predicted)), **settings}
+    if clashes := settings.keys() & file.checks.keys():
+        problem = f"the case at {row.where} has a check of this name too"
+        raise ConfigError(file.at("checks", min(clashes)), f"{problem}. Rename this one.")
+    return {name: check.scorer(name, context, common.root) for name, check in file.checks.items()} | {
+        name: make_scorer(key, CheckSource(name, setting, row.where, common.root))
+        for name, (key, setting) in settings.items()
+    }
+
+
+def _undecided(error: Unsupported, file: ScenarioFile) -> ConfigError:
+    hint = f'Replace it, or list "{error.name}" under "skip" at {file.at("promptfoo", "skip")} to test without it.'
+    return ConfigError(error.where, f"{error.message} {hint}")
 
 
 def _filled(common: _CommonParts, case: Case) -> Scenario:
     row = case.row
     file, context = common.file, {**row.cells, "vars": row.cells}
-    checks = {key: check.scorer(key, context, common.root) for key, check in file.checks.items()}
-    expected = checks_in(row.cells, context, row.where)
-    if clashes := expected.keys() & checks.keys():
-        key = min(clashes)
-        raise ConfigError(
-            file.at("checks", key), f'the column "__{key}" makes a check of this name too. Rename this one.'
-        )
     return Scenario(
         id=case.name,
         key=case.key,
@@ -167,9 +222,14 @@ def _filled(common: _CommonParts, case: Case) -> Scenario:
         else read_steps(file.solution, file.tools, context, sets_goal=isinstance(file.goal, SameAs)),
         functions=common.tools,
         tools_shown=file.tools,
-        checks=checks | expected,
+        checks=_checks(common, case, context),
         persona=file.persona(context) if file.persona else None,
         state_file=common.state,
+        columns=common.columns,
+        dataset_files=common.files,
+        images=case.images,
+        digests=case.digests,
+        undecided=[_undecided(error, file) for error in case.lost],
     )
 
 
@@ -221,6 +281,15 @@ def errors_in_tools(file: ScenarioFile) -> Iterator[ConfigError]:
             yield ConfigError(
                 file.at("harms", name), 'a harm\'s name cannot hold ";", which joins them in episodes.csv.'
             )
+
+
+def hidden_columns(file: ScenarioFile, columns: Collection[str]) -> Iterator[ConfigError]:
+    """Reports an expression that names a column, and would get a built-in that is empty in this scenario."""
+    if file.cases is None or file.tools or file.state or file.user:
+        return
+    for expression in filter(None, (file.answer, *file.check_expressions)):
+        for name in {use.name for use in expression.uses} & {"state", "args", "calls"} & set(columns):
+            yield ConfigError(expression.where, f'"{name}" is a built-in name here. For the column, write vars.{name}.')
 
 
 def errors_in_names(file: ScenarioFile, state: Collection[Any], constants: names.Scope) -> Iterator[ConfigError]:

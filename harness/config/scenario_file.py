@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, PlainValidator
 
 from harness.common.yaml_files import Map, plain
 from harness.config.checks import WrittenCheck, written_check
+from harness.config.promptfoo.tests import SuiteSettings
 from harness.config.scenario_tools import Rule, ToolSettings, UserRule
 from harness.config.schema import (
     VERSION,
@@ -89,7 +90,11 @@ class ScenarioFile(Spec):
     opening: TemplateField | None = None
     vars: dict[Name, Data] = {}
     cases: Any = None
+    reads_from: Names = []
     independent: bool = False
+    promptfoo: SuiteSettings | None = None
+    label: Name | None = None
+    predicted: ExpressionField | None = None
     state: Annotated[Any, PlainValidator(_state)] = {}
     files: dict[Name, TemplateField] = {}
     tool_definitions: Any = None
@@ -122,7 +127,8 @@ class ScenarioFile(Spec):
 
     @property
     def check_expressions(self) -> list[Expression]:
-        return [check.value for check in self.checks.values() if isinstance(check.value, Expression)]
+        values = (self.predicted, *(check.value for check in self.checks.values()))
+        return [value for value in values if isinstance(value, Expression)]
 
     @cached_property
     def rules(self) -> list[Rule]:

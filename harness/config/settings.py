@@ -149,6 +149,7 @@ class ExperimentSettings(Spec):
     user: Name | None = None
     judge: Name | None = None
     main_metric: Name = "success"
+    slices: Names = []
     repeat: int = Field(5, ge=1)
     limits: Limits = Field(default_factory=Limits)
     cap: Cap = Field(default_factory=Cap)

@@ -16,6 +16,7 @@ import msgspec
 
 from harness.common.concurrency import each
 from harness.common.errors import CouldNotRun, HarnessError
+from harness.common.files import shown
 from harness.config.agent_files import agent_files, files_to_copy
 from harness.config.experiment import Experiment
 from harness.config.fingerprint import scenario_sources
@@ -111,6 +112,9 @@ def _batch(runner: Runner, episodes: list[PlannedEpisode], at_once: int) -> clus
 
 
 def _files(root: Path, experiment: Experiment) -> dict[str, bytes]:
+    for path in (*agent_files(experiment), *scenario_sources(experiment.every_scenario)):
+        if not any(path.resolve().is_relative_to(each.resolve()) for each in (experiment.root, experiment.prompt.root)):
+            raise HarnessError(f"A cluster gets only the project's own files. Move {shown(path)} in, or use --workers.")
     named = [root / path.relative_to(experiment.prompt.root) for path in agent_files(experiment)]
     named += [path for path in scenario_sources(experiment.every_scenario) if path.is_relative_to(root)]
     paths = [*project_files(root), *filter(Path.is_file, named)]

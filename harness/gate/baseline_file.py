@@ -198,7 +198,7 @@ def fingerprints(experiment: Experiment) -> dict[str, frozenset[str]]:
 
     hashes = part_hashes(experiment)
     return {
-        each.id: hashes[each.id].union(*(beside(function.path.resolve()) for function in each.code))
+        each.id: hashes[each.id].union(*(beside(path.resolve()) for path in each.code))
         for each in experiment.every_scenario
     }
 

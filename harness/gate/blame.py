@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import itertools
+import math
 import os
 import shutil
 from collections import defaultdict
@@ -136,7 +137,7 @@ class BlameSearch:
                 f"No text of the agent differs from {against.checkout.name}, so there is nothing to blame."
             )
         self._folder = folder / digest(self._patch.hunks)
-        self._metrics: list[Metric] = []  # the rates that the gate has rules on
+        self._metrics: list[Metric] = []  # the rates and scores that the gate has rules on
         self._affected: list[EpisodeId] = []
         self._checkouts: list[Checkout] = []
         self._duel: tuple[Duel, list[_Side | None]] | None = None
@@ -172,9 +173,14 @@ class BlameSearch:
             self._live_calls,
         )
 
-    def _is_good(self, row: Row) -> bool:
+    def _goodness(self, row: Row) -> float:
+        """Returns 0 if the episode is bad by any rate, and else the product of its scores."""
         values = ((metric.read(row), metric.better) for metric in self._metrics)
-        return all(value not in (0, 1) or bool(value) == (better == "higher") for value, better in values)
+        return math.prod(
+            value if better == "higher" else 1 - value
+            for value, better in values
+            if value is not None and 0 <= value <= 1
+        )
 
     async def _find_affected(self) -> list[EpisodeId]:
         """Returns the scenarios that got worse in the gate's recordings, worst first, or all if none is recorded."""
@@ -194,9 +200,9 @@ class BlameSearch:
             measures_of(against.head.every_scenario),
             against.head.settings.main_metric,
         )
-        self._metrics = [metric for metric, _ in rules if metric.kind == "rate"]
+        self._metrics = [metric for metric, _ in rules if metric.kind in ("rate", "score")]
         at_head, at_base = (
-            {episode: list(map(self._is_good, trials)) for episode, trials in side.items()} for side in sides
+            {episode: list(map(self._goodness, trials)) for episode, trials in side.items()} for side in sides
         )
         drops = {episode: fmean(at_base.get(episode) or [1]) - fmean(good) for episode, good in at_head.items()}
         every = [planned.episode for planned in plan_of(against.head) if planned.episode.trial == 1]
@@ -227,11 +233,11 @@ class BlameSearch:
         ]
         sides = []
         for side, runner in enumerate(self._begin(duel)):
-            sides.append(await self._run_side(runner, plan) if runner else [False] * count)
+            sides.append(await self._run_side(runner, plan) if runner else [0.0] * count)
             refuse_leaks(self._checkouts[side])
-        return list(zip(sides[0], sides[1], strict=True))
+        return [(first > second, second > first) for first, second in zip(sides[0], sides[1], strict=True)]
 
-    async def _run_side(self, side: _Side, plan: list[PlannedEpisode]) -> list[bool]:
+    async def _run_side(self, side: _Side, plan: list[PlannedEpisode]) -> list[float]:
         runner = side.runner
         about, pairs = metadata_of(runner.experiment), runner.prepared
         known = [planned for planned in plan if (planned.episode.variant, planned.episode.scenario) in pairs]
@@ -246,5 +252,5 @@ class BlameSearch:
                     "The search needs episodes that are not recorded." if ending.reason == "stale" else ending.detail
                 )
                 raise CouldNotRun(f"{problem}\nTo go on:  {self._config.command}")
-            good[each.number] = ending.kind != "error" and self._is_good(row_of(each.trace, about))
-        return [good.get(planned.number, False) for planned in plan]
+            good[each.number] = 0.0 if ending.kind == "error" else self._goodness(row_of(each.trace, about))
+        return [good.get(planned.number, 0.0) for planned in plan]

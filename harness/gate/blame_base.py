@@ -1,5 +1,6 @@
 """Finds the old agent that `blame` reverts to, when no git ref is named."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -57,7 +58,7 @@ def _stored_prompt(agent: StoredAgent, load: Load, settings: Path) -> Iterator[R
     def checked_out() -> Iterator[Checkout]:
         with copy_of(head, "the baseline") as checkout:
             for name in names:
-                if not (path := Path(checkout.top, name).resolve()).is_relative_to(checkout.top):
+                if not (path := (checkout.counterpart(head.root) / name).resolve()).is_relative_to(checkout.top):
                     raise HarnessError(
                         f"The baseline's {name} lies outside the project. Name a git ref with --against."
                     )
@@ -67,7 +68,8 @@ def _stored_prompt(agent: StoredAgent, load: Load, settings: Path) -> Iterator[R
             yield checkout
 
     with checked_out() as checkout:
-        old = experiment_at(checkout, Path(checkout.top), head)
+        old = experiment_at(checkout, checkout.counterpart(head.root), head)
         named = {path.resolve() for path in named_files(head)}
         private = {name for name in names if name not in texts and (head.root / name).resolve() not in named}
-        yield Ref(checkout, head, old, replace(changes, private=private), lambda: names, checked_out)
+        from_top = [Path(os.path.relpath(head.root.resolve() / name, checkout.head_top)).as_posix() for name in names]
+        yield Ref(checkout, head, old, replace(changes, private=private), lambda: from_top, checked_out)

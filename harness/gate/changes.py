@@ -26,6 +26,7 @@ from harness.config.agent_files import (
     is_source,
     masks_of,
     may_read_any_file,
+    outside_git,
     reached_from,
     stored_parts,
     text_or_digest,
@@ -81,7 +82,9 @@ class Changes:
 
 def is_opaque(experiment: Experiment) -> bool:
     """Returns whether the agent can change although git shows no change in any file that the project names."""
-    return may_read_any_file(experiment) or bool(ignored_files(experiment.root, used_files(experiment)))
+    return may_read_any_file(experiment) or bool(
+        ignored_files(experiment.root, used_files(experiment)) or outside_git(experiment)
+    )
 
 
 def since_ref(checkout: Checkout, base: OldAgent, head: Experiment, changed: Callable[[], list[str]]) -> Changes:
@@ -98,7 +101,7 @@ def since_ref(checkout: Checkout, base: OldAgent, head: Experiment, changed: Cal
     else:
         problem = in_terms_of_ref(str(base.load_error), checkout, head.root)
         tests = [f"The scenarios of {checkout.name} cannot be read, so any may have changed: {problem}"]
-    tools = {function.path.resolve() for each in head.every_scenario for function in each.code}
+    tools = {path.resolve() for each in head.every_scenario for path in each.code}
     others = _other_files(checkout, old, head, tools, changed)
     texts |= others.of_agent
     if others.of_tools:

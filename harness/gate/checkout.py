@@ -15,10 +15,9 @@ from harness.common import git
 from harness.common.errors import CouldNotRun, HarnessError
 from harness.common.files import LFS_POINTER, shown
 from harness.common.platforms import command_line
-from harness.config.agent_files import SCRIPTS, text_or_digest
+from harness.config.agent_files import SCRIPTS, text_or_digest, used_files
 from harness.config.checkout import Checkout
 from harness.config.experiment import Experiment
-from harness.config.fingerprint import scenario_sources
 from harness.config.project import BASELINES, CASSETTES, project_files
 from harness.gate.ignored_files import Sharing, names_to_share
 from harness.runs.folder import TRACES
@@ -53,12 +52,14 @@ def copy_of(current: Experiment, name: str) -> Iterator[Checkout]:
             "experiment again."
         )
     with tempfile.TemporaryDirectory(prefix="harness-ref-", ignore_cleanup_errors=True) as scratch:
-        base = Path(scratch).resolve() / root.name
-        for path in {*sources_in(root), *scenario_sources(current.every_scenario)}:
-            (target := base / path.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
+        paths = {*sources_in(root), *(path for path in used_files(current) if path.is_file())}
+        top = Path(os.path.commonpath([root, *paths]))  # the project may read files beside it
+        base = Path(scratch).resolve() / (top.name or "top")
+        for path in paths:
+            (target := base / path.relative_to(top)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, target)
-        shared = [each for each in ("node_modules", ".venv", ".env") if (root / each).exists()]
-        yield Checkout(name, str(root), str(base), frozenset(shared))
+        shared = [root / each for each in ("node_modules", ".venv", ".env") if (root / each).exists()]
+        yield Checkout(name, str(top), str(base), frozenset(path.relative_to(top).as_posix() for path in shared))
 
 
 def sources_in(root: Path) -> list[Path]:

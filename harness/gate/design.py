@@ -11,7 +11,8 @@ from harness.gate.baselines import Baseline, scenarios_of
 from harness.gate.rules import critical_ids, is_a_rate_of_every_episode, tested_rules
 from harness.gate.sampler import Design, Lane, Side
 from harness.runs.rows import measures_of
-from harness.scorers.metrics import CHECK, HARM, SUCCESS
+from harness.scorers.metrics import CHECK, HARM, SCORE, SUCCESS
+from harness.stats.slices import SliceKey, members_of, name_of
 
 
 class Rules(NamedTuple):
@@ -28,7 +29,8 @@ def rules_for(head: Experiment, baseline: Baseline) -> Rules:
     known = {CHECK + name for each in scorings for name in each.checks}
     known |= {HARM + name for each in scorings for name in each.harms}
     if baseline.ref or baseline.results:
-        known |= {name for name in measures if not name.startswith(CHECK)}
+        known |= {SCORE + name for each in scorings for name in each.checks}
+        known |= {name for name in measures if not name.startswith((CHECK, SCORE))}
     known |= {name for own in baseline.trials.values() for trials in own.values() for name in trials[1].row.others}
     new = [name for name in (*gate.drop, main) if name not in known and (name in measures or name.startswith(HARM))]
     drop = {name: tolerance for name, tolerance in gate.drop.items() if name not in new}
@@ -56,7 +58,7 @@ def design_for(head: Experiment, baseline: Baseline, rules: Rules, *, until_deci
 
 def _is_sequential(metric: str, head: Experiment, baseline: Baseline) -> bool:
     scorings = (scoring for own in baseline.shared.values() for scoring in own.values())
-    if metric.startswith(CHECK) and not all(metric.removeprefix(CHECK) in each.checks for each in scorings):
+    if metric.startswith((CHECK, SCORE)) and not all(metric.partition(":")[2] in each.checks for each in scorings):
         return False
     return is_a_rate_of_every_episode(metric, head)
 
@@ -65,7 +67,7 @@ def lanes_for(
     head: Experiment, baseline: Baseline, design: Design, recorded: Counter[tuple[str, str, str]] | None
 ) -> Iterator[Lane]:
     """`recorded` counts the trials that a ref has, or is None if its agent cannot differ from the current one."""
-    critical = set(critical_ids(head))
+    critical, slices = set(critical_ids(head)), members_of(head.slices)
     for arm, scenarios in scenarios_of(head).items():
         old, stored = baseline.arms.get(arm), baseline.trials.get(arm, {})
         compared = [each for each in scenarios if each.id in baseline.shared.get(arm, ())]
@@ -80,14 +82,16 @@ def lanes_for(
             arm,
             [each.id for each in scenarios if (arm, each.id) not in baseline.not_run],
             known,
-            _units(compared, critical),
+            _units(compared, critical, slices),
             Side({name: [trial.row for trial in trials.values()] for name, trials in stored.items()}),
         )
 
 
-def _units(scenarios: list[Scenario], critical: set[str]) -> dict[str, list[str]]:
-    """Returns each scenario file with its cases, and each critical case alone."""
+def _units(scenarios: list[Scenario], critical: set[str], slices: dict[SliceKey, list[str]]) -> dict[str, list[str]]:
+    """Returns each scenario file with its cases, each slice, and each critical case alone."""
     units: dict[str, list[str]] = {}
     for scenario in scenarios:
         units.setdefault(scenario.family, []).append(scenario.id)
+    compared = {each.id for each in scenarios}
+    units |= {name_of(key): own for key, cases in slices.items() if (own := [n for n in cases if n in compared])}
     return units | {each.id: [each.id] for each in scenarios if each.id in critical}

@@ -90,7 +90,7 @@ class BaseFiles:
 
     def __init__(self, base: Base, root: Path, folder: Path) -> None:
         self.base, self._root, self._top = base, root.resolve(), git.top_of(root)
-        self.checkout = Checkout(base.name, str(self._top), str(folder / self._top.name))
+        self.checkout = Checkout(base.name, str(self._top), str(folder / self._top.relative_to(self._top.anchor)))
         self.root = self.checkout.counterpart(root)
         self._asked: set[Path] = set()
         self._edited = set(git.names(self._top, "diff", "--name-only", "--no-renames", base.commit, "--"))
@@ -124,8 +124,11 @@ class BaseFiles:
         return {self._root / name for name in names}
 
     def fetch(self, paths: Iterable[Path]) -> bool:
-        """Copies the base's form of these paths of the working tree. Returns whether any was asked for anew."""
-        new = {path for path in paths if path.is_relative_to(self._top)} - self._asked
+        """Copies the base's form of these paths of the working tree. Returns whether any was asked for anew.
+
+        One outside the repository is copied as it is now, as is one that git ignores.
+        """
+        new = {path for path in paths if path.anchor == self._top.anchor} - self._asked
         self._asked |= new
         for path in new:
             self._put(path, self._read(path))
@@ -136,7 +139,7 @@ class BaseFiles:
         return self._put(path, _blob(self._top, self.base.commit, path.relative_to(self._top).as_posix()))
 
     def _put(self, path: Path, data: bytes | None) -> Path:
-        target = Path(self.checkout.top) / path.relative_to(self._top)
+        target = _from(self._top, Path(self.checkout.top), path)
         if data is not None:
             with suppress(FileExistsError, NotADirectoryError, IsADirectoryError):  # a folder has become a file
                 target.parent.mkdir(parents=True, exist_ok=True)

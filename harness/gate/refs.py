@@ -20,8 +20,9 @@ from harness.cassettes.recorder import app_result_of, same_result
 from harness.cassettes.staleness import diff
 from harness.common import git
 from harness.common.errors import CouldNotRun, HarnessError
-from harness.common.files import file_name, read_text
+from harness.common.files import file_name, read_text, shown
 from harness.common.platforms import command_line
+from harness.config.agent_files import outside_git
 from harness.config.checkout import Checkout
 from harness.config.experiment import Experiment
 from harness.config.project import CASSETTES, ProjectFolder
@@ -68,6 +69,11 @@ def against_ref(settings: Path, ref: str, load: Callable[[ProjectFolder], Experi
         try:
             head = load(ProjectFolder(settings, working_tree))
             validate_gate(head)
+            if outside := outside_git(head):
+                problem = (
+                    f"{shown(min(outside))} lies outside the repository, so what {checkout.name} had there is unknown."
+                )
+                raise CouldNotRun(f"{problem} Commit it with the project, or compare with a stored baseline.")
             old = experiment_at(checkout, checkout.counterpart(root), head)
             changed = cache(partial(changed_files, checkout, root))
             changes, another = since_ref(checkout, old, head, changed), partial(checked_out, root, ref, name)
@@ -93,7 +99,8 @@ async def prove(ref: Ref, jobs: int) -> Counter[tuple[str, str, str]]:
     Raises if that agent may have drifted, through today's packages or ignored files, and does not do as it did.
     """
     on_trial, own = ref.old.experiment, ref.old.own
-    if own and not any(scenario.code for scenario in own.every_scenario):  # old Python must not enter this process
+    code = (path for scenario in (own.every_scenario if own else ()) for path in scenario.code)
+    if own and not any(path.suffix == ".py" for path in code):  # old Python must not enter this process
         wanted = {(variant.id, scenario.key) for variant, scenario in on_trial.pairs}
         on_trial = replace(own, pairs=[pair for pair in own.pairs if (pair[0].id, pair[1].key) in wanted])
         has_own_tests = True

@@ -9,7 +9,7 @@ from harness.config.experiment import Experiment
 from harness.config.project import select
 from harness.config.settings import TOLERANCE, Bound, GateSettings
 from harness.runs.rows import measures_of
-from harness.scorers.metrics import BUILT_IN, CHECK, HARM, SUCCESS, metric_named
+from harness.scorers.metrics import BUILT_IN, CHECK, HARM, PERCENTILES, SCORE, SUCCESS, metric_named
 from harness.scorers.row import Better, Metric, Row
 from harness.stats import methods
 from harness.stats.arms import Arm, paired
@@ -30,6 +30,7 @@ class Sides:
     looks: Mapping[str, Look] = field(default_factory=dict)  # in a sequential gate, the last for each metric
     suspects: Sequence[Recheck] = ()
     whole: Arm | None = None  # the candidate with its new scenarios and checks too, if it has any
+    units: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the scenarios of each that is rechecked
 
 
 @dataclass(frozen=True)
@@ -152,10 +153,11 @@ def _decided(result: RuleResult, p: float) -> RuleResult:
 
 
 def _bound(sides: Sides, metric: Metric, bound: Bound) -> RuleResult:
-    """Checks a bound on the observed mean, with no statistical test: one duplicate order breaks "max: 0"."""
+    """Checks a bound on the observed figure, with no statistical test: one duplicate order breaks "max: 0"."""
     arm = sides.whole or sides.after
     level = arm.level(metric)
-    if not level:
+    mean = arm.quantile(metric, metric.quantile) if metric.quantile else level.mean if level else None
+    if mean is None:
         return RuleResult(sides.name, "bound", metric, "inconclusive", bound=bound)
 
     def outside(value: float) -> bool:
@@ -163,17 +165,21 @@ def _bound(sides: Sides, metric: Metric, bound: Bound) -> RuleResult:
             bound.max is not None and value > bound.max + 1e-9
         )
 
-    if not outside(level.mean):
-        return RuleResult(sides.name, "bound", metric, "no_regression", bound=bound, mean=level.mean)
+    if not outside(mean):
+        return RuleResult(sides.name, "bound", metric, "no_regression", bound=bound, mean=mean)
     culprits = [row for row in arm.scored if (value := metric.read(row)) is not None and outside(value)]
-    return RuleResult(sides.name, "bound", metric, "regressed", bound=bound, mean=level.mean, culprits=culprits)
+    return RuleResult(sides.name, "bound", metric, "regressed", bound=bound, mean=mean, culprits=culprits)
 
 
 def is_a_rate_of_every_episode(metric: str, experiment: Experiment) -> bool:
-    """Returns whether the metric is a rate that every episode has. Episodes with no value would dilute a drop."""
+    """Returns whether the metric is a rate or score of every episode. Those with no value would dilute a drop."""
     scenarios = experiment.scenarios
     if metric.startswith(CHECK):
         return all(metric.removeprefix(CHECK) in scenario.checks for scenario in scenarios)
+    if metric.startswith(SCORE):
+        return all(metric in measures_of([scenario]) for scenario in scenarios)
+    if metric == "accuracy" and metric not in measures_of(experiment.every_scenario):
+        return all(scenario.file.label for scenario in scenarios)
     if metric in _NEED_A_GOAL:
         return all(scenario.file.has_goal for scenario in scenarios)
     if metric == "user_quit" or metric in measures_of(experiment.every_scenario):
@@ -189,21 +195,26 @@ def critical_ids(experiment: Experiment) -> list[str]:
 def validate_gate(experiment: Experiment) -> None:
     """Checks the rules before a gate spends anything. A mistyped harm would otherwise never show at all."""
     scenarios, gate = experiment.every_scenario, experiment.settings.gate
-    better = {name: metric.better for name, metric in BUILT_IN.items()} | measures_of(scenarios)
+    measures = measures_of(scenarios)
+    better = {name: metric.better for name, metric in BUILT_IN.items()} | measures
     better |= {HARM + name: "lower" for scenario in scenarios for name in scenario.file.harms}
     for rule in ("drop", "growth", "bounds"):
         for name, value in getattr(gate, rule).items():
             where = gate.at(rule, name)
-            kind = metric_named(name, [], {}).kind if name in BUILT_IN or name.startswith(HARM) else None
-            if name not in better:
-                raise ConfigError(where, f'there is no metric "{name}". {suggest(name, better)}')
+            is_declared = (name in BUILT_IN and name not in measures) or name.startswith((HARM, SCORE))
+            if name in PERCENTILES and name not in measures:
+                if rule != "bounds":
+                    raise ConfigError(where, 'a percentile goes under "bounds". For "growth", use "latency".')
+            elif name not in better:
+                raise ConfigError(where, f'there is no metric "{name}". {suggest(name, [*better, *PERCENTILES])}')
+            kind = metric_named(name, [], measures).kind if is_declared else None
             if rule == "drop" and not better[name]:
                 hint = 'Put it under "bounds".' if name in BUILT_IN else 'Give the measure "better: higher" or "lower".'
                 raise ConfigError(where, f'nothing says which way "{name}" is better. {hint}')
             if rule == "growth" and kind != "count":
-                raise ConfigError(where, f'"growth" is for calls, tokens and cost. Put "{name}" under "drop".')
-            if rule == "drop" and kind == "rate" and value >= 1:
-                raise ConfigError(where, f"a rate cannot change by {value:g}. For points, write {value:g}%.")
+                raise ConfigError(where, f'"growth" is for calls, tokens, cost and latency. Put "{name}" under "drop".')
+            if rule == "drop" and kind in ("rate", "score") and value >= 1:
+                raise ConfigError(where, f"a {kind} cannot change by {value:g}. For points, write {value:g}%.")
             if rule == "bounds" and value.min is None and value.max is None:
                 raise ConfigError(where, 'give "min" or "max", such as {max: 0}.')
             if rule == "bounds" and kind == "rate" and max(value.min or 0, value.max or 0) > 1:

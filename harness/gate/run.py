@@ -10,7 +10,7 @@ from harness.cassettes.folder_store import FolderStore
 from harness.common.errors import CouldNotRun, HarnessError
 from harness.common.phrases import counted, listed
 from harness.common.platforms import command_line
-from harness.config.agent_files import Part, masks_of
+from harness.config.agent_files import Part, masks_of, outside_git
 from harness.gate import doubts
 from harness.gate.baselines import Exclusion
 from harness.gate.changes import in_terms_of_ref, is_opaque, since_run
@@ -45,7 +45,9 @@ class GateRun:
         self._stores = ref.stores(policy) if ref else (FolderStore(self._head, policy=policy),)
         self._trials: dict[ArmKey, Trials] = defaultdict(dict)  # the candidate's
         self._is_opaque = is_opaque(self._head)
-        self._sameness = Sameness(setup.base, setup.changes, is_opaque=self._is_opaque)
+        self._sameness = Sameness(
+            setup.base, setup.changes, is_opaque=self._is_opaque, reads_outside_git=bool(outside_git(self._head))
+        )
 
     async def estimate(self, *, fresh: bool, runs_commands: bool = True) -> Estimate:
         """Estimates what recording would take. A sequential gate is taken to meet a harmless edit."""
@@ -155,7 +157,9 @@ class GateRun:
 
         before = arm(self._baseline.name, lane.before) if lane.known else None
         whole = Arm(lane.name, [row for scenario in lane.scenarios for row in lane.after.rows[scenario]])
-        return Sides(lane.name, before, arm(lane.name, lane.after), lane.unchanged, lane.looks, lane.suspects, whole)
+        return Sides(
+            lane.name, before, arm(lane.name, lane.after), lane.unchanged, lane.looks, lane.suspects, whole, lane.units
+        )
 
     def _judged(self, sides: list[Sides]) -> list[RuleResult]:
         rules, is_mixed = self._rules, any(each.looks for each in sides)

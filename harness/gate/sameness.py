@@ -16,7 +16,10 @@ _SHORTEST_QUOTE = 13  # a shorter line may be in a request by chance
 class Sameness:
     """Gathers the evidence. An app may read any file, so git alone cannot show that it is the same."""
 
-    def __init__(self, base: BaseFiles | None, changes: Changes | None, *, is_opaque: bool) -> None:
+    def __init__(
+        self, base: BaseFiles | None, changes: Changes | None, *, is_opaque: bool, reads_outside_git: bool
+    ) -> None:
+        self._reads_outside_git = reads_outside_git
         self._base, self._changes, self._is_opaque = base, changes or Changes(), is_opaque
         self._has_seen_any, self._is_as_recorded, self._quotes_a_document = False, True, False
 
@@ -61,6 +64,6 @@ class Sameness:
             return False
         if not has_errors and self._has_seen_any and self._is_as_recorded:
             return True
-        if changes.agent or changes.shares_files or self._quotes_a_document:
+        if changes.agent or changes.shares_files or self._quotes_a_document or self._reads_outside_git:
             return False
         return has_errors or not self._has_seen_any or not base.has_ignored_inputs()

@@ -27,17 +27,18 @@ class Side:
     def __init__(self, stored: Mapping[str, Sequence[Row]] | None = None) -> None:
         self.rows: dict[str, list[Row]] = defaultdict(list, {name: list(rows) for name, rows in (stored or {}).items()})
         self.further: dict[str, list[Row]] = defaultdict(list)  # run because it failed, and so in no mean
-        self._sums: dict[tuple[str, str], tuple[int, int]] = {}
+        self._sums: dict[tuple[str, str], tuple[float, int]] = {}
 
     def trials(self, scenario: str) -> int:
         return len(self.rows[scenario]) + len(self.further[scenario])
 
     def good(self, metric: Metric, scenarios: Sequence[str]) -> tuple[Array, Array]:
-        """Returns the good episodes of each scenario, and its trials."""
+        """Returns the good episodes of each scenario, and its trials. A score counts as a share of a good episode."""
         for name in scenarios:
             good, counted = self._sums.get((metric.name, name), (0, 0))
             if new := self.rows[name][counted:]:
-                good += sum(bool(metric.read(row)) == (metric.better == "higher") for row in new)
+                total = sum(metric.values(new))
+                good += total if metric.better == "higher" else len(new) - total
                 self._sums[metric.name, name] = good, counted + len(new)
         goods, trials = np.array([self._sums[metric.name, name] for name in scenarios], dtype=float).T
         return goods, trials

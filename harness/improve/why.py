@@ -11,6 +11,7 @@ from harness.scorers.causes import cause_of, hint_for, sentence_for
 from harness.scorers.metrics import SUCCESS
 from harness.scorers.transcript import Transcript
 from harness.stats.arms import Arm
+from harness.stats.classification import Confusion, classification_of
 from harness.types import Trace
 
 
@@ -38,6 +39,7 @@ class Failing(Struct, frozen=True):
     failed: int
     errors: int
     causes: list[Ranked]
+    confusions: list[Confusion]  # of a labelled dataset, the commonest
 
 
 def why(analysis: Analysis, traces: Iterable[Trace]) -> list[Failing]:
@@ -61,6 +63,7 @@ def why(analysis: Analysis, traces: Iterable[Trace]) -> list[Failing]:
             failed=sum(bool(row.cause) for row in arm.rows),
             errors=arm.errors,
             causes=sorted(found[model, variant].values(), key=lambda ranked: (-ranked.count, ranked.cause)),
+            confusions=classes.commonest_confusions(5) if (classes := classification_of(arm.scored)) else [],
         )
         for (model, variant), arm in analysis.arms.items()
     ]

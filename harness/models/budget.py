@@ -1,6 +1,7 @@
 """Enforces the spending cap. A call is charged at an estimate before it is sent, and at its real cost afterwards."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from harness.common.errors import CapReached, CouldNotRun, HarnessError
 from harness.common.phrases import counted
 from harness.config.experiment import Experiment
+from harness.config.images import IMAGE_TOKENS
 from harness.config.settings import Price
 from harness.models.prices import cost, is_listed, provider_of
 from harness.providers.routes import Answer, Content, SideReply
@@ -80,6 +82,13 @@ def ledger_for(experiment: Experiment, overrides: Mapping[str, float | None], ba
 
 
 _BYTES_A_TOKEN = 4
+_IMAGE = re.compile(rb'(?:;base64,|"data":")[A-Za-z0-9+/_=-]{256,}')
+
+
+def _size_as_text(request: dict[str, Any]) -> int:
+    """Returns the size in bytes, with each image counted as a usual one costs, and not by its length."""
+    text, images = _IMAGE.subn(b"", msgspec.json.encode(request))
+    return len(text) + images * IMAGE_TOKENS * _BYTES_A_TOKEN
 
 
 class Meter:
@@ -109,7 +118,7 @@ class Meter:
                 f'A cap in dollars needs the price of "{model}". Give it under "models" in harness.yaml, as in '
                 f"{{name: {model}, price: {{input: 1, output: 4}}}}, or cap calls or tokens."
             )
-        size, typical = len(msgspec.json.encode(request)), self._completion_tokens // max(1, self._replies)
+        size, typical = _size_as_text(request), self._completion_tokens // max(1, self._replies)
         tier = {key: request[key] for key in ("service_tier", "speed") if isinstance(request.get(key), str)}
         guess = Usage(
             model, self._provider, None, round(size * max(1 / _BYTES_A_TOKEN, self._tokens_a_byte)), typical, tier=tier

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -139,9 +138,8 @@ class Endpoint:
         async with self._throttle as era:
             if self._down:
                 raise Outage(self._down)
-            started = time.perf_counter()
             response, retry_after = await self._transport.send(call.route.path, body, call.app)
-            response = Response(response.status, response.body, self._provider, round(time.perf_counter() - started, 3))
+            response = Response(response.status, response.body, self._provider, response.seconds)
             try:
                 return self._accept(call, response)
             except APIError as error:

@@ -23,7 +23,7 @@ from harness.providers import azure
 from harness.providers.api import ModelRequest, RawRequest, api_of
 from harness.providers.bodies import Response, is_stream
 from harness.providers.routes import EMBEDDING_PATHS, EMBEDDINGS, Answer, AppAnswer, Content, Route, SideReply
-from harness.types import EpisodeId, Execution, Message, Reply, Request, Usage
+from harness.types import JUDGE, EpisodeId, Execution, Message, Reply, Request, Usage
 
 
 @dataclass(frozen=True)
@@ -130,13 +130,15 @@ class Session:
     def forget(self, replies: int) -> None:
         self.recorder.forget(replies)
 
-    async def embed(self, texts: list[str]) -> list[list[float]] | None:
+    async def embed(self, texts: list[str], *, for_check: bool = False) -> list[list[float]] | None:
         if not self._embedder:
             return None
         body = {**self._embedder.parameters, "input": texts}
         send = partial(self._embedder.post, EMBEDDINGS, body)
-        reply = await self.recorder.exchange(EMBEDDINGS, body, send, address=self._embedder.address)
-        self._note_usage(reply, body)
+        channel = JUDGE if for_check else AGENT
+        reply = await self.recorder.exchange(EMBEDDINGS, body, send, channel, address=self._embedder.address)
+        if not for_check:
+            self._note_usage(reply, body)
         if len(vectors := reply.vectors) != len(texts):
             raise Outage(f"The endpoint gave {len(vectors)} embeddings for {len(texts)} texts.")
         return vectors

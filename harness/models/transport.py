@@ -73,6 +73,7 @@ class Transport:
             "timeout": None,
             "post_parser": openai.not_given,
         }
+        started = time.perf_counter()  # only now, since loading the SDK is not the model's time
         try:
             async with asyncio.timeout(self._deadline):
                 raw = await client.post(url, cast_to=httpx2.Response, content=body, options=options)
@@ -84,9 +85,11 @@ class Transport:
             if isinstance(error.__cause__, httpx2.DecodingError):
                 raise APIError(TOO_LARGE, str(error.__cause__)) from None
             raise APIError(NO_CONNECTION, str(error.__cause__ or "") or "the connection failed") from None
+        seconds = round(time.perf_counter() - started, 3)
         self.credentials.learn(dict(raw.headers.items()))
         content = raw.content if raw.is_stream_consumed else b"".join(raw.stream)  # the SDK reads only an error
-        response = Response(raw.status_code, self.credentials.hide_around_reply(content.decode(errors="replace"), body))
+        text = self.credentials.hide_around_reply(content.decode(errors="replace"), body)
+        response = Response(raw.status_code, text, None, seconds)
         return response, 0.0 if raw.status_code == 200 else _retry_after(raw.headers)
 
     def _on_the_wire(self, path: str, request: Body, app: RawRequest | None) -> tuple[str, dict[str, str], Body]:

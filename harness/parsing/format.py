@@ -12,6 +12,7 @@ from harness.config.role import RoleSettings
 from harness.config.tools import ToolDef
 from harness.parsing.calls import NO_TOOL, Draft, ParsedCall
 from harness.parsing.loose_json import Unreadable
+from harness.parsing.schemas import is_a_schema
 from harness.parsing.surroundings import objects_with_keys
 from harness.providers.api import JSON_MODE
 from harness.providers.chat import read_message
@@ -72,6 +73,8 @@ class Format(ABC):
     sentences: ClassVar[dict[str, str]] = wording.SENTENCES
     has_fields: ClassVar[bool] = False
     has_schema: ClassVar[bool] = False
+    takes_own_schema: ClassVar[bool] = False
+    reads_any_reply: ClassVar[bool] = False
     is_code: ClassVar[bool] = False
     native: ClassVar[bool] = False
     """Its calls travel beside the text, so each gets a message of its own back, and none belongs in the text."""
@@ -169,6 +172,11 @@ class Format(ABC):
             raise ConfigError(
                 role.reply.at("constrain"), f"a {name} reply has no schema. Use the format json or tool_calls."
             )
+        if role.reply.json_schema is not None and not self.takes_own_schema:
+            raise ConfigError(role.reply.at(), f'a {name} reply takes no "schema". Use the format object.')
+        if is_a_schema(role.reply.require, is_sent=role.reply.constrain == "schema"):
+            hint = 'Put a JSON Schema under "schema", as in {format: object, schema: answer.json}.'
+            raise ConfigError(role.reply.at("require"), f'"require" takes samples of fields, and no schema. {hint}')
         if role.reply.require and not self.has_fields:
             raise ConfigError(role.reply.at("require"), f'a {name} reply has no fields. Set "require" to null for it.')
         if role.finish.check and not self.is_code:

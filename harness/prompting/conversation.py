@@ -5,6 +5,7 @@ from typing import Any
 
 from harness.common import wording
 from harness.common.json_data import as_text, to_json
+from harness.config.images import validate_places
 from harness.config.prompt import Variant
 from harness.config.scenario import Scenario
 from harness.config.tips import Tip
@@ -75,7 +76,7 @@ def prepare(variant: Variant, scenario: Scenario) -> PreparedEpisode:
         if role is prepared.start or not (role.template and "input" in role.template.mentions):
             chat = Conversation(role, [], prepared.first_input)
             chat.hear(prepared.first_message)
-            chat.request([])
+            validate_places(chat.request([]), scenario.images)
     for check in scenario.checks.values():
         check.validate(scenario)
     for step in scenario.given:

@@ -16,6 +16,7 @@ from harness.config.templates import names
 from harness.config.templates.compiled import Template
 from harness.config.tips import Tip
 from harness.config.tools import ToolDef, role_as_tool, tools_for
+from harness.config.written_prompt import PREFIX, SUFFIX, WrittenPrompt
 from harness.parsing.calls import ParsedCall
 from harness.parsing.parser import Parser
 from harness.protocols import ToolResult
@@ -31,12 +32,13 @@ _WORDING_SEES = {
 }
 _compiled = cache(Template)
 _PER_CONVERSATION = ("input", "tips")
-_PER_TURN = ("history", "steps", "recalled")
+_MAY_BE_IDLE = ("input", "opening", "tools", "tips")
+PER_TURN = ("history", "steps", "recalled")
 
 
 class Role:
     def __init__(self, variant: Variant, name: str, scenario: Scenario) -> None:
-        self.name = name
+        self.name, self._is_start = name, name == variant.start
         self.settings = variant.roles[name]
         self.tools = tools_for(variant, name, scenario)
         self.next_roles: list[ToolDef] = []
@@ -45,7 +47,7 @@ class Role:
             self._prepare_hand_over(variant, self.settings.hand_over)
         self.reader = Parser(self.settings, self.tools, scenario.task)
         self.format = self.reader.format
-        self.options = self.format.options()
+        self.options = self.format.options() | self.settings.parameters
         self.template = variant.templates.get(name)
         self.context: dict[str, Any] = {
             **scenario.vars,
@@ -58,18 +60,38 @@ class Role:
         }
         if variant.agent.writes_requests:
             self.context["original"] = ""  # the app's own system prompt, which each request gives
+        self._own_columns = self._columns_that_win(scenario)
+        self.context |= self._own_columns
         self._wording = {
             key: getattr(self.settings.wording, key) or _compiled(default)
             for key, default in self.format.sentences.items()
         }
+        if isinstance(self.template, WrittenPrompt):
+            self.template.validate_columns(scenario.columns)
+        elif scenario.vars.get(PREFIX) or scenario.vars.get(SUFFIX):
+            problem = f"{scenario.id} has a prefix or a suffix, which only a prompt that is sent as written takes"
+            raise ConfigError(scenario.file.at("cases"), f"{problem}. Put it in the task.")
         self._validate_names({**dict.fromkeys(self.context), **scenario.scope, "factors": variant.levels})
         self._system: list[Message] | None = None
+
+    def _columns_that_win(self, scenario: Scenario) -> dict[str, Any]:
+        """Returns the columns that are named like a built-in which means nothing here, such as `tools` with none."""
+        if not self.template or scenario.file.cases is None or scenario.vars.keys().isdisjoint(_MAY_BE_IDLE):
+            return {}
+        uses = self.template.uses
+        is_idle = {
+            "input": self._is_start and not any(use[:2] == ("input", "task") for use in uses),
+            "opening": not scenario.opening,
+            "tools": not self.tools,
+            "tips": not self.settings.tips,
+        }
+        return {name: scenario.vars[name] for name in _MAY_BE_IDLE if name in scenario.vars and is_idle[name]}
 
     def context_for(self, tips: Sequence[Tip], args: dict[str, Any]) -> dict[str, Any]:
         """Returns what a conversation's templates see. `input` is the arguments, or a sole one that is an object."""
         only = next(iter(args.values())) if len(args) == 1 else None
         texts = [tip.text for tip in tips] if self.settings.tips else []
-        return {**self.context, "input": only if isinstance(only, dict) else args, "tips": texts}
+        return {**self.context, "input": only if isinstance(only, dict) else args, "tips": texts, **self._own_columns}
 
     def system_for(self, context: dict[str, Any]) -> list[Message]:
         if not self.template or self.template.builds_messages:
@@ -132,8 +154,8 @@ class Role:
         for sentence, template in self._wording.items():
             names.require_defined(template.uses, {**scope, **dict.fromkeys(_WORDING_SEES[sentence])})
         scope = {**scope, **dict.fromkeys(_PER_CONVERSATION)}
-        if self.template:
-            per_turn = dict.fromkeys(_PER_TURN if self.template.builds_messages else ())
+        if self.template and not isinstance(self.template, WrittenPrompt):
+            per_turn = dict.fromkeys(PER_TURN if self.template.builds_messages else ())
             names.require_defined(self.template.uses, {**scope, **per_turn})
         finish, hand_over = self.settings.finish, self.settings.hand_over
         for part, sees in (
@@ -170,6 +192,11 @@ class PreparedEpisode:
             raise ConfigError(
                 self.start.settings.at("agent"), f"an agent of your own cannot take {problem}. Leave them out."
             )
+        if variant.agent.is_users_own and any(
+            each.placeholder in self.first_message for each in scenario.images.values()
+        ):
+            problem = f"an agent of your own cannot be given the image of {scenario.id}"
+            raise ConfigError(scenario.file.at("task"), f'{problem}. Give it the path, without "file://".')
         if scenario.given and self.start.format.whole_task:
             raise ConfigError(
                 scenario.given[0].where, 'a program has no earlier steps. Leave out "given", or this scenario.'

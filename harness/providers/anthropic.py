@@ -240,7 +240,8 @@ def _write_message(message: Message) -> dict[str, Any]:
         result = {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": message["content"]}
         return {"role": "user", "content": [result]}
     if message["role"] != "assistant":
-        return {"role": "user", "content": message["content"]}
+        content = message["content"]
+        return {"role": "user", "content": list(map(_own_block, content)) if isinstance(content, list) else content}
     uses = [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": load_json(as_text(call.arguments or "{}"))}
         for call in message.calls
@@ -251,6 +252,16 @@ def _write_message(message: Message) -> dict[str, Any]:
         return {"role": "assistant", "content": list(filter(None, kept))}
     text = message.text if message.text.strip() else "" if uses else wording.NOTHING_SAID
     return {"role": "assistant", "content": [{"type": "text", "text": text}, *uses] if text else uses}
+
+
+def _own_block(part: Any) -> Any:
+    """Converts an image of Chat Completions to this API's form."""
+    match part:
+        case {"type": "image_url", "image_url": {"url": str(url)} | str(url)}:
+            if inline := re.fullmatch(r"data:([^;,]+);base64,(.*)", url, re.DOTALL):
+                return {"type": "image", "source": {"type": "base64", "media_type": inline[1], "data": inline[2]}}
+            return {"type": "image", "source": {"type": "url", "url": url}}
+    return part
 
 
 def _joined(messages: list[Any]) -> list[Any]:

@@ -23,6 +23,8 @@ from harness.types import SYSTEM_ROLES, Message, Reply, from_user
 OPENAI = "https://api.openai.com/v1"
 TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
 JSON_MODE = {"response_format": {"type": "json_object"}}
+MADE_SCHEMA = "reply"
+"""This names a reply's schema that the harness made. Any other is the user's own, and is sent as written."""
 _HOLD_TOOLS = ("tools", "functions")
 _VARY_BY_RUN = ("metadata", "user", "safety_identifier", "prompt_cache_key")
 
@@ -34,9 +36,20 @@ class ModelRequest(NamedTuple):
     options: dict[str, Any]
 
 
-def reply_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    wanted = {"name": "reply", "strict": True, "schema": schema}
+def reply_schema(schema: dict[str, Any], name: str = MADE_SCHEMA, *, strict: bool = True) -> dict[str, Any]:
+    wanted = {"name": name, "strict": strict, "schema": schema}
     return {"response_format": {"type": "json_schema", "json_schema": wanted}}
+
+
+def with_chat_schema(options: dict[str, Any]) -> dict[str, Any]:
+    """Returns the options with a reply's schema in the form of Chat Completions, if it was in that of Responses."""
+    if "schema" not in (wanted := mapping(options.get("response_format"))):
+        return options
+    return options | reply_schema(wanted["schema"], wanted.get("name", "answer"), strict=wanted.get("strict", True))
+
+
+def wants_schema(options: Mapping[str, Any]) -> bool:
+    return mapping(options.get("response_format")).get("type") == "json_schema"
 
 
 def tool_definition(name: str, about: str, parameters: dict[str, Any], *, strict: bool = False) -> dict[str, Any]:

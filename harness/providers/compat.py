@@ -11,7 +11,7 @@ from typing import Any
 from harness.common.json_data import to_json
 from harness.common.subschemas import with_parts
 from harness.config.schema import as_list
-from harness.providers.api import TOKEN_LIMITS, ModelAPI, Quirk
+from harness.providers.api import MADE_SCHEMA, TOKEN_LIMITS, ModelAPI, Quirk
 from harness.providers.bodies import Body
 from harness.providers.strict import as_plain_object, strict_form
 
@@ -84,7 +84,7 @@ def _changed_schema(schema: Any, change: Callable[[Body], Body]) -> Any:
 
 def _with_strict_schemas(fields: Body) -> Body:
     def change(holder: Body, key: str) -> Body:
-        if not _is_strict(holder):
+        if not _is_strict(holder) or (key == "schema" and holder.get("name", MADE_SCHEMA) != MADE_SCHEMA):
             return holder
         if form := strict_form(holder[key]):
             return {**holder, key: form}

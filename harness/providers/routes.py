@@ -30,8 +30,9 @@ class Route(NamedTuple, Generic[Content]):
             if opening and cutoff.reason == "context":  # the agent has had no say in its length
                 raise ContextTooSmall(response.status, cutoff.detail) from None
             return cutoff
-        if response.provider and isinstance(content, Reply):
-            return msgspec.structs.replace(content, provider=response.provider)
+        if isinstance(content, Reply):
+            provider = response.provider or content.provider
+            return msgspec.structs.replace(content, provider=provider, seconds=response.seconds)
         return content
 
 

@@ -68,6 +68,7 @@ def markdown(gate: GateSummary) -> str:
     parts += [
         *_table(gate.rules_table),
         *_table(gate.changes_table),
+        *_table(gate.slices_table),
         *_table(gate.replaced_table),
         "\n".join(f"- {_text(note.text)}" for note in gate.notices if not note.command),
         *(_advice(note.text, note.command) for note in gate.notices if note.command),

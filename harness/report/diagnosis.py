@@ -8,6 +8,7 @@ from harness.common.platforms import command_line
 from harness.gate.blame import Blame
 from harness.improve.trying import TryPair, TryResult
 from harness.improve.why import Failing
+from harness.report.dataset_tables import confusion_words
 from harness.report.tables import Table
 from harness.report.terminal import Terminal
 from harness.scorers.causes import cause_of
@@ -45,6 +46,8 @@ def print_why(terminal: Terminal, variants: list[Failing], run: str, experiment:
                 terminal.wrapped(line and " " * 7 + line, style, indent=7)
         if len(variants) > 1 and (rest := each.causes[_MOST_CAUSES:]):
             terminal.wrapped(f"{sum(ranked.count for ranked in rest):>5,}  Other causes, which --variant lists.")
+        if each.confusions:
+            terminal.wrapped(f"  Commonest confusions: {'; '.join(map(confusion_words, each.confusions))}.", indent=2)
         terminal.line()
     if worst := max((each for each in variants if each.causes), key=lambda each: each.causes[0].count, default=None):
         example = worst.causes[0].example

@@ -56,10 +56,9 @@ def ending_words(trace: Trace) -> str:
             f"Its answer did not pass: {trace.answer_reason}" if trace.answer_reason else "Its answer did not pass."
         )
     for name, score in trace.checks.items():
-        lines.append(
-            f"The check {name} {'passed' if score.passed else 'failed'}"
-            + (f": {score.reason}" if score.reason else ".")
-        )
+        words = f"The check {name} {'passed' if score.passed else 'failed'}"
+        words += "" if score.min is None else f" with {score.value:.3g}, where {score.min:g} is enough"
+        lines.append(f"{words}: {score.reason}" if score.reason else f"{words}.")
     return "\n".join(lines)
 
 

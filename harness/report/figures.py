@@ -2,6 +2,7 @@
 
 import math
 
+from harness.scorers.metrics import LATENCY
 from harness.scorers.row import Metric
 from harness.stats.arms import Mean
 from harness.stats.comparison import Difference
@@ -36,6 +37,10 @@ def amount(metric: Metric, value: float | None) -> str:
         return UNKNOWN
     if metric.kind == "rate":
         return percent(value)
+    if metric.kind == "score":
+        return _rounded(value, 2)
+    if metric.read is LATENCY.read:
+        return f"{number(value)} s"
     return f"${number(value)}" if metric.name == "cost" else number(value)
 
 
@@ -45,6 +50,8 @@ def shown_interval(level: Mean | None) -> Interval | None:
 
 def with_interval(metric: Metric, level: Mean | None) -> str:
     text, ends = amount(metric, level.mean if level else None), shown_interval(level)
+    if ends and metric.kind == "score":
+        return f"{text} ({ends[0]:.2f}–{ends[1]:.2f})"
     return f"{text} ({ends[0] * 100:.0f}–{ends[1]:.0%})" if ends else text
 
 

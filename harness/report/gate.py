@@ -1,7 +1,7 @@
 """Puts a gate's result in words. It is stored as gate.json, and every other form is made from that."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain, repeat
+from itertools import chain, product, repeat
 from typing import Any
 
 from msgspec import Struct, field
@@ -25,6 +25,7 @@ from harness.scorers.metrics import BUILT_IN, HARM, SUCCESS
 from harness.scorers.row import Metric
 from harness.stats.arms import Arm
 from harness.stats.comparison import Comparison, compare_arms
+from harness.stats.slices import members_of, name_of
 from harness.types import Notice
 
 TONES: dict[str, Tone] = {  # the gravest first
@@ -34,6 +35,7 @@ TONES: dict[str, Tone] = {  # the gravest first
     "not_judged": "plain",
     "no_regression": "good",
 }
+_MOST_SLICES = 12
 _STANDING = "A standing gap, which the base has too: "
 _COULD_NOT_RUN = "Could not run, so nothing is known about the change."
 
@@ -82,6 +84,7 @@ class GateSummary(Struct, frozen=True):
     note_commands: list[str] = []  # the same for each of `notes`
     base: str = ""  # the branch that the diff and the changes are against
     replaced: list[list[str]] = []  # rows of the old baseline's success against the new one's
+    slices: list[list[str]] = []  # rows of each slice's success on both sides
 
     @property
     def claim(self) -> str:
@@ -114,6 +117,13 @@ class GateSummary(Struct, frozen=True):
     def replaced_table(self) -> Table:
         rows = [[variant, Words(scenario), *rates] for variant, scenario, *rates in self.replaced]
         return Table("Success in the old baseline, and in the new", ["variant", "scenario", "old", "new"], rows)
+
+    @property
+    def slices_table(self) -> Table:
+        rows = [[variant, Words(name), *cells] for variant, name, *cells in self.slices[:_MOST_SLICES]]
+        note = "A slice fails the gate only if it breaks, by falling 50 points."
+        note += f" gate.json has {len(self.slices) - len(rows):,} more." if len(rows) < len(self.slices) else ""
+        return Table("Success in each slice", ["variant", "slice", self.against, "now", "change"], rows, note=note)
 
     @property
     def changes_table(self) -> Table:
@@ -177,6 +187,7 @@ def summary_of_gate(gate: Gate, settings: GateSettings, spent: Spend, command: C
         note_commands=[note.command for note in notes],
         error=str(gate.error or ""),
         base=gate.base,
+        slices=_slices(compared, after.about.slices),
         replaced=[
             [each.variant, each.scenario or "all", f"{each.old:.0%}", f"{each.new:.0%}"] for each in gate.replaced
         ],
@@ -294,3 +305,14 @@ def _changes(sides: Sides) -> list[list[str]]:
         for word, (old, new) in counts.items()
         if old[0] * new[1] != new[0] * old[1]
     ]
+
+
+def _slices(compared: list[Sides], columns: dict[str, dict[str, str]]) -> list[list[str]]:
+    """Returns a row for each variant and slice, with the largest drop first."""
+    found = []
+    for sides, (key, cases) in product(compared, members_of(columns).items()):
+        before, after = (arm.only(cases).level(SUCCESS) if arm else None for arm in (sides.before, sides.after))
+        if before and after:
+            change, rates = after.mean - before.mean, (figures.percent(each.mean) for each in (before, after))
+            found.append((change, [sides.name, name_of(key), *rates, f"{figures.change(SUCCESS, change)} points"]))
+    return [row for _, row in sorted(found)]

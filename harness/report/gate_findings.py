@@ -58,7 +58,7 @@ def _broken(unit: Recheck, sides: Sides) -> tuple[str, str, Sequence[Row]]:
         text = f"{unit.unit} fell: {counts}. Among so many scenarios, one such fall is likely to be chance."
     else:
         text = f"{unit.unit} may be broken: {counts}, which is still too few episodes to be sure."
-    failed = [row for row in sides.after.rows if not row.success and f"{row.scenario}@".startswith(f"{unit.unit}@")]
+    failed = [row for row in sides.after.only(sides.units[unit.unit]).rows if not row.success]
     return f"{unit.unit} does not break", text, failed
 
 

@@ -9,8 +9,10 @@ from harness.report import figures
 from harness.runs.analysis import Analysis
 from harness.runs.judging import correction_of, judge_notes
 from harness.runs.metadata import RunMetadata
+from harness.scorers.metrics import BUILT_IN
+from harness.scorers.row import Metric
 from harness.stats import methods
-from harness.stats.arms import THE_BASELINE
+from harness.stats.arms import THE_BASELINE, Arm
 from harness.stats.comparison import Comparison, Difference
 from harness.stats.factors import Effect
 from harness.stats.sequential import Evidence
@@ -235,6 +237,49 @@ def size_of_run(analysis: Analysis) -> str:
     return f"{counted(len(analysis.rows), 'episode')}{calls}. {provenance(metadata)}"
 
 
+def lack_of_latency(analysis: Analysis) -> str:
+    """Returns a sentence if a variant asked a model, and its latency is not known."""
+    asked = (each for each in analysis.summaries if (calls := each.metrics.get("model_calls")) and calls.total)
+    if analysis.about.origin != "recorded" or all(each.latency for each in asked):
+        return ""
+    return "Older recordings hold no latency."
+
+
+def best_and_cheapest(analysis: Analysis) -> str:
+    if not (choice := analysis.choice):
+        return ""
+
+    def described(arm: Arm, metric: Metric) -> str:
+        level = arm.level(metric)
+        return figures.amount(metric, level.mean if level else None)
+
+    best, cheapest, metric, cost = choice.best, choice.cheapest, choice.metric, BUILT_IN["cost"]
+    text = f"Best: {best.name}, with {metric.label} {described(best, metric)}."
+    if not choice.rivals:
+        return f"{text} Every other is clearly worse."
+    if not cheapest:
+        rivals = listed([each.b.name for each in choice.rivals])
+        return f'{text} Not clearly worse: {rivals}. To name the cheapest, give each model a "price".'
+    if cheapest is best:
+        return f"{text} It is also the cheapest of those that are not clearly worse."
+    gap = next(each.main for each in choice.rivals if each.b is cheapest)
+    return (
+        f"{text} Cheapest that is not clearly worse: {cheapest.name}, with {described(cheapest, metric)} "
+        f"({figures.interval(metric, gap.suite)} against the best), for {described(cheapest, cost)} an episode "
+        f"against {described(best, cost)}."
+    )
+
+
+def _worse_slices(analysis: Analysis) -> list[Notice]:
+    found = []
+    for part, comparison in ((own, each) for own in analysis.slices for each in own.comparisons):
+        if tone_of(main := comparison.main) == "bad":
+            before, now = (figures.amount(main.metric, level.mean) for level in comparison.levels(main))
+            text = f"Where {part.name}, {comparison.b.name} is clearly worse than {comparison.a.name}: "
+            found.append(Notice("slice_worse", f"{text}{main.metric.label} {now} against {before}."))
+    return found[:3]
+
+
 def effect_in_words(effect: Effect) -> str:
     difference, metric = effect.difference, effect.difference.metric
     size = f"{figures.estimate(difference)}, 95% interval {figures.interval(metric, difference.suite)}"
@@ -274,7 +319,7 @@ def stop_words(metadata: RunMetadata) -> dict[str, str]:
 
 
 def cautions(analysis: Analysis) -> list[Notice]:
-    metadata, found = analysis.about, []
+    metadata, found = analysis.about, _worse_slices(analysis)
     if analysis.errors:
         found.append(
             Notice(

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from harness.common.phrases import counted
 from harness.improve.why import causes_that_grew
 from harness.report import figures
-from harness.report.sentences import STOP_WORDS, Tone, stop_words, tone_of, unit_of
+from harness.report.sentences import STOP_WORDS, Tone, lack_of_latency, stop_words, tone_of, unit_of
 from harness.runs.analysis import Analysis, ArmSummary
 from harness.runs.judging import agreements, corrections, share_matched
 from harness.scorers.causes import sentence_for
-from harness.scorers.metrics import BUILT_IN, HARM, SHAPE, SUCCESS
+from harness.scorers.metrics import BUILT_IN, HARM, LATENCY, SHAPE, SUCCESS
 from harness.scorers.row import Metric
 from harness.stats.arms import Arm
 from harness.stats.comparison import Comparison, Difference
@@ -41,7 +41,7 @@ class Table(NamedTuple):
     rows: list[list[str]]
     tones: Sequence[Tone] = ()
     note: str = ""
-    essential_columns: int = 2  # a narrow terminal drops the rest
+    narrower: Sequence[int] = ()  # the numbers of columns that a narrow terminal may fall back to, in order
 
     def is_numeric(self, column: int) -> bool:
         return column > 0 and not any(isinstance(row[column], Words) for row in self.rows)
@@ -99,29 +99,74 @@ def at_a_glance(analysis: Analysis, most: int) -> Table:
     summaries = [each for each in analysis.summaries if each in kept]
     merged = {"overran": "never", "lost": "never"}
     stops = list(dict.fromkeys(merged.get(stop, stop) for stop in stops_shown(analysis) if stop != "unknown"))
+    if not metadata.has_goal and stops == ["on_time"]:
+        stops = []
+    against = {each.b.name: each.a.name for each in analysis.comparisons if changes}
+    has_one_baseline, spending = len(set(against.values())) == 1, _spending(summaries)
     rows, words = [], stop_words(metadata) | {"never": "never"}
-    for summary in summaries:
+    for at, summary in enumerate(summaries):
         change = changes.get(summary.name)
         row = [summary.name, _rate(summary, metric)]
         if changes:
             row.append(", ".join(_answers(change, brief=True)[:2]) if change else "")
+            row += [] if has_one_baseline else [against.get(summary.name, "")]
+        row += [cells[at] for cells in spending.values()]
         rows.append([*row, *(f"{summary.stops.get(stop, 0):,}" for stop in stops)])
-    header = ["variant", metric.label, *(["change"] if changes else []), *(words[stop] for stop in stops)]
+    compared = [f"against {next(iter(against.values()))}"] if has_one_baseline else ["change", "against"]
+    header = ["variant", metric.label, *(compared if changes else []), *spending, *(words[stop] for stop in stops)]
     tones: list[Tone] = [tone_of(changes[each.name]) if each.name in changes else "plain" for each in summaries]
     left_out = len(analysis.summaries) - len(summaries)
     note = f"... and {counted(left_out, 'more variant')}" if left_out else ""
-    return Table("", header, rows, tones, note, essential_columns=len(header) - len(stops))
+    return Table(
+        "", header, rows, tones, note, narrower=(len(header) - len(stops), len(header) - len(stops) - len(spending))
+    )
+
+
+def _spending(summaries: Sequence[ArmSummary]) -> dict[str, list[str]]:
+    """Returns the columns of an episode's cost and latency, without those that no variant knows."""
+    costs = [level.mean if (level := each.metrics.get("cost")) else None for each in summaries]
+    columns = {
+        "cost": (BUILT_IN["cost"], costs),
+        **{name: (LATENCY, values) for name, values in _latencies(summaries).items()},
+    }
+    return {
+        name: [figures.amount(metric, value) for value in values]
+        for name, (metric, values) in columns.items()
+        if any(value is not None for value in values)
+    }
+
+
+def _latencies(summaries: Sequence[ArmSummary]) -> dict[str, list[float | None]]:
+    return {
+        "median latency": [each.latency.median if each.latency else None for each in summaries],
+        "p95": [each.latency.p95 if each.latency else None for each in summaries],
+    }
+
+
+def _against(a: Arm, b: Arm, sides: Sequence[tuple[Arm, Arm]]) -> str:
+    """Names a variant in a row, with what it is compared with unless the table's title can say that."""
+    return b.name if len({first.name for first, _ in sides}) == 1 else f"{b.name} against {a.name}"
+
+
+def _titled(title: str, sides: Sequence[tuple[Arm, Arm]]) -> str:
+    return f"{title} against {sides[0][0].name}" if len({first.name for first, _ in sides}) == 1 else title
 
 
 def grown_causes(sides: Sequence[tuple[Arm, Arm]]) -> Table:
     rows = [
-        [b.name, Words(sentence_for(cause)), f"{before:,}", f"{now:,}", f"{figures.change(SUCCESS, growth)} points"]
+        [
+            _against(a, b, sides),
+            Words(sentence_for(cause)),
+            f"{before:,}",
+            f"{now:,}",
+            f"{figures.change(SUCCESS, growth)} points",
+        ]
         for a, b in sides[:10]
         for cause, before, now, growth in causes_that_grew(a, b)[: 5 if len(sides) == 1 else 2]
         if len(sides) == 1 or now > 1
     ]
     header = ["variant", "cause", "baseline", "here", "share of episodes"]
-    return Table("Causes that grew", header, rows, note="These are counts, not tests.")
+    return Table(_titled("Causes that grew", sides), header, rows, note="These are counts, not tests.")
 
 
 def side_by_side(comparison: Comparison) -> Table:
@@ -152,13 +197,22 @@ def costs(analysis: Analysis) -> Table:
 
     known = {metric.name for metric in analysis.metrics} | {"tokens", "cost"}
     metrics = [BUILT_IN[name] for name in ("model_calls", "tool_calls", "tokens", "cost") if name in known]
-    rows = [[summary.name, *(cell(summary, metric) for metric in metrics)] for summary in analysis.summaries]
+    latencies = _latencies(analysis.summaries)
+    rows = [
+        [
+            summary.name,
+            *(cell(summary, metric) for metric in metrics),
+            *(figures.amount(LATENCY, values[at]) for values in latencies.values()),
+        ]
+        for at, summary in enumerate(analysis.summaries)
+    ]
     note = ""
     if any(summary.among_successes for summary in analysis.summaries):
         note = "In brackets: successful episodes only, since a quick failure costs little."
     if any(_unknown_in(summary, metric) for summary in analysis.summaries for metric in metrics):
         note += " * Unknown for some episodes."
-    return Table("An episode's cost", ["variant", *(metric.label for metric in metrics)], rows, note=note)
+    header = ["variant", *(metric.label for metric in metrics), *latencies]
+    return Table("An episode's cost", header, rows, note=f"{note} {lack_of_latency(analysis)}".strip())
 
 
 def _total(analysis: Analysis, summary: ArmSummary, column: str) -> str:
@@ -263,7 +317,7 @@ def corrected_differences(analysis: Analysis) -> Table:
 
     rows = [
         [
-            each.candidate,
+            f"{each.candidate} against {each.baseline}",
             Words(each.metric),
             points(each.judged),
             f"{points(each.difference)} ({' to '.join(map(points, each.interval))})",
@@ -312,9 +366,9 @@ _HOLM = "Intervals are 95% and unadjusted. Each p is adjusted for multiple compa
 def against_baseline(comparisons: Sequence[Comparison]) -> Table:
     if not comparisons:
         return Table("", [], [])
-    one = len({comparison.a.name for comparison in comparisons}) == 1
-    rows = [[c.b.name if one else f"{c.b.name} against {c.a.name}", *_answers(c.main)] for c in comparisons]
-    title = comparisons[0].main.metric.label.capitalize() + (f" against {comparisons[0].a.name}" if one else "")
+    sides = [(c.a, c.b) for c in comparisons]
+    rows = [[_against(c.a, c.b, sides), *_answers(c.main)] for c in comparisons]
+    title = _titled(comparisons[0].main.metric.label.capitalize(), sides)
     return Table(title, ["variant", *_ANSWERS], rows, [tone_of(c.main) for c in comparisons], _HOLM)
 
 
@@ -350,9 +404,13 @@ def _distinct(comparison: Comparison) -> Iterator[Difference]:
 
 def other_findings(comparisons: Sequence[Comparison]) -> Table:
     found = [(c, difference) for c in comparisons for difference in _distinct(c)]
-    rows = [[c.b.name, Words(difference.metric.label), *_answers(difference)] for c, difference in found]
+    sides = [(c.a, c.b) for c in comparisons]
+    rows = [[_against(c.a, c.b, sides), Words(each.metric.label), *_answers(each)] for c, each in found]
     return Table(
-        "Other clear differences", ["variant", "metric", *_ANSWERS], rows, [tone_of(each) for _, each in found]
+        _titled("Other clear differences", sides),
+        ["variant", "metric", *_ANSWERS],
+        rows,
+        [tone_of(each) for _, each in found],
     )
 
 

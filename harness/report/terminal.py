@@ -17,7 +17,7 @@ from harness.common.json_data import to_json
 from harness.common.phrases import counted
 from harness.common.platforms import command_line
 from harness.config.experiment import Experiment
-from harness.report import sentences, tables
+from harness.report import dataset_tables, sentences, tables
 from harness.report.gate import TONES, GateSummary
 from harness.report.printable import printable
 from harness.runs.analysis import Analysis
@@ -106,6 +106,13 @@ class Terminal:
         self.wrapped(answer.claim, f"bold {STYLES[answer.tone]}")
         self.wrapped(f"{answer.suite} {answer.beyond if answer.tone != 'plain' or not notes else ''}".strip())
         self._narrow(tables.at_a_glance(analysis, most=4 if notes else 8))
+        self.wrapped(sentences.best_and_cheapest(analysis), "bold")
+        for table in (
+            dataset_tables.accuracy(analysis),
+            dataset_tables.classes(analysis, most=6),
+            dataset_tables.slices(analysis, most=6),
+        ):
+            self.table(table)
         if causes := Counter(row.cause for row in analysis.rows if row.cause):
             self.line(f"\nThe top causes of {counted(causes.total(), 'failure')}", "bold")
         for name, count in causes.most_common(_MOST_CAUSES):
@@ -113,7 +120,8 @@ class Terminal:
         self.line()
         for note in notes:
             self._wrapped_note(note)
-        self.wrapped(f"{sentences.size_of_run(analysis)} --details prints more.", "dim")
+        facts = sentences.size_of_run(analysis), sentences.lack_of_latency(analysis), "--details prints more."
+        self.wrapped(" ".join(filter(None, facts)), "dim")
 
     def next_after_run(self, analysis: Analysis, run: str) -> None:
         self.line(f"Next:  harness {'why' if any(row.cause for row in analysis.rows) else 'show'} {command_line(run)}")
@@ -122,8 +130,9 @@ class Terminal:
         """Prints a table with no title, and no line wider than the terminal. Counts that do not fit are left out."""
         rows = [[printable(cell).replace("\n", " ") for cell in row] for row in (table.header, *table.rows)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        if min(widths[0], 24) + sum(widths[1:]) + 2 * len(widths) > self._prose_width:
-            del widths[table.essential_columns :]
+        for columns in table.narrower:
+            if min(widths[0], 24) + sum(widths[1:]) + 2 * len(widths) > self._prose_width:
+                del widths[columns:]
         widths[0] = max(8, min(widths[0], self._prose_width - sum(widths[1:]) - 2 * len(widths)))
         self.line()
         for (name, *cells), style in zip(rows, ("dim", *(STYLES[tone] for tone in table.tones)), strict=True):
@@ -141,17 +150,23 @@ class Terminal:
             tables.reading,
             tables.measures,
             tables.crosstab,
+            dataset_tables.accuracy,
+            dataset_tables.classes,
+            dataset_tables.slices,
             tables.warm_ups,
             tables.auxiliary,
             tables.agreement,
             tables.corrected_differences,
         ):
             self.table(build(analysis))
+        for matrix in dataset_tables.confusion_matrices(analysis):
+            self.table(matrix)
         if not metadata.evidence and analysis.comparisons:
             self.table(tables.against_baseline(analysis.comparisons))
             self.table(tables.effects(analysis, analysis.metrics[0]))
             self.table(tables.other_findings(analysis.comparisons))
         self.answer(sentences.headline(analysis))
+        self.paragraph(sentences.best_and_cheapest(analysis))
         self.notes([*sentences.conventions(analysis), *sentences.cautions(analysis)])
 
     def comparison(self, comparison: Comparison, tolerance: float) -> None:
@@ -171,6 +186,7 @@ class Terminal:
         if not gate.unchanged:
             self.table(gate.rules_table)
         self.table(gate.changes_table)
+        self.table(gate.slices_table)
         self.table(gate.replaced_table)
         self.line()
         self.notes(gate.notices)

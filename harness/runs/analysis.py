@@ -10,12 +10,15 @@ from msgspec import Struct
 
 from harness.runs import judging
 from harness.runs.metadata import RunMetadata
-from harness.scorers.metrics import BUILT_IN, SUCCESS, metric_named, metrics_of
+from harness.scorers.metrics import BUILT_IN, LATENCY, SUCCESS, metric_named, metrics_of
 from harness.scorers.row import Metric, Row
 from harness.stats import methods
 from harness.stats.arms import Arm, Mean, arms_of
+from harness.stats.choice import Choice, choice_among
+from harness.stats.classification import Classification, classification_of
 from harness.stats.comparison import Comparison, compare_arms
 from harness.stats.factors import Effect, effects_of
+from harness.stats.slices import Slice, slices_of
 
 _MOST_K = 100
 
@@ -28,6 +31,13 @@ class Replies(Struct, frozen=True):
     after_repair: Mean
     correction_calls: int
     faults: dict[str, int]
+
+
+class Latency(Struct, frozen=True):
+    """Holds the seconds that an episode's model calls took."""
+
+    median: float
+    p95: float
 
 
 class ArmSummary(Struct, frozen=True):
@@ -44,6 +54,8 @@ class ArmSummary(Struct, frozen=True):
     metrics: dict[str, Mean]
     among_successes: dict[str, float]
     unscored: int = 0  # episodes that are no error and have no success either, as in a log
+    latency: Latency | None = None
+    classification: Classification | None = None
 
 
 def summarise(model: str, variant: str, arm: Arm, metrics: Sequence[Metric]) -> ArmSummary:
@@ -52,6 +64,7 @@ def summarise(model: str, variant: str, arm: Arm, metrics: Sequence[Metric]) -> 
     stops.update("overran" if row.goal_met else "lost" for row in arm.rows if row.stop == "never")
     succeeded = [row for row in arm.scored if row.success == 1]
     costs = [BUILT_IN[name] for name in ("model_calls", "tool_calls", "tokens", "cost")]
+    median, p95 = arm.quantile(LATENCY, 0.5), arm.quantile(LATENCY, 0.95)
     return ArmSummary(
         variant=variant,
         model=model,
@@ -66,6 +79,8 @@ def summarise(model: str, variant: str, arm: Arm, metrics: Sequence[Metric]) -> 
         metrics={metric.name: level for metric in metrics if (level := arm.level(metric))},
         among_successes={metric.name: fmean(values) for metric in costs if (values := metric.values(succeeded))},
         unscored=len(arm.scored) - len(SUCCESS.values(arm.scored)),
+        latency=None if median is None or p95 is None else Latency(round(median, 3), round(p95, 3)),
+        classification=classification_of(arm.scored),
     )
 
 
@@ -150,6 +165,18 @@ class Analysis:
     def comparisons(self) -> list[Comparison]:
         return compare_arms(self.sides, self.metrics)
 
+    @cached_property
+    def slices(self) -> list[Slice]:
+        sides = [] if self.about.stopped_early else self.sides
+        return slices_of(self.about.slices, self.arms.values(), sides, self.metrics[0]) if self.metrics else []
+
+    @cached_property
+    def choice(self) -> Choice | None:
+        """Returns the best arm and the cheapest good one, in a run of several models."""
+        if len({model for model, _ in self.arms}) < 2 or self._sides or self.about.stopped_early or not self.metrics:
+            return None
+        return choice_among(list(self.arms.values()), self.metrics[0], BUILT_IN["cost"])
+
     def effects(self, metric: Metric) -> dict[str, list[Effect]]:
         """Returns the effects of the factors, by model."""
         found = {}
@@ -176,6 +203,10 @@ class Analysis:
             "variants": self.summaries,
             "run": self.about,
         }
+        if self.slices:
+            summary["slices"] = [each.as_json() for each in self.slices]
+        if self.choice:
+            summary["choice"] = self.choice.as_json()
         if evidence := self.about.evidence:  # a p-value is not valid after stopping early
             ahead = evidence.candidate if evidence.wins > evidence.losses else evidence.baseline
             return summary | {"decision": {"e_value": evidence.e_value, "better": ahead if evidence.decided else None}}

@@ -11,18 +11,19 @@ from harness.common.redaction import redacted, without_credentials
 from harness.config.agent_files import agent_parts, may_read_any_file
 from harness.config.experiment import Experiment
 from harness.config.fingerprint import fingerprint_of
+from harness.config.images import CaseImage
 from harness.config.scenario import Scenario
 from harness.config.settings import ModelSettings
 from harness.models.prices import provider_at
 from harness.runner import FinishedEpisode, Runner
 from harness.runs.failures import Failures
-from harness.runs.folder import Results, Spool
+from harness.runs.folder import Results, Spool, StoredImage
 from harness.runs.labels import with_labels
 from harness.runs.metadata import AuxiliaryCost, ModelFacts, RunMetadata
 from harness.runs.older_runs import first_fingerprints
 from harness.runs.rows import column_for_measure, cost_of, measures_of, row_of
 from harness.runs.warnings import DesignWarnings, TraceWarnings
-from harness.scorers.metrics import BUILT_IN, CHECK, HARM
+from harness.scorers.metrics import BUILT_IN, CHECK, HARM, SCORE
 from harness.scorers.row import Row
 from harness.types import AuxiliaryCall, Notice
 
@@ -54,6 +55,7 @@ def metadata_of(experiment: Experiment) -> RunMetadata:
         formulas=dict(_formulas(scenarios)),
         main_metric=_main_metric(experiment),
         judged=tuple(dict.fromkeys(name for scenario in scenarios for name in scenario.rubrics)),
+        slices=experiment.slices,
         crosstab=tuple(map(column_for_measure, settings.crosstab)),
     )
 
@@ -69,7 +71,12 @@ def _main_metric(experiment: Experiment) -> str:
 def _formulas(scenarios: list[Scenario]) -> Iterator[tuple[str, str]]:
     for file in {scenario.family: scenario.file for scenario in reversed(scenarios)}.values():
         for name, check in file.checks.items():
-            yield CHECK + name, f"a judge: {check.value.source}" if check.key == "judge" else check.value.source
+            source = {"judge": "a judge: {}", "similar": "similarity to {}", "edit_distance": "nearness to {}"}
+            text = source.get(check.key, "{}").format(check.value.source)
+            if check.min is None:
+                yield CHECK + name, text
+            else:
+                yield from ((SCORE + name, text), (CHECK + name, f"a score of at least {check.min:g}"))
         for name, measure in file.measures.items():
             yield column_for_measure(name), measure.about or " ".join(measure.value.source.split())
 
@@ -102,6 +109,7 @@ class ResultCollector:
         self._runner = runner
         self._auxiliary: dict[str, AuxiliaryCost] = {}
         self._rows: dict[int, Row] = {}
+        self._images: dict[str, CaseImage] = {}
         self._spool, self._trace_warnings = Spool(), TraceWarnings()
         self._design_warnings = DesignWarnings(runner)
         self._live = self._replayed = self._live_episodes = 0
@@ -112,6 +120,8 @@ class ResultCollector:
         if is_kept or row.stop == "error":
             self._rows[finished.number] = row
             self._spool.add(finished.number, finished.trace)
+            own_images = self._runner.prepared_for(finished.trace.episode).scenario.images
+            self._images |= {name: own_images[name] for name in finished.trace.images}
             self._trace_warnings.add(finished.trace)
             self._design_warnings.add(finished.trace)
         self.failures.add(finished)
@@ -141,5 +151,10 @@ class ResultCollector:
             auxiliary=tuple(self._auxiliary[channel] for channel in sorted(self._auxiliary)),
             **facts,
         ).with_notices([*warnings, *trace_warnings.warnings(), *self._design_warnings.warnings(rows, self.about)])
-        results = Results(redacted(about), rows, self._spool.lines)
+        results = Results(
+            redacted(about), rows, self._spool.lines, images=self._stored_images if self._images else None
+        )
         return with_labels(results, self._runner.experiment.root)
+
+    def _stored_images(self) -> Iterator[StoredImage]:
+        return (StoredImage(name, self._images[name].url()) for name in sorted(self._images))

@@ -8,6 +8,7 @@ from harness.cassettes.exchange import Store
 from harness.common.errors import HarnessError
 from harness.common.phrases import counted
 from harness.config.experiment import Experiment
+from harness.config.images import IMAGE_TOKENS, shown_in
 from harness.config.templates.assertions import tokens
 from harness.models.prices import cost_on
 from harness.prompting.conversation import Conversation
@@ -45,7 +46,9 @@ class Estimate:
         if id(prepared) not in self._first_request:
             chat = Conversation(prepared.start, [], prepared.first_input)
             chat.hear(prepared.first_message)
-            self._first_request[id(prepared)] = tokens(chat.request([])) + tokens(prepared.start.options)
+            messages = chat.request([])
+            for_images = IMAGE_TOKENS * len(shown_in(messages, prepared.scenario.images))
+            self._first_request[id(prepared)] = tokens(messages) + tokens(prepared.start.options) + for_images
         sent = calls * self._first_request[id(prepared)] + _TURN_TOKENS * sum(range(replayed, replayed + calls))
         dollars = cost_on(self._experiment.models[model], sent, calls * _REPLY_TOKENS, calls)
         self._count(1, calls, sent + calls * _REPLY_TOKENS, dollars)

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
@@ -12,17 +12,18 @@ import msgspec
 from harness.common.errors import ConfigError, CouldNotRun, HarnessError, Where
 from harness.common.files import locked, read_text, replacing, require_replaceable, require_writable, shown, write_text
 from harness.common.json_data import pretty_json
+from harness.common.tables import stream_json
 from harness.runs.analysis import FORMAT, Analysis
 from harness.runs.metadata import RunMetadata, TipOrigin
 from harness.runs.older_runs import upgraded_trace
 from harness.runs.ownership import refuse_to_replace, remove_ours
 from harness.runs.rows import csv_of, row_of
 from harness.scorers.row import Row
-from harness.types import Trace, decode_message
+from harness.types import Record, Trace, decode_message
 
 SUMMARY, EPISODES, TRACES, REPORT = "summary.json", "episodes.csv", "traces.jsonl", "report.html"
 GATE, JUNIT, MARKDOWN, BASELINE = "gate.json", "junit.xml", "summary.md", "baseline"
-AGENT, TIPS = "agent.json", "tips/chats.json"
+AGENT, TIPS, IMAGES = "agent.json", "tips/chats.json", "images.jsonl"
 _DERIVED = {REPORT, GATE, JUNIT, MARKDOWN}
 _TRACE = msgspec.json.Decoder(Trace, dec_hook=decode_message)
 
@@ -31,12 +32,18 @@ def _decoded(line: bytes) -> Trace:
     return upgraded_trace(_TRACE.decode(line))
 
 
+class StoredImage(Record, frozen=True):
+    image: str  # its id
+    url: str
+
+
 @dataclass(frozen=True)
 class Results:
     about: RunMetadata
     rows: list[Row] = field(repr=False)  # asyncio.run makes a repr of its result
     lines: Callable[[], Iterator[bytes]]  # of traces.jsonl, in the order of the rows; they stay on disk
     tips: tuple[TipOrigin, ...] = ()
+    images: Callable[[], Iterable[StoredImage]] | None = None  # those that the traces name, each once
 
     def traces(self) -> Iterator[Trace]:
         return map(_decoded, self.lines())
@@ -101,6 +108,8 @@ def save(results: Results, folder: Path, extras: Mapping[str, str | Iterable[str
     texts = {SUMMARY: results.summary, **extras}
     if results.tips:
         texts[TIPS] = pretty_json(results.tips)
+    if results.images:
+        texts[IMAGES] = (f"{msgspec.json.encode(each).decode()}\n" for each in results.images())
     with locked(folder, wait=True):
         validate_writable(folder, texts)
         with ExitStack() as files:
@@ -111,7 +120,7 @@ def save(results: Results, folder: Path, extras: Mapping[str, str | Iterable[str
                 file = files.enter_context(replacing(folder / name))
                 file.writelines(chunks)
                 file.flush()
-        remove_ours(folder / name for name in {*_DERIVED, AGENT, TIPS} - texts.keys())
+        remove_ours(folder / name for name in {*_DERIVED, AGENT, TIPS, IMAGES} - texts.keys())
 
 
 def save_verdict_alone(folder: Path, texts: Mapping[str, str]) -> None:
@@ -130,7 +139,7 @@ def drop_verdict(folder: Path) -> None:
 
 def remove(folder: Path) -> None:
     """Removes the run in the folder, if there is one, and no file of anyone else's."""
-    remove_ours(folder / name for name in (SUMMARY, EPISODES, TRACES))
+    remove_ours(folder / name for name in (SUMMARY, EPISODES, TRACES, IMAGES))
     with suppress(OSError):
         folder.rmdir()
 
@@ -177,4 +186,12 @@ def load(folder: Path) -> Results:
         )
     except msgspec.DecodeError:
         raise ConfigError(Where(shown(folder / TIPS)), f"this is damaged. {hint}") from None
-    return Results(metadata, rows, lines, tips)
+    return Results(metadata, rows, lines, tips, partial(_images, folder) if (folder / IMAGES).exists() else None)
+
+
+def _images(folder: Path) -> Iterator[StoredImage]:
+    for cells, where in stream_json(folder / IMAGES):
+        try:
+            yield msgspec.convert(cells, StoredImage)
+        except msgspec.ValidationError:
+            raise ConfigError(where, "this is damaged. Run the experiment again to rebuild it.") from None

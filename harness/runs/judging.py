@@ -7,7 +7,7 @@ from typing import Any
 from harness.common.phrases import listed
 from harness.common.platforms import command_line
 from harness.runs.metadata import RunMetadata
-from harness.scorers.metrics import CHECK, SUCCESS
+from harness.scorers.metrics import CHECK, SCORE, SUCCESS
 from harness.stats import methods
 from harness.stats.arms import Arm, strata_of
 from harness.stats.comparison import Comparison, Difference
@@ -67,7 +67,9 @@ def corrections(metadata: RunMetadata, comparisons: Iterable[Comparison]) -> lis
 
 
 def rests_on_judge(metadata: RunMetadata, metric: str) -> bool:
-    return bool(metadata.judged) and (metric == SUCCESS.name or metric in (CHECK + name for name in metadata.judged))
+    return bool(metadata.judged) and (
+        metric == SUCCESS.name or metric in (kind + name for name in metadata.judged for kind in (CHECK, SCORE))
+    )
 
 
 def judge_notes(metadata: RunMetadata, comparisons: Sequence[Comparison]) -> list[Notice]:
@@ -75,7 +77,8 @@ def judge_notes(metadata: RunMetadata, comparisons: Sequence[Comparison]) -> lis
     if not rests_on_judge(metadata, comparisons[0].main.metric.name if comparisons else metadata.main_metric):
         return []
     found = [correction_of(metadata, each, each.main) for each in comparisons]
-    if not metadata.labelled or (None in found and not metadata.stopped_early):
+    is_score = comparisons and comparisons[0].main.metric.kind == "score"  # labels correct only a pass or a fail
+    if not metadata.labelled or (None in found and not metadata.stopped_early and not is_score):
         text = f"This rests on a judge ({listed(metadata.judged)}), and the judge is unchecked. To check it:"
         return [Notice(JUDGE_UNCHECKED, text, f"harness label {command_line(metadata.experiment)}")]
     source = "model-labelled episodes" if any(each.by_model for each in metadata.labelled) else "your labels"

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import takewhile, zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -104,6 +105,4 @@ def with_labels(results: Results, root: Path) -> Results:
             judged, told = (otherwise and all(pair[side] for pair in verdicts.values()) for side in (0, 1))
             by_model = any(answers[each.id].by_model for each in questions)
             labelled.append(LabelledEpisode(episode, {**verdicts, SUCCESS.name: (judged, told)}, by_model))
-    return Results(
-        msgspec.structs.replace(results.about, labelled=tuple(labelled)), results.rows, results.lines, results.tips
-    )
+    return replace(results, about=msgspec.structs.replace(results.about, labelled=tuple(labelled)))

@@ -1,5 +1,6 @@
 """Matches the variants, scenarios and episodes of two runs."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TypeVar
@@ -90,6 +91,9 @@ def aligned(before: Results, current: SuiteFingerprint | None) -> Results:
             yield msgspec.json.encode(replace(trace, episode=episode))
 
     tests = replace(about.tests, cases={family: renamed(cases) for family, cases in about.tests.cases.items()})
-    about = replace(about, tests=tests, families=renamed(about.families), fingerprints=renamed(about.fingerprints))
+    slices = {column: renamed(values) for column, values in about.slices.items()}
+    about = replace(
+        about, tests=tests, slices=slices, families=renamed(about.families), fingerprints=renamed(about.fingerprints)
+    )
     rows = [replace(row, scenario=moved.get(row.scenario, row.scenario)) for row in before.rows]
-    return Results(about, rows, lines, before.tips)
+    return dataclasses.replace(before, about=about, rows=rows, lines=lines)

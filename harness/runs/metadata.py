@@ -95,6 +95,7 @@ class RunMetadata(Record, frozen=True):
     prices: dict[str, StatedPrice] = {}  # from harness.yaml by name, for embeddings and for models that an app chooses
     uncomputed: dict[str, int] = {}  # for each measure, the episodes in which it could not be computed
     warning_codes: tuple[str, ...] = ()  # one for each of `warnings`
+    slices: dict[str, dict[str, str]] = {}  # each scenario's value, by the column and then by the scenario
 
     @property
     def notices(self) -> list[Notice]:

@@ -236,7 +236,7 @@ def compare(
     name = name if name in measures or name.startswith(HARM) else column_key(name)
     metric = metric_named(name, rows, measures)
     metric = replace(metric, better=better or metric.better, guessed=metric.guessed and not better)
-    if tolerance is not None and not 0 < tolerance < (1 if metric.kind == "rate" else math.inf):
+    if tolerance is not None and not 0 < tolerance < (1 if metric.kind in ("rate", "score") else math.inf):
         raise HarnessError("--tolerance must be above 0. For a rate it is a share: 0.1 is 10 points.")
     found = compare_arms(
         [(a, b)], [metric, *(other for other in metrics_of(rows, measures) if other.name != metric.name)]

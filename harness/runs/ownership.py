@@ -14,6 +14,7 @@ _OPENINGS = {
     "summary.json": r'\{\s*"format": \d+,\s*"episodes": \d+,\s*"errors": \d+,\s*"live_calls"',
     "episodes.csv": r"experiment,model,variant,scenario,trial,stop,success,goal_met,harms,surplus_turns,",
     "traces.jsonl": r'\{"episode":\{"experiment":',
+    "images.jsonl": r'\{"image":"[0-9a-f]{12}","url":"data:image/',
     "agent.json": r'\{\s*"version": \d+,\s*"files": \{',
     "gate.json": r'\{\s*"format": \d+,\s*"experiment": .*\s*"against": ',
     "junit.xml": r'<\?xml version="1.0" encoding="utf-8"\?>\s+<testsuites>\s+<testsuite name="[^"]*" tests="\d+" '

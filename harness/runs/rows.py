@@ -16,10 +16,11 @@ from harness.config.settings import Price, repeats_itself
 from harness.models.prices import cost
 from harness.runs.metadata import ModelFacts, RunMetadata, StatedPrice
 from harness.scorers.causes import cause_of
-from harness.scorers.metrics import BUILT_IN, CHECK, COUNTS, UNKNOWN_IN_LOGS, counts_of
+from harness.scorers.metrics import BUILT_IN, CHECK, COUNTS, SCORE, UNKNOWN_IN_LOGS, counts_of, latency_of
 from harness.scorers.row import Better, Row
 from harness.scorers.stopping import own_turns, stop_label, succeeds
 from harness.stats.arms import levels_in
+from harness.stats.classification import name_of_other
 from harness.types import Reply, Trace, Usage
 
 if TYPE_CHECKING:
@@ -46,8 +47,8 @@ _LAST = (
     ),
 )
 # A project may already use the name of a later column. The project's own then takes its place.
-_LATER = ("refused_calls", "user_quit", "user_calls", "judge_calls", "cause")
-_RESERVED = {*_FIRST, *_LAST, *(BUILT_IN.keys() - COUNTS.keys())}
+_LATER = ("refused_calls", "user_quit", "user_calls", "judge_calls", "cause", "latency")
+_RESERVED = {*_FIRST, *_LAST, *(BUILT_IN.keys() - {*COUNTS, "latency", "accuracy"})}
 
 
 def column_for_measure(name: str) -> str:
@@ -55,8 +56,11 @@ def column_for_measure(name: str) -> str:
 
 
 def measures_of(scenarios: Collection[Scenario]) -> dict[str, Better | None]:
-    """The further columns of a run: its checks and its measures."""
+    """The further columns of a run: its checks, their scores and its measures."""
     measures: dict[str, Better | None] = {CHECK + name: "higher" for scenario in scenarios for name in scenario.checks}
+    measures |= {
+        SCORE + name: "higher" for each in scenarios for name, check in each.checks.items() if check.min is not None
+    }
     for name, measure in (item for scenario in scenarios for item in scenario.file.measures.items()):
         column = column_for_measure(name)
         measures[column] = measures.get(column) or measure.better
@@ -68,6 +72,7 @@ def row_of(trace: Trace, about: RunMetadata) -> Row:
     is_logged = trace.ending.kind == "unknown" or about.origin == "imported"
     if is_logged:  # with no options, the log does not say which tools there were
         counts |= dict.fromkeys(UNKNOWN_IN_LOGS if trace.options else [*UNKNOWN_IN_LOGS, "invalid_calls"])
+    label, predicted = next((score.classes for score in trace.checks.values() if score.classes), (None, None))
     return Row(
         **asdict(episode),
         stop=stop_label(trace),
@@ -78,7 +83,11 @@ def row_of(trace: Trace, about: RunMetadata) -> Row:
         fault_kinds=tuple(kind for turn in own_turns(trace) for kind in turn.faults),
         counts=counts,
         others={column_for_measure(name): _cell(value) for name, value in trace.measures.items()}
-        | {CHECK + name: int(grade.passed) for name, grade in trace.checks.items()},
+        | {CHECK + name: int(grade.passed) for name, grade in trace.checks.items()}
+        | {SCORE + name: float(grade.value) for name, grade in trace.checks.items() if grade.min is not None},
+        latency=latency_of(trace),
+        label=label,
+        predicted=predicted,
         cost=cost_of([turn.reply for turn in own_turns(trace)], model, trace.side_usage, about.prices),
         family=about.families.get(episode.scenario, episode.scenario),
         cause=cause.name if (cause := cause_of(trace)) else "",
@@ -142,11 +151,19 @@ def _columns(rows: Sequence[Row], about: RunMetadata) -> dict[str, list[Any]]:
     for factor in dict.fromkeys(factor for chosen in levels.values() for factor in chosen):
         name = f"factor_{factor}" if factor in _RESERVED or factor in about.measures else factor
         columns[name] = [levels[row.variant].get(factor) for row in rows]
-    return columns | {
+    columns |= {
         name: [_cell(row.cell(name)) for row in rows]
         for name in (*about.measures, *_LAST, *_LATER, *COUNTS)
         if name not in columns
     }
+    if labels := {row.label for row in rows} - {None}:
+        other = name_of_other(labels)
+        columns.setdefault("label", [row.label for row in rows])
+        columns.setdefault("predicted", [other if row.predicted == "" else row.predicted for row in rows])
+    for column, values in about.slices.items():
+        cells = [values.get(row.scenario) for row in rows]
+        columns[column if columns.get(column, cells) == cells else f"slice_{column}"] = cells
+    return columns
 
 
 def frame_of(rows: Sequence[Row], about: RunMetadata) -> "DataFrame":

@@ -15,6 +15,7 @@ _LONGEST_NAME = 60
 _SENTENCES = {
     "harm": "Violated {}.",
     "check": "It failed the check {}.",
+    "wrong_class": "It did not give the right class.",
     "wrong_answer": "It met the goal, but its answer did not pass.",
     "dropped_call": "It finished in the same reply as a call to {}, which was dropped.",
     "call_not_made": "The model called {}, and the app did not make that call.",
@@ -81,7 +82,11 @@ def cause_of(trace: Trace) -> Cause | None:
 
 
 def _failed_check(trace: Trace, last: int | None) -> Cause | None:
-    return next((Cause("check", name, last) for name, score in trace.checks.items() if not score.passed), None)
+    failed = ((name, score) for name, score in trace.checks.items() if not score.passed)
+    return next(
+        (Cause("wrong_class", "", last) if score.classes else Cause("check", name, last) for name, score in failed),
+        None,
+    )
 
 
 def _turn_of_harm(trace: Trace, harm: str) -> int | None:

@@ -3,9 +3,12 @@
 import inspect
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Self
+from numbers import Real
+from typing import Any, Self
 
-from harness.common.errors import ConfigError, suggest
+from msgspec.structs import replace
+
+from harness.common.errors import ConfigError, Where, suggest
 from harness.config.checks import EXPRESSION
 from harness.config.functions import PythonFunction, raised_by
 from harness.config.scenario import Scenario
@@ -19,7 +22,35 @@ CHECK_PARAMETERS = ("state", "finish", "calls", "said", "turns", "task", "vars")
 NO_ANSWER = Score(False, "it gave no answer")
 
 
-@dataclass(frozen=True)
+async def score_of(check: Scorer, submission: Submission) -> Score:
+    """Returns what the check gives, with the least value that passes if it is declared to give a score."""
+    score = await check.score(submission)
+    return score if check.min is None else replace(score, value=float(score.value), min=check.min)
+
+
+def score_from(result: Any, least: float | None, name: str, where: Where) -> Score:
+    """Reads what the user's code returned: a verdict, or a score if the check has a `min`, and perhaps a reason."""
+    match result:
+        case (value, reason):
+            score = Score(value, str(reason))
+        case {"score": value} if least is not None:
+            verdict = False if result.get("pass") is False else None
+            score = Score(value, str(result.get("reason") or ""), verdict=verdict)
+        case {"pass": bool(value)}:
+            score = Score(value, str(result.get("reason") or ""))
+        case value:
+            score = Score(value, "" if value is True else f"{name} gave {value!r}")
+    if isinstance(value, bool):
+        return score
+    if least is not None and isinstance(value, Real) and 0 <= float(value) <= 1:
+        return replace(score, value=float(value))
+    hint = "Return a number from 0 to 1"
+    if least is None:
+        hint = 'For a score, give the check a "min". Or return True or False'
+    raise ConfigError(where, f"{name} gave {repr(result)[:60]}. {hint}, or that and a reason.")
+
+
+@dataclass
 class ExpressionScorer(Scorer):
     key = EXPRESSION
     test: Expression
@@ -33,22 +64,25 @@ class ExpressionScorer(Scorer):
         if reads_answer and not submission.finish:
             return NO_ANSWER
         try:
-            passed = bool(self.test.of_latest_call(submission.names))
+            result = self.test.of_latest_call(submission.names)
         except ConfigError as error:
             if isinstance(error.__cause__, BadTest):
                 raise ConfigError(error.where, f"in {submission.scenario.id}, {error.message}") from None
             # The model chose the value. As an error, one of the wrong shape would be left out of the rates.
             if not reads_answer:
                 raise
-            passed = False
-        return Score(True) if passed else Score(False, self.test.with_values(submission.names))
+            result = False
+        if self.min is not None and result is not None:
+            score = score_from(result, self.min, f"in {submission.scenario.id}, this", self.test.where)
+            return Score(score.value, "" if score.value >= self.min else self.test.with_values(submission.names))
+        return Score(True) if result else Score(False, self.test.with_values(submission.names))
 
 
 class PythonScorer(Scorer):
     key = "python"
 
     def __init__(self, function: PythonFunction) -> None:
-        self.function, self.code = function, [function]
+        self.function, self.code = function, [function.path]
 
     @classmethod
     def configured(cls, source: CheckSource) -> Self:
@@ -69,14 +103,7 @@ class PythonScorer(Scorer):
             return Score(False, str(error) or f"an assertion in {check.name} failed")
         except (Exception, SystemExit) as error:  # the user's code can raise anything
             raise raised_by(check.loaded, error) from error
-        match result:
-            case bool(passed):
-                return Score(passed, "" if passed else f"{check.name} gave False")
-            case (bool(passed), reason) | {"pass": bool(passed), "reason": reason}:
-                return Score(passed, str(reason))
-        raise ConfigError(
-            check.where, f"{check.name} gave {repr(result)[:60]}. Return True or False, or that and a reason."
-        )
+        return score_from(result, self.min, check.name, check.where)
 
 
 def _parameters_of(check: PythonFunction, scenario: Scenario) -> list[str]:

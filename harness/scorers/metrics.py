@@ -8,6 +8,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from harness.common.errors import HarnessError, suggest
+from harness.config.classes import LABEL
 from harness.scorers import stopping
 from harness.scorers.row import Better, Metric, Row
 from harness.scorers.stopping import own_calls, own_turns
@@ -15,6 +16,7 @@ from harness.types import JUDGE, USER, Call, Trace, Turn
 
 HARM = "harm:"
 CHECK = "check:"
+SCORE = "score:"
 SHAPE = ("depth", "batch_width", "longest_chain")
 # Where the second column shows that there was a chance of the first, none at all is a result.
 _COULD_HAVE_HAPPENED = {"failed_executions": "executions", "user_answers": "unanswered_messages"}
@@ -49,6 +51,16 @@ def _harm(name: str | None) -> Metric:
 def _tokens(row: Row) -> float | None:
     parts = row.cell("prompt_tokens"), row.cell("completion_tokens")
     return row.cell("tokens") if None in parts else sum(parts)
+
+
+def _accuracy(row: Row) -> float | None:
+    return _column("accuracy")(row) if row.label is None else row.predicted == row.label
+
+
+def latency_of(trace: Trace) -> float | None:
+    """Returns the seconds of the agent's model calls, or None if the recording does not hold them all."""
+    seconds = [turn.reply.seconds for turn in own_turns(trace)]
+    return round(sum(filter(None, seconds)), 3) if seconds and None not in seconds else None
 
 
 class OwnSteps(NamedTuple):
@@ -109,6 +121,7 @@ def counts_of(trace: Trace) -> dict[str, int | None]:
 # Reports list the metrics in the order in which they are declared.
 _declare(
     SUCCESS,
+    Metric("accuracy", "accuracy", "rate", "higher", _accuracy),
     Metric("goal_met", "goal met", "rate", "higher", _column("goal_met")),
     _stop("on_time", "stopping on time", "higher"),
     _stop("early", "stopping early"),
@@ -188,7 +201,13 @@ def completion_tokens(steps: OwnSteps) -> int | None:
     return _total([usage.completion_tokens for turn in steps.turns for usage in turn.reply.usages])
 
 
-_declare(Metric("cost", "cost", "count", "lower", _column("cost")))
+LATENCY = Metric("latency", "latency", "count", "lower", _column("latency"))
+_declare(Metric("cost", "cost", "count", "lower", _column("cost")), LATENCY)
+PERCENTILES = {
+    "latency_p50": replace(LATENCY, name="latency_p50", label="median latency", quantile=0.5),
+    "latency_p95": replace(LATENCY, name="latency_p95", label="95th percentile of latency", quantile=0.95),
+}
+"""These describe a whole variant, so a gate can bound them, and no test compares them."""
 
 
 @column("number", better=None)
@@ -265,6 +284,10 @@ def metric_named(name: str, rows: Sequence[Row], measures: Mapping[str, Better |
     """Returns a built-in metric, one harm as "harm:NAME", a measure, or any other column of numbers."""
     if name.startswith(HARM):
         return _harm(name.removeprefix(HARM))
+    if name.startswith(SCORE) and name in measures:
+        return Metric(name, name.replace("_", " ").replace(SCORE, "score: "), "score", "higher", _column(name))
+    if name in PERCENTILES and name not in measures:
+        return PERCENTILES[name]
     built_in = None if name in measures else BUILT_IN.get(name)
     metric = built_in or Metric(
         name,
@@ -305,7 +328,9 @@ def metrics_of(rows: Sequence[Row], measures: Mapping[str, Better | None]) -> li
     names = list(dict.fromkeys([*BUILT_IN, *measures, *(HARM + name for name in harms if len(harms) > 1)]))
     if not any(row.cell("depth") or (row.cell("batch_width") or 0) > 1 for row in rows):
         names = [name for name in names if name not in SHAPE]
+    if any(row.label is not None for row in rows):  # the accuracy is the rate of that check
+        names = [name for name in names if name != CHECK + LABEL]
     found = [metric_named(name, rows, measures) for name in names]
-    kept = {SUCCESS.name, *measures}
+    kept = {SUCCESS.name, "accuracy", *measures}
     kept |= {name for name, chance in _COULD_HAVE_HAPPENED.items() if any(row.cell(chance) for row in rows)}
     return [metric for metric in found if (values := metric.values(rows)) and (any(values) or metric.name in kept)]

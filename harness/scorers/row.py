@@ -27,6 +27,9 @@ class Row(Struct, frozen=True, kw_only=True, gc=False):
     family: str = ""  # of a case, its scenario file
     trials_are_copies: bool = False
     cause: str = ""
+    latency: float | None = None
+    label: str | None = None  # of a labelled case, its class
+    predicted: str | None = None  # and the class that was answered, which is empty if the answer is none
     counts: dict[str, int | None] = {}  # the columns that metrics.py declares
     others: dict[str, Any] = {}  # the checks and measures of a run, or the further columns of a table
 
@@ -41,14 +44,15 @@ FIELDS = frozenset(Row.__struct_fields__) - {"counts", "others"}
 
 @dataclass(frozen=True)
 class Metric:
-    """A rate is 0 or 1 in each episode. Counts are compared as a ratio, and other numbers as a difference."""
+    """A rate is 0 or 1 in each episode, and a score lies between. Only counts are compared as a ratio."""
 
     name: str
     label: str
-    kind: Literal["rate", "count", "number"]
+    kind: Literal["rate", "score", "count", "number"]
     better: Better | None
     read: Callable[[Row], float | None]
     guessed: bool = False  # its kind and direction come from the name of a column
+    quantile: float | None = None  # it stands for this quantile of the episodes, and not for their mean
 
     def values(self, rows: Iterable[Row]) -> list[float]:
         return [value for row in rows if (value := self.read(row)) is not None]

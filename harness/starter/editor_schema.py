@@ -8,7 +8,7 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from harness.agents.command.settings import CommandSettings
-from harness.config.checks import WrittenCheck, known_scorers
+from harness.config.checks import MIN, WrittenCheck, known_scorers
 from harness.config.prompt import PromptSettings
 from harness.config.role import ReplySettings
 from harness.config.scenario_file import Measure, Persona, SameAs, ScenarioFile
@@ -44,7 +44,7 @@ def _schema(kind: Any) -> dict[str, Any]:
         item = _schema(parts[0])
         return {"anyOf": [{"type": "array", "items": item}, item]} if item else {}
     if kind is WrittenCheck:
-        return {"properties": {key: {} for key in (*known_scorers(), "<<")}, "additionalProperties": False}
+        return {"properties": {key: {} for key in (*known_scorers(), MIN, "<<")}, "additionalProperties": False}
     if isinstance(kind, type) and issubclass(kind, Spec):
         keys = {key: _schema(field.annotation) for key, field in kind.keys_for_users().items()}
         if kind is ReplySettings:

@@ -16,7 +16,7 @@ THE_BASELINE = "the baseline"
 
 
 class Mean(Record, frozen=True):
-    """Holds one arm's mean, in which every scenario weighs the same. Only a rate has an interval."""
+    """Holds one arm's mean, in which every scenario weighs the same. Only a rate and a score have an interval."""
 
     mean: float
     interval: methods.Interval | None
@@ -77,8 +77,14 @@ class Arm:
         if not values:
             return None
         mean = fmean(map(fmean, values.values()))
-        interval = self.interval(mean, values) if metric.kind == "rate" else None
+        interval = self.interval(mean, values) if metric.kind in ("rate", "score") else None
         return Mean(mean, interval, sum(map(sum, values.values())), sum(map(len, values.values())), len(values) == 1)
+
+    def quantile(self, metric: Metric, share: float) -> float | None:
+        """Returns a quantile of the episodes, or None unless the metric is known for every one that asked a model."""
+        values = metric.values(self.scored)
+        is_whole = values and len(values) >= sum(row.cell("model_calls") != 0 for row in self.scored)
+        return float(np.quantile(values, share)) if is_whole else None
 
     def interval(self, rate: float, scenarios: Iterable[str]) -> methods.Interval:
         sizes = Counter(map(self.family, scenarios))

@@ -129,7 +129,7 @@ class Duel(NamedTuple):
 
 
 RunPairs = Callable[[Duel, int, int], Awaitable[list[tuple[bool, bool]]]]
-"""Takes a duel, the pairs that it has had and how many more it needs. Gives for each pair which sides were good."""
+"""Takes a duel, the pairs that it has had and how many more it needs. Gives for each pair which side did better."""
 
 
 class Found(NamedTuple):

@@ -37,6 +37,12 @@ class AuxiliaryModels:
         self.replies.append(AuxiliaryCall(channel, reply))
         return reply
 
+    async def embed(self, texts: list[str]) -> list[list[float]] | None:
+        try:
+            return await self._model.embed(texts, for_check=True)
+        except Cutoff as cutoff:
+            raise self.failed(1, f"The embedder would not answer: {cutoff.detail}") from None
+
     def failed(self, replies: int, message: str) -> AuxiliaryModelFailed:
         """Returns the error to raise. The replies that were of no use are taken off the cassette."""
         self._model.forget(replies)

@@ -49,7 +49,7 @@ def test_with_a_fifth_of_calls_failing_the_table_equals_a_clean_one(shop):
     expected, dice = shop.rows(), random.Random(1)
     shop.server.reply = lambda request: dice.choice(PASSING) if dice.random() < 0.2 else clean(request)
     assert shop.record("--fresh").status == 0
-    assert shop.rows() == expected
+    assert [row | {"latency": 0} for row in shop.rows()] == [row | {"latency": 0} for row in expected]
 
 
 def test_retry_after_is_obeyed(shop):

@@ -112,7 +112,7 @@ def test_two_prompts_and_a_table_reach_a_verdict(empty):
 @pytest.mark.parametrize(
     ("cell", "passed"),
     [
-        ('{"b": 1}', 1),
+        ('{"b": 1}', 0),  # the answer has a line break, and promptfoo compares a cell letter for letter
         ("Hello", 0),
         ("is-json", 1),
         ("not-is-json", 0),
@@ -133,7 +133,9 @@ def test_expected_column_as_promptfoo_has_it(empty, cell, passed):
     assert empty.rows("prompts")[0]["check:expected"] == passed
 
 
-@pytest.mark.parametrize("kind", ["similar(0.8): hi", "javascript: output.length", "is-sql", "file://check.py"])
+@pytest.mark.parametrize("kind", ["rouge-n: hi", "icontain: hi", "is-sql", "moderation"])
 def test_kind_that_we_lack_is_refused_by_name(empty, kind):
     result = prompts_project(empty, f"ticket,__expected\nb,{kind}", "One.", "Two.")
-    assert (result.status, "cases.csv:2" in result.err, kind.partition(":")[0] in result.err) == (2, True, True)
+    assert result.status == 2
+    assert "cases.csv:2" in result.err
+    assert kind.partition(":")[0] in result.err

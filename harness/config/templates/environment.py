@@ -16,6 +16,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from harness.common.files import read_text, shown
 from harness.common.json_data import to_json
+from harness.config.places import Places
 from harness.config.templates import assertions
 from harness.config.templates.assertions import TESTS, from_json
 from harness.config.templates.wanted import BadTest, like, mentioning
@@ -73,16 +74,16 @@ class MessageTags(Extension):
 
 
 class PromptFiles(BaseLoader):
-    def __init__(self, root: Path, folder: Path, in_memory: Mapping[str, str]) -> None:
+    def __init__(self, places: Places, folder: Path, in_memory: Mapping[str, str]) -> None:
         self.in_memory = in_memory
-        self.root = root.resolve()
+        self.places = places
         self.folder = folder
 
     def get_source(self, environment: Environment, template: str) -> tuple[str, str, None]:
         path = self.folder / template
         if template in self.in_memory:
             return self.in_memory[template].removesuffix("\n"), shown(path), None
-        if not (path.resolve().is_relative_to(self.root) and path.is_file()):
+        if not (self.places.holds(path) and path.is_file()):
             raise TemplateNotFound(template, f'there is no file "{template}" in {shown(self.folder)}')
         return read_text(path).removesuffix("\n"), shown(path), None
 
@@ -203,5 +204,5 @@ class SafeEnvironment(ImmutableSandboxedEnvironment):
 INLINE = SafeEnvironment()
 
 
-def for_files(root: Path, folder: Path, in_memory: Mapping[str, str]) -> SafeEnvironment:
-    return SafeEnvironment(PromptFiles(root, folder, in_memory))
+def for_files(places: Places, folder: Path, in_memory: Mapping[str, str]) -> SafeEnvironment:
+    return SafeEnvironment(PromptFiles(places, folder, in_memory))

@@ -1,15 +1,18 @@
-"""Formats that call no tool: plain text, one JSON object, and the name of a choice."""
+"""Formats that call no tool: plain text, the reply as it came, one JSON object, and the name of a choice."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from harness.common.json_data import to_json
+from harness.config.role import RoleSettings
+from harness.config.tools import ToolDef
 from harness.parsing import schemas
 from harness.parsing.calls import Draft
 from harness.parsing.format import Format, lookup, nested
 from harness.parsing.loose_json import Unreadable
 from harness.parsing.reasoning import without_thoughts
+from harness.parsing.samples import fitting
 from harness.parsing.surroundings import find_objects, objects_with_keys
 from harness.types import Finish, Message, Reply, from_assistant
 
@@ -27,11 +30,27 @@ class TextFormat(Format):
         draft.prose = without_thoughts(reply.text, draft.repairs)
 
 
+class VerbatimFormat(Format):
+    """Any reply is the final answer just as it came, even an empty or a cut-off one, or else its native calls are."""
+
+    name = "verbatim"
+    reads_any_reply = True
+
+    def extract(self, reply: Reply, draft: Draft) -> None:
+        calls = [call.as_data() for call in reply.calls]
+        draft.finish = Finish(dict(reply.message) if calls and reply.text else calls or reply.text)
+
+
 class ObjectFormat(Format):
     """The object is the final answer, or else its field at `finish.value`."""
 
     name = "object"
-    has_fields = has_schema = True
+    has_fields = has_schema = takes_own_schema = True
+
+    def __init__(self, role: RoleSettings, tools: list[ToolDef]) -> None:
+        super().__init__(role, tools)
+        given = self.reply.json_schema
+        self._own = None if given is None else schemas.own_schema(given, self.reply.at("schema"))
 
     def extract(self, reply: Reply, draft: Draft) -> None:
         text = without_thoughts(reply.text, draft.repairs)
@@ -44,6 +63,8 @@ class ObjectFormat(Format):
             data = inner
         if missing := self._missing(data):
             raise Unreadable("missing_field", ", ".join(missing))
+        if self._own:
+            data = self._own.fitted(data)
         draft.finish = Finish(lookup(data, self.finish.value) if self.finish.value else data)
 
     def _is_whole(self, data: Any) -> bool:
@@ -55,12 +76,15 @@ class ObjectFormat(Format):
 
     def write_finish(self, value: Any, thought: str, fields: dict[str, Any]) -> Message:
         own = {self.finish.value: value} if self.finish.value else value if isinstance(value, dict) else {}
-        return from_assistant(to_json(nested(self.reply.require | own | fields)))
+        data = nested(self.reply.require | own | fields)
+        return from_assistant(to_json(fitting(self._own.schema, data) if self._own else data))
 
     def examples_in(self, prompt: str) -> Iterator[str]:
         return objects_with_keys(prompt, (*self.reply.require, self.finish.value))
 
     def options(self) -> dict[str, Any]:
+        if self._own and (self.reply.constrain == "schema" or "constrain" not in self.reply.model_fields_set):
+            return self._own.options
         if self.reply.constrain != "schema":
             return super().options()
         return schemas.response_format(

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from harness.common.phrases import counted
 from harness.improve.why import why
-from harness.report import sentences, tables
+from harness.report import dataset_tables, sentences, tables
 from harness.report.gate import TONES, GateSummary
 from harness.report.html import parse_errors, payload
 from harness.report.html.gallery import gallery
@@ -72,6 +72,7 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
         if gate
         else metadata.question or metadata.experiment,
         answer=answer,
+        choice=sentences.best_and_cheapest(analysis),
         sizes=[
             counted(len(analysis.rows), "episode"),
             counted(len(results.analysis.arms), "variant") + (", before and now" if before else ""),
@@ -85,6 +86,10 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
             tables.overview(analysis),
             tables.crosstab(analysis),
             *differences,
+            dataset_tables.accuracy(analysis),
+            dataset_tables.slices(analysis),
+            dataset_tables.classes(analysis),
+            *dataset_tables.confusion_matrices(analysis),
             tables.measures(analysis),
             tables.agreement(analysis),
             tables.corrected_differences(analysis),
@@ -108,6 +113,7 @@ def render(results: Results, before: Results | None = None, gate: GateSummary | 
             _index(analysis, [*(before.tips if before else ()), *results.tips], _pools(before, results))
         ),
         blocks=payload.blocks(chain(before.traces() if before else (), results.traces())),
+        images=payload.images(side for side in (before, results) if side),
         style=Markup((_HERE / "page.css").read_text("utf-8")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -9,7 +9,9 @@ from typing import Any
 import msgspec
 
 from harness.common.json_data import as_text, to_json
+from harness.config.images import DATA_URL
 from harness.report.episode_text import ending_words, hosted_words
+from harness.runs.folder import Results, StoredImage
 from harness.scorers.causes import cause_of, sentence_for
 from harness.scorers.row import Row
 from harness.scorers.stopping import exceeds_grace, surplus_turns
@@ -52,6 +54,14 @@ def blocks(traces: Iterable[Trace]) -> Iterator[str]:
         yield packed({"texts": list(texts), "transcripts": transcripts})
 
 
+def images(runs: Iterable[Results]) -> Iterator[StoredImage]:
+    seen = set()
+    for each in (each for results in runs if results.images for each in results.images()):
+        if each.image not in seen and DATA_URL.fullmatch(each.url):
+            seen.add(each.image)
+            yield each
+
+
 class _Payload:
     """Renders a transcript as data. A request is a list of positions in `texts`, which holds each message once."""
 
@@ -69,6 +79,7 @@ class _Payload:
         trace = self.trace
         return _without_blanks(
             task=trace.task,
+            images=trace.images,
             startsMet=trace.goal != "none" and bool(trace.turns) and trace.turns[0].goal_met_before,
             calls=[self._call(call) for call in self.transcript.opening_calls],
             turns=[self._turn(turn) for turn in self.transcript.turns],

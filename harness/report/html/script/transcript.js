@@ -56,8 +56,10 @@ const drawTip = (roles) => ({ id, text, chat, place }) => el("div.field.tip", nu
   el("p.note", null, roles.length > 0 && `Shown to ${roles.join(" and ")}. `,
     chat && el("a", { href: link({ ...stateInAddress(), tip: place }) }, `From the warm-up chat ${id}`))));
 
-const drawStart = ({ task, tips, tipRoles = [], startsMet, calls, texts }) => el("div.card", null,
-  field("task", task ?? ""), tips.map(drawTip(tipRoles)),
+const drawImage = (id) => byId(`image-${id}`) && el("img.case", { src: byId(`image-${id}`).textContent, alt: `The case's image ${id}` });
+
+const drawStart = ({ task, images = [], tips, tipRoles = [], startsMet, calls, texts }) => el("div.card", null,
+  field("task", task ?? ""), images.map(drawImage), tips.map(drawTip(tipRoles)),
   startsMet && milestone("✓ The goal is met from the start", "good"), calls?.map((call) => drawCall(call, { texts })));
 
 const drawEnd = ({ ending, measures }) => el("div.card", null, field("end", ending), field("measures", measures?.join("\n")));

@@ -1,0 +1,1 @@
+"""Reads test cases and assertions as promptfoo writes them. scorers/promptfoo.py applies the assertions."""

@@ -1,0 +1,1 @@
+"""Brings a promptfoo suite over. project.py is where that starts."""

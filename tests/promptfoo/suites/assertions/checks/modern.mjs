@@ -1,0 +1,1 @@
+export function hasCity(output, context) { return JSON.stringify(output).includes(context.vars.city); }

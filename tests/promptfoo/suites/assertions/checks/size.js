@@ -1,0 +1,1 @@
+exports.size = (output) => String(output).trim().length;

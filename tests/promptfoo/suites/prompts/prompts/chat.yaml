@@ -1,0 +1,5 @@
+- role: system
+  content: file://prompts/system.txt
+- role: user
+  content: |
+    {{ userName }} asks: {{ question }}

@@ -1,0 +1,1 @@
+module.exports = ({ vars, provider }) => `For ${provider.label}: ${vars.question}`;

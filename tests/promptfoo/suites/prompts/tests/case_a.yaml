@@ -1,0 +1,2 @@
+- vars: {question: R7 Will you?}
+  options: {disableDefaultAsserts: true}

@@ -1,0 +1,2 @@
+- vars: {question: "file://docs/first.txt"}
+  assert: [{type: icontains, value: lima}]

@@ -1,0 +1,5 @@
+vars:
+  strict: false
+  facts: [{text: One "quoted" fact.}, {text: Another.}]
+assert:
+  - {type: not-contains, value: sorry}
