@@ -52,7 +52,18 @@ def test_tutorial_and_the_examples_that_build_on_it_work(empty, monkeypatch):
     empty.server.reply = librarian
     mine = follow("tutorial.md", empty)
     assert {row["success"] for row in mine.rows("desk")} == {1}
-    for page in ("checks", "ci", "endpoints", "experiments", "logs", "own-agents", "prompts", "python", "scenarios"):
+    for page in (
+        "checks",
+        "ci",
+        "endpoints",
+        "experiments",
+        "logs",
+        "own-agents",
+        "prompts",
+        "python",
+        "scenarios",
+        "datasets",
+    ):
         copy = follow(f"{page}.md", Folder(shutil.copytree(mine.root, empty.root / page), empty.server))
         result = copy.cli("check")
         assert result.status == 0, (page, result.err)
