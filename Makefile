@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow lint lint-script
 
 demo: .venv/demo
 	.venv/bin/harness run stopping
@@ -18,6 +18,13 @@ lint: .venv/test
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+
+lint-script: node_modules
+	node_modules/.bin/eslint harness/report/html/script
+
+node_modules: package.json
+	npm install --silent --no-audit --no-fund --no-package-lock
+	touch $@
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv

@@ -365,11 +365,15 @@ class EpisodeContext:
         submission, test = submitted(finish), scenario.file.answer
         answer = await ExpressionScorer(test).score(submission) if test and finish else Score(bool(finish))
         checks = {name: await score_of(check, submission) for name, check in scenario.checks.items()}
+        mismatches = list(world.mismatches())
         measures = world.measure(finish and finish.value, turns)
         return replace(
             trace,
             goal_reason="" if world.goal_met else world.why_goal_is_unmet(),
-            wrong_paths=tuple(each.path for each in world.mismatches()),
+            wrong_paths=tuple(each.path for each in mismatches),
+            missing_values=tuple(each.wanted for each in mismatches if isinstance(each.wanted, str) and each.wanted)[
+                :20
+            ],
             answer_passed=answer.passed,
             answer_reason=answer.reason,
             checks=checks,

@@ -208,10 +208,14 @@ class Scorer(ABC):
     """The least value that passes, if the check is declared to give a score. The loader sets it."""
     rubric: str = ""
     """What it asks the judge's model, if it asks anything."""
+    expects: str = ""
+    """What it asks for, in words that a report shows beside a failure."""
     embeds: bool = False
     """It asks the experiment's embedder."""
+    runs_code: bool = False
+    """It runs code of the user's, which may be slow."""
     code: Sequence[Path] = ()
-    """The user's files that it runs."""
+    """The files of that code, unless it is written inline."""
 
     @classmethod
     @abstractmethod

@@ -270,6 +270,7 @@ class Score(Record, frozen=True):
     min: float | None = None  # the least value that passes, for a check that is declared to give a score
     verdict: bool | None = None  # whether it passes, where the check says so apart from its value
     classes: tuple[str, str] | None = None  # of a labelled case: the right class, and the one that was answered
+    expected: str = ""  # what a check that failed asks for, in words
 
     @property
     def passed(self) -> bool:
@@ -382,6 +383,7 @@ class Trace(Record, frozen=True):
     auxiliary: tuple[AuxiliaryCall, ...] = field(default=(), name="asides")
     user_quit: bool = False  # the simulated user ended the talk
     wrong_paths: tuple[str, ...] = ()  # where the state differs from the one that the goal asks for
+    missing_values: tuple[str, ...] = ()  # the texts that the state should hold there
     side_usage: tuple[Usage, ...] = ()  # of the agent's calls that are no turns, such as embeddings
     refused_hosts: tuple[str, ...] = ()  # those that an app tried to reach
     measure_errors: dict[str, str] = {}  # why each empty measure could not be computed

@@ -27,6 +27,7 @@ LAYERS = [
     {"improve", "extras"},
     {"report", "starter"},
     {"api"},
+    {"view"},
     {"cli", "pytest_plugin", "__init__"},
     {"__main__"},
 ]

@@ -48,7 +48,8 @@ class ProcessTree:
         if hasattr(os, "killpg"):
             with suppress(OSError):
                 os.killpg(root, signal.SIGKILL)
-        for process in members:
+        # The root goes first, so that it cannot act on the death of a child.
+        for process in sorted(members, key=lambda each: each.pid != root):
             with suppress(psutil.Error):
                 process.kill()
         if self._watcher:

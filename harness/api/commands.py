@@ -5,14 +5,13 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-
-import msgspec
+from typing import Any
 
 from harness.api.options import Options
 from harness.cassettes.folder_store import FolderStore
 from harness.common.concurrency import wait_for
-from harness.common.errors import ConfigError, CouldNotRun, HarnessError, Where
-from harness.common.files import file_name, read_text, shown, write_text
+from harness.common.errors import CouldNotRun, HarnessError
+from harness.common.files import file_name, read_text, write_text
 from harness.common.json_data import pretty_json
 from harness.common.redaction import redacted
 from harness.config.agent_files import learn_secrets_of
@@ -22,7 +21,7 @@ from harness.gate.rules import validate_gate
 from harness.gate.run import GateRun
 from harness.gate.setup import Setup, set_up
 from harness.gate.storing import Stored, Storing
-from harness.improve.snapshot import snapshot_of
+from harness.improve.snapshot import edits_between, snapshot_of
 from harness.models.budget import Ledger, ledger_for
 from harness.report.gate import GateSummary, summary_of_error, summary_of_gate
 from harness.runner import ProgressReporter, RunConfig
@@ -30,20 +29,18 @@ from harness.runs import folder
 from harness.runs.estimate import Estimate, estimate_for
 from harness.runs.execute import RunResult, execute, stores_for
 from harness.runs.folder import Results
-from harness.runs.history import keep_last
+from harness.runs.history import earlier_runs, keep_last, repeats_last
 from harness.runs.labels import with_labels
 from harness.runs.ownership import is_ours, refuse_to_replace
 from harness.runs.samplers import UntilDecided, every_episode
+from harness.runs.since_last import since
 
 
-def page(results: Results, before: Results | None = None, gate: GateSummary | None = None) -> str:
-    return "".join(_page_parts(results, before, gate))
+def page_of(results: Results, **parts: Any) -> Iterator[str]:
+    """Yields the report in pieces. `parts` are the other fields of a `Subject`."""
+    from harness.report.html.page import Subject, render
 
-
-def _page_parts(results: Results, before: Results | None = None, gate: GateSummary | None = None) -> Iterator[str]:
-    from harness.report.html.page import render
-
-    return render(results, before, gate)
+    return render(Subject(results, **parts))
 
 
 def out_folder(root: Path, name: str, options: Options) -> Path:
@@ -86,11 +83,16 @@ def run(project: ProjectFolder, name: str, options: Options, progress: ProgressR
     sampler = UntilDecided(experiment, pairs_at_once) if options.until_decided else every_episode(experiment)
     config = config_for(experiment, options, progress, options.recording_command("run", name))
     agent = snapshot_of(experiment)
-    finished = wait_for(execute(FolderStore(experiment), sampler, config))
-    files = finished.files | {folder.AGENT: agent} | ({folder.REPORT: page(finished.results)} if options.report else {})
-    keep_last(out, finished.results)
-    folder.save(finished.results, out, files)
-    return finished, out
+    finished = wait_for(execute(FolderStore(experiment), sampler, config, out))
+    results, files = finished.results, finished.files | {folder.AGENT: agent}
+    if not (is_repeat := repeats_last(out, results)):
+        keep_last(out)
+    earlier = next(iter(earlier_runs(out)), None)
+    changes = since(earlier, results) if earlier and (options.report or not is_repeat) else None
+    if options.report:
+        files[folder.REPORT] = "".join(page_of(results, since=changes, diff=edits_between(earlier, agent)))
+    folder.save(results, out, files)
+    return replace(finished, since_last=changes, repeats_last=is_repeat), out
 
 
 def estimate_of_baseline(project: ProjectFolder, name: str, options: Options) -> Estimate:
@@ -165,7 +167,7 @@ def _gate(
         files[folder.AGENT] = snapshot_of(experiment)
     before = result.before if result.before and result.before.rows else None
     if options.report and results.rows:
-        files[folder.REPORT] = page(results, before, summary)
+        files[folder.REPORT] = "".join(page_of(results, before=before, gate=summary))
     if before:
         folder.save(before, out / folder.BASELINE, {})
     else:
@@ -175,19 +177,9 @@ def _gate(
 
 
 def report(run: Path, other: Path | None, out: Path | None) -> Path:
-    if other:
-        text = page(folder.load(other), folder.load(run))
-    elif (run / folder.GATE).exists():
-        try:
-            summary = msgspec.json.decode(read_text(run / folder.GATE), type=GateSummary)
-        except msgspec.DecodeError:
-            raise ConfigError(
-                Where(shown(run / folder.GATE)), "this is not the result of a gate. Run the gate again."
-            ) from None
-        before = folder.load(run / folder.BASELINE) if (run / folder.BASELINE).exists() else None
-        text = page(folder.load(run), before, summary)
-    else:
-        text = page(folder.load(run))
+    from harness.report.html.page import render, subject_in
+
+    text = "".join(page_of(folder.load(other), before=folder.load(run)) if other else render(subject_in(run)))
     path = out or (other / "comparison.html" if other else run / folder.REPORT)
     path = path / folder.REPORT if path.is_dir() else path
     refuse_to_replace([path])
@@ -209,5 +201,5 @@ def import_logs(files: Sequence[Path], mapping: str, out: Path, *, report: bool)
 
     folder.validate_writable(out, _page_if(report))
     results = runs.import_logs(files, field_map.FieldMap(mapping))
-    folder.save(results, out, {folder.REPORT: _page_parts(results)} if report else {})
+    folder.save(results, out, {folder.REPORT: page_of(results)} if report else {})
     return results

@@ -101,7 +101,7 @@ class Run:
         """Writes the HTML report, by default into the run's folder, and returns its path."""
         target = Path(path or self.folder / folder.REPORT)
         refuse_to_replace([target])
-        write_text(target, commands.page(self._results))
+        write_text(target, "".join(commands.page_of(self._results)))
         return target
 
 

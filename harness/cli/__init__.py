@@ -52,7 +52,8 @@ def _common(
 
 _COMMANDS: list[Callable[..., None]] = [
     *(project.init, project.check, project.list_, project.render, run.run),
-    *(improve.why, results.show, improve.try_, results.report, results.compare, run.baseline, run.gate, improve.blame),
+    *(improve.why, results.show, improve.try_, results.report, results.view, results.compare),
+    *(run.baseline, run.gate, improve.blame),
     *(results.label, results.import_, project.draft, results.parse, project.tip, project.prune, project.migrate),
     project.mcp,
 ]

@@ -208,6 +208,32 @@ def import_(
         Terminal().next_after_run(results.analysis, str(out))
 
 
+def view(
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 7420,
+    no_open: Annotated[bool, Option("--no-open", help="Do not open a browser.")] = False,
+) -> None:
+    """Browse the project's runs, follow one as it records, and label in a browser.
+
+    It serves this machine alone, until you press Ctrl-C.
+    """
+    import threading
+    import webbrowser
+
+    from harness.common.concurrency import wait_for
+    from harness.config.project import find_settings
+    from harness.view.server import serve
+
+    def announce_address(address: str) -> None:
+        print(f"The runs are at {address}/\nPress Ctrl-C to stop.", flush=True)
+        if not no_open:  # a browser that runs in the terminal would hold up the server
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+
+    has_reports_alone = Path("reports").is_dir() and not Path("harness.yaml").exists()  # such as of imported logs
+    root = Path.cwd() if has_reports_alone else find_settings(Path()).parent
+    with suppress(KeyboardInterrupt):
+        wait_for(serve(root, port, announce_address))
+
+
 def label(
     run: o.Run,
     count: Annotated[int, Option(metavar="N", min=1, help="Episodes to label from each variant.")] = 30,
@@ -224,7 +250,6 @@ def label(
     from harness.report.terminal import Terminal
     from harness.runs import folder, labels
     from harness.runs.judging import judge_notes
-    from harness.scorers.transcript import talk_of
 
     path, terminal = run_path(run), Terminal()
     results = folder.load(path)
@@ -232,21 +257,17 @@ def label(
         raise HarnessError(f"{shown(path)} has no judged check, so there is nothing to label.")
     root = find_settings(Path()).parent
     file = labels.labels_file(root, results.about.experiment)
-    answers, waiting = labels.read_labels(file), labels.in_blind_order(results, count)
-    episodes = {drawn.episode for drawn in waiting}
-    talks = {trace.episode: talk_of(trace) for trace in results.traces() if trace.episode in episodes}
-    questions = [(talks[drawn.episode], question) for drawn in waiting for question in drawn.questions]
-    for number, (talk, question) in enumerate(questions, 1):
+    answers, questions = labels.read_labels(file), labels.blind_questions(results, count)
+    for number, (question, talk, _) in enumerate(questions, 1):
         if question.id not in answers:
             terminal.talk(f"Question {number} of {len(questions)}", talk, question.grade.rubric)
             if (passed := _yes_or_no()) is None:
                 break
-            answers[question.id] = labels.Label(labels.VERSION, question.id, question.check, passed, by_model)
-            labels.write_labels(file, answers)
+            answers = labels.add_label(file, question, passed, by_model=by_model)
     analysis = commands.apply_labels(results, root, path).analysis
-    done = sum(question.id in answers for _, question in questions)
+    done = sum(each.question.id in answers for each in questions)
     terminal.line(f"\n{done} of {len(questions)} questions are answered, in {shown(file)}. Commit that file.")
-    if len({question.id for _, question in questions}) < len(questions):
+    if len({each.question.id for each in questions}) < len(questions):
         terminal.line("Episodes with the very same transcript share one answer.")
     if done == len(questions):  # sooner, the judge's words could sway the answers that are left
         terminal.table(tables.agreement(analysis))

@@ -94,6 +94,7 @@ def run(
         Terminal(stderr=True).notes(analysis.about.notices)
     elif analysis.errors < len(analysis.rows):
         Terminal().run(analysis, details=details)
+        Terminal().since_last(finished)
     if analysis.errors < len(analysis.rows):
         announce(folder, open_report=open_report, quiet=as_json)
     if finished.error:

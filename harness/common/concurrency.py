@@ -1,6 +1,7 @@
 """Runs many things at once, up to a bound."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -59,3 +60,20 @@ def _in_own_thread(coroutine: Coroutine[Any, Any, T]) -> T:
             for cancel in cancels:
                 cancel()
             raise
+
+
+class SideLoop:
+    """Runs coroutines on an event loop in a thread of its own, which the user's code cannot hold up."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+
+    async def run(self, work: Coroutine[Any, Any, T]) -> T:
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
+
+    def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()

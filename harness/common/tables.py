@@ -140,19 +140,34 @@ def _csv_rows(text: str, file: str, expected: Collection[str]) -> Iterator[Entry
 
 
 def _sheet_records(path: Path, sheet: str) -> list[tuple[list[str], Where]]:
-    import pandas as pd
+    from openpyxl import load_workbook
 
-    data, which = io.BytesIO(read_bytes(path, MAX_TABLE_BYTES)), int(sheet) - 1 if sheet.isdecimal() else sheet or 0
+    data, file = read_bytes(path, MAX_TABLE_BYTES), shown(path)
     try:
-        frame = pd.read_excel(data, which, header=None, dtype=object, na_filter=False, engine="openpyxl")
+        books = [load_workbook(io.BytesIO(data), read_only=True, data_only=computed) for computed in (True, False)]
+        sheets = [book[sheet] if sheet in book.sheetnames else book.worksheets[int(sheet or 1) - 1] for book in books]
+        rows = list(zip(*(each.iter_rows() for each in sheets), strict=True))
     except Exception as error:  # a damaged archive can raise anything
-        raise ConfigError(Where(shown(path)), f"this workbook cannot be read ({error}). Save it as CSV.") from None
-    records = [(list(map(_as_shown, row)), Where(shown(path), at)) for at, row in enumerate(frame.to_numpy(), 1)]
+        raise ConfigError(Where(file), f"this workbook cannot be read ({error}). Save it as CSV.") from None
+    records = [
+        ([_as_shown(cell, written, Where(file, at)) for cell, written in zip(*row, strict=True)], Where(file, at))
+        for at, row in enumerate(rows, 1)
+    ]
     return [(cells, where) for cells, where in records if any(cells)]
 
 
-def _as_shown(value: object) -> str:
-    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value).strip()
+def _as_shown(cell: Any, written: Any, where: Where) -> str:
+    """Returns the cell's text, as a spreadsheet would save it in a CSV file."""
+    value, form = cell.value, cell.number_format or ""
+    if cell.data_type == "e" or (value is None and written.data_type == "f" and cell.data_type == "n"):
+        raise ConfigError(where, f"the cell {written.coordinate} has no value. Fix its formula, and save the workbook.")
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float) and form.endswith("%"):
+        return f"{value * 100:.15g}%"
+    if isinstance(value, int) and set(form) == {"0"}:
+        return str(value).zfill(len(form))
+    return "" if value is None else str(value).removesuffix(" 00:00:00" if isinstance(value, datetime) else "").strip()
 
 
 def _with_header(records: list[tuple[list[str], Where]], cell: type[Cell], hint: str) -> Iterator[Entry]:

@@ -70,7 +70,13 @@ def named_files(experiment: Experiment) -> set[Path]:
     folder, variants = experiment.prompt.folder, _every_variant(experiment)
     found = {folder / name for variant in variants for each in variant.templates.values() for name in each.files}
     found |= {path for variant in variants for path in (*variant.agent.files, *variant.schema_files)}
-    return {Path(os.path.normpath(path)) for path in (experiment.prompt.path, *found)}
+    return {Path(os.path.normpath(path)) for path in (experiment.prompt.path, *found, *linked_prompts(experiment))}
+
+
+def linked_prompts(experiment: Experiment) -> set[Path]:
+    """Returns the files that every case of a dataset links to. A ref's agent on the current tests has none."""
+    scenarios = () if experiment.base_checkout else experiment.every_scenario
+    return {path for scenario in scenarios for path in scenario.prompt_files}
 
 
 def may_read_any_file(experiment: Experiment) -> bool:

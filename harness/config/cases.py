@@ -36,6 +36,7 @@ class Columns(NamedTuple):
     defaults: dict[str, Any] = {}
     read: Collection[str] = ()  # the names that its templates and expressions read
     words: Collection[str] = ()  # every word in it, for how a header is spelt
+    tested: Collection[str] = ()  # every word outside its task
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,13 @@ class Dataset:
         self._places, self._folder, self._columns, self._suite = places, folder, columns, suite
         self._runs_code = runs_code
         self._suite_folder = Path(os.path.normpath(folder / suite.folder)) if suite else None
+        if suite and self._suite_folder:
+            suite.require_no_drift(self._suite_folder)
         self._spelling = {column_key(name): name for name in (*columns.words, *columns.read, *columns.defaults)}
         self._linked: dict[Path, str | CaseImage] = {}
+        self._links: dict[tuple[str, str, Path], int] = Counter()  # how many cases have each column, link and file
+        self._in_assertions: set[str] = set()  # every word of them
+        self.prompt_files: set[Path] = set()  # those that every case links to, as to a system prompt
         self.files: set[Path] = set()  # the tables, and all that they link to
 
     def cases(self, source: Any, where: Where) -> list[Case]:
@@ -90,7 +96,15 @@ class Dataset:
         errors.raise_any()
         if not cases:
             raise ConfigError(where, "there are no cases. Add a header and a row, or remove this line.")
-        return cases
+        return self._with_prompt_files(cases)
+
+    def _with_prompt_files(self, cases: list[Case]) -> list[Case]:
+        """An edit of such a file is a change of the agent, and leaves the tests as they are unless they read it too."""
+        shared = [link for link, count in self._links.items() if count == len(cases) > 1]
+        self.prompt_files = {path for *_, path in shared}
+        tested = self._in_assertions.union(self._columns.tested)
+        digests = {column: digest(link) for column, link, _ in shared if column not in tested}
+        return [replace(case, digests={**case.digests, **digests}) for case in cases] if digests else cases
 
     def _every_test(self, source: Any, where: Where) -> Iterator[tuple[Test, Path]]:
         """Yields each test, with the folder from which its links start."""
@@ -101,7 +115,7 @@ class Dataset:
             if not is_text and (self._suite or tests.is_record(cells)):
                 test = self._noting_links(cells, at, folder, own_folder)
             else:
-                test = tests.from_row(self._values(cells, at), at)
+                test = tests.from_row(self._values(cells, at), at, self._columns.read)
             test = tests.with_defaults(test, default) if default else test
             for each in tests.expanded(test, folder) if self._suite or test.is_record else [test]:
                 yield each, folder
@@ -121,7 +135,7 @@ class Dataset:
         """A file of variables is looked for beside its test first."""
         links = [str(row[key]).removeprefix(FILE_URL) for key in ("vars", "assert") if isinstance(row.get(key), str)]
         folder = folders[1] if links and (folders[1] / links[0]).exists() else folders[0]
-        test = tests.from_record(row, where, self._places, folder)
+        test = tests.from_record(row, where, self._places, folder, is_suite=bool(self._suite))
         self.files |= {Path(os.path.normpath(folder / name)) for name in links}
         return test
 
@@ -163,7 +177,10 @@ class Dataset:
             values |= self._transformed(test, values, reader)
         except Unsupported as error:
             unsupported.append(error)
+        self._in_assertions.update(re.findall(r"\w+", str([each.data for each in test.written])))
         for column, value in values.items():
+            if is_link(value) and not column.startswith("__") and not value.lower().endswith(IMAGE_ENDINGS):
+                self._links[column, value, Path(os.path.normpath(folder / value.removeprefix(FILE_URL)))] += 1
             try:
                 values[column] = value if column.startswith("__") else self._loaded(value, folder, test.where, images)
             except Unsupported as error:
@@ -174,7 +191,7 @@ class Dataset:
         if not (test.written or unsupported):
             return Case(name, key, Entry(values, test.where), images=images)
         checks = Checks(replace(test, unsupported=unsupported), reader, self._suite)
-        self.files |= reader.linked.keys()
+        self.files |= reader.linked
         return Case(name, key, Entry(values, test.where), checks.graded, images, checks.digests, checks.lost)
 
     def _transformed(self, test: Test, values: dict[str, Any], reader: AssertionReader) -> dict[str, Any]:

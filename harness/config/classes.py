@@ -29,7 +29,7 @@ class Classes:
         spellings: dict[str, str] = {}
         for cells, where in rows:
             value = cells.get(column)
-            if value is None or value == "" or isinstance(value, list | dict):
+            if value is None or isinstance(value, list | dict) or not class_key(value):
                 raise ConfigError(where, f'"{column}" must hold this case\'s one class. Fill it in, or remove the row.')
             spellings.setdefault(class_key(value), as_text(value).strip())
         return cls(spellings)

@@ -82,10 +82,11 @@ class Experiment:
     @property
     def slices(self) -> dict[str, dict[str, str]]:
         """Returns each scenario's value, by the column and then by the scenario. One with no value is in no slice."""
-        return {
-            column: {each.id: value for each in self.scenarios if (value := each.slice_by(column))}
-            for column in self.settings.slices
-        }
+        found: dict[str, dict[str, str]] = {}
+        for column in self.settings.slices:
+            values, spellings = ((each.id, each.slice_by(column)) for each in self.scenarios), dict[str, str]()
+            found[column] = {name: spellings.setdefault(value.casefold(), value) for name, value in values if value}
+        return found
 
     @property
     def runs_own_agent(self) -> bool:

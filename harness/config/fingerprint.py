@@ -1,6 +1,7 @@
 """Fingerprints the test suite, so that two versions of it can be compared part by part."""
 
 import ast
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -106,8 +107,17 @@ def parts_of(scenario: Scenario) -> Digests:
             if argument.get("default") is not None:
                 parts[f'the default of "{key}" in "{name}"'] = argument["default"]
     for path in set(scenario.code):
-        parts |= {f"{name} in {path.name}": code for name, code in _definitions(read_text(path)).items()}
+        parts |= {f"{name} in {_name_of(path, scenario)}": code for name, code in _definitions(read_text(path)).items()}
     return {name: digest(value) for name, value in parts.items()}
+
+
+def _name_of(code: Path, scenario: Scenario) -> str:
+    """Returns a file's path from the scenario. Released runs know a lone Python file by its name, which so stays."""
+    written = (path for name in scenario.file.checks for path in scenario.checks[name].code)
+    own = {*written, *(function.path for function in scenario.functions.values())}
+    if code.suffix == ".py" and [path for path in own if path.name == code.name] == [code]:
+        return code.name
+    return Path(os.path.relpath(code, Path(scenario.file.at().file).absolute().parent)).as_posix()
 
 
 def part_hashes(experiment: Experiment) -> dict[str, frozenset[str]]:

@@ -76,6 +76,7 @@ class Scenario:
     state_file: StateFile | None
     columns: Collection[str] = ()  # all that any case of its file has
     dataset_files: Collection[Path] = ()  # the tables of its file, and what they link to
+    prompt_files: Collection[Path] = ()  # those that all its cases link to, which are a part of the agent
     images: Images = field(default_factory=dict)
     digests: Mapping[str, str] = field(default_factory=dict)  # of the parts of its test that are in no cell
     undecided: Sequence[ConfigError] = ()  # what it lost on its way from promptfoo, without which it does not run
@@ -99,6 +100,10 @@ class Scenario:
         return {name: check.rubric for name, check in self.checks.items() if check.rubric}
 
     @property
+    def runs_code(self) -> bool:
+        return bool(self.functions) or any(check.runs_code for check in self.checks.values())
+
+    @property
     def embeds(self) -> bool:
         return any(check.embeds for check in self.checks.values())
 
@@ -111,6 +116,9 @@ class Scenario:
     @property
     def scope(self) -> names.Scope:
         return _scope(self.vars)
+
+
+_GIVE_INPUTS = ("task", "opening", "vars", "cases", "promptfoo")
 
 
 def load_scenarios(root: Path, path: Path, name: str) -> list[Scenario]:
@@ -126,17 +134,19 @@ def scenarios_from(root: Path, settings: Mapping[str, Any], name: str) -> list[S
 def _scenarios(root: Path, data: Map, name: str) -> list[Scenario]:
     file = ScenarioFile.parse(data)
     cases = [Case(name, name, Entry(file.vars, file.at("vars")))]
-    files: Collection[Path] = ()
+    dataset = None
     if file.cases is not None:
         where = file.at("cases")
         read = [use.key if use.name == "vars" and use.key else use.name for use in file.uses]
-        columns = Columns(file.vars, [*read, *filter(None, [file.label])], dict.fromkeys(re.findall(r"\w+", str(data))))
+        columns = Columns(
+            file.vars,
+            [*read, *filter(None, [file.label])],
+            dict.fromkeys(re.findall(r"\w+", str(data))),
+            re.findall(r"\w+", str([data[key] for key in data if key not in _GIVE_INPUTS])),
+        )
         dataset = Dataset(Places.of(root, file.reads_from), Path(where.file).absolute().parent, columns, file.promptfoo)
         own = dataset.cases(file.cases, where)
-        cases, files = (
-            [replace(each, name=f"{name}@{each.name}", key=f"{name}@{each.key}") for each in own],
-            dataset.files,
-        )
+        cases = [replace(each, name=f"{name}@{each.name}", key=f"{name}@{each.key}") for each in own]
     state = None
     if isinstance(file.state, str):
         state = read_state(inside(root, Path(file.at("state").file).absolute().parent, file.state, file.at("state")))
@@ -151,7 +161,7 @@ def _scenarios(root: Path, data: Map, name: str) -> list[Scenario]:
         for key, tool in file.tools.items()
         if tool.python
     }
-    common = _CommonParts(root, name, file, functions, state, every_column, files, _classes(file, cases))
+    common = _CommonParts(root, name, file, functions, state, every_column, dataset, _classes(file, cases))
     scenarios, collector = [], ErrorCollector()
     for case in cases:
         with collector.collecting():
@@ -169,7 +179,7 @@ class _CommonParts(NamedTuple):
     tools: dict[str, PythonFunction]
     state: StateFile | None
     columns: Collection[str]
-    files: Collection[Path]
+    dataset: Dataset | None
     classes: Classes | None
 
 
@@ -226,7 +236,8 @@ def _filled(common: _CommonParts, case: Case) -> Scenario:
         persona=file.persona(context) if file.persona else None,
         state_file=common.state,
         columns=common.columns,
-        dataset_files=common.files,
+        dataset_files=common.dataset.files if common.dataset else (),
+        prompt_files=common.dataset.prompt_files if common.dataset else (),
         images=case.images,
         digests=case.digests,
         undecided=[_undecided(error, file) for error in case.lost],

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +10,6 @@ from pydantic import Field
 
 from harness.common.errors import ConfigError, Where, suggest
 from harness.common.files import read_text, shown
-from harness.common.json_data import as_text
 from harness.common.tables import column_key
 from harness.common.yaml_files import locate, parse_data, plain
 from harness.config.images import IMAGE_ENDINGS, image_in
@@ -19,6 +18,7 @@ from harness.config.schema import Data, Name, Spec
 from harness.config.scripts import Script, Threw, names_a_script, script_in
 from harness.config.templates.as_written import SINGLE_BRACES, AsWritten, WrittenText, filled_in, from_single_braces
 from harness.config.templates.environment import PromptFiles
+from harness.config.templates.names import Use
 from harness.types import Message, from_system, from_user
 
 PREFIX, SUFFIX = "__prefix", "__suffix"
@@ -123,7 +123,7 @@ class WrittenPrompt:
 
     def _text(self, source: str, where: Where) -> WrittenText:
         jinja = from_single_braces(source) if self.settings.syntax == "single_braces" else source
-        self._texts.append(WrittenText(jinja, where, self._environment))
+        self._texts.append(WrittenText(jinja, where, self._environment, is_lenient=self.settings.syntax == "promptfoo"))
         return self._texts[-1]
 
     @property
@@ -138,12 +138,17 @@ class WrittenPrompt:
             unknown = (use for use in text.uses if column_key(use.name) not in known and use.name not in text.tested)
             yield from ((use.name, use.where) for use in unknown)
 
-    def validate_columns(self, columns: Collection[str]) -> None:
+    def validate_columns(self, columns: Collection[str], of_task: Sequence[Use] = ()) -> None:
         """Raises if it names a column that no case has, or has one in braces that would be sent as they are."""
         if id(columns) in self._validated:  # the cases of a file share them
             return
         for name, where in self.unknown_names(columns):
             raise ConfigError(where, f'the cases have no column "{name}". {suggest(name, columns)}')
+        in_task = {column_key(use.name) for use in of_task} if self.settings.then_task else set()
+        for use in (use for use in self.uses if in_task == {column_key(use.name)}):
+            raise ConfigError(
+                use.where, f'"{use.name}" would be sent twice: here, and as the task. Remove "then_task".'
+            )
         unused = set(map(column_key, columns)) - {column_key(use.name) for use in self.uses}
         for name, where in self.single_braces if self.settings.syntax == "jinja" else ():
             if column_key(name) in unused:
@@ -219,8 +224,14 @@ def _messages_in(data: Any, where: Where) -> Any:
             raise ConfigError(place, f'message {at + 1} needs a "role". {suggest(role, _ROLES[:5])}')
         if not message.keys() & {"content", "tool_calls", "function_call"}:
             raise ConfigError(place, f'message {at + 1} has no "content". Add it.')
-        if isinstance(message.get("content"), int | float | dict):  # YAML reads an example's answer as data
-            message["content"] = as_text(plain(message["content"]))
+        content = message.get("content")
+        if type(content) is int:
+            message["content"] = str(content)
+        elif not (
+            isinstance(content, str | None)
+            or (isinstance(content, list) and all(isinstance(each, dict) for each in content))
+        ):
+            raise ConfigError(place, f'the "content" of message {at + 1} is data, and no text. Put quotes around it.')
     return data
 
 

@@ -32,7 +32,7 @@ Key = tuple[str, str, str]
 Columns = dict[str, list[Any]]
 """Holds a value for each trial, by name. One value alone stands for all the trials."""
 
-_OF_THE_LINE = ("experiment", "model", "variant", "scenario", "trial", "family", "counts", "others")
+_OF_THE_LINE = ("experiment", "model", "variant", "scenario", "trial", "family", "counts", "others", "further_causes")
 _ATTRIBUTES = "# Two branches may each add lines. Keep both.\n*.jsonl merge=union linguist-generated\n"
 
 

@@ -110,7 +110,7 @@ def since_ref(checkout: Checkout, base: OldAgent, head: Experiment, changed: Cal
     return Changes(
         [*agent, *(Part("file", name) for name in others.of_agent)],
         tests,
-        diff=_diff({name: pair for name, pair in texts.items() if name not in private}),
+        diff=unified_diff({name: pair for name, pair in texts.items() if name not in private}),
         private=private,
         shares_files=others.are_shared,
         is_only_other_files=not agent,
@@ -157,7 +157,7 @@ def since_stored(old: StoredAgent, head: Experiment) -> Changes:
     texts, now = {Part(part.kind, part.name): part.text for part in old.parts}, agent_parts(head)
     agent = differing_parts(old.digests, {part: digest(text) for part, text in now.items()})
     shown_parts = [part for part in agent if texts.get(part) is not None]  # a new file may hold anything
-    diff = _diff({str(part): (texts[part] or "", now.get(part, "")) for part in shown_parts})
+    diff = unified_diff({str(part): (texts[part] or "", now.get(part, "")) for part in shown_parts})
     code = [name for name, now in code_digests(head).items() if old.code.get(name, now) != now]
     return Changes(agent, diff=diff, code=code, masks=frozenset(old.masks))
 
@@ -257,7 +257,7 @@ def since_run(before: Results, after: Results) -> Changes:
     traces = [next(iter(results.traces()), None) for results in (before, after)]
     if traces[0] and traces[1] and traces[0].episode.scenario == traces[1].episode.scenario:
         texts = {"the first request": (_first_request(traces[0]), _first_request(traces[1])), **texts}
-    return Changes(agent, tests, diff=_diff(texts))
+    return Changes(agent, tests, diff=unified_diff(texts))
 
 
 def _first_request(trace: Trace) -> str:
@@ -270,7 +270,7 @@ def _model_text(about: RunMetadata) -> str:
     )
 
 
-def _diff(texts: Mapping[str, tuple[str, str]]) -> list[str]:
+def unified_diff(texts: Mapping[str, tuple[str, str]]) -> list[str]:
     """Returns a unified diff. A change that several parts share, as the tools of many scenarios do, is shown once."""
     bodies: dict[tuple[str, ...], str] = {}
     for name, pair in texts.items():

@@ -1,15 +1,19 @@
 """Finds the reasons why good results would not vouch for a change."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from harness.common.phrases import listed
+from harness.config.agent_files import linked_prompts
 from harness.config.experiment import Experiment
 from harness.config.settings import TOLERANCE
 from harness.gate import trials
 from harness.gate.app_code import unmocked_tools
 from harness.gate.baselines import Baseline
 from harness.gate.changes import Changes
+from harness.gate.refs import Ref
 from harness.gate.setup import Setup
 from harness.gate.trials import Trials
 from harness.runs.analysis import ArmKey
@@ -107,3 +111,11 @@ def _unproven_crashes(
             f"The agent of {baseline.name} crashes in {listed(crashed)}, which {baseline.name} never recorded. "
             "Today's packages may be the cause."
         )
+
+
+def linked_prompts_of(ref: Ref) -> Iterator[Notice]:
+    """A ref's agent runs on the current cases, and so on the current text of a file that they link to."""
+    linked = {Path(os.path.relpath(path, ref.head.root)).as_posix() for path in linked_prompts(ref.head)}
+    if changed := linked & {part.name for part in ref.changes.agent}:
+        text = f"The cases link to {listed(changed)}, so both sides ran its new text. A stored baseline can test that."
+        yield Notice("linked_prompt", text)

@@ -220,6 +220,7 @@ class GateRun:
                 changes = replace(changes, agent=[Part("unknown", "its requests or its answers")])
         pairs = {lane.new: (baseline.trials[lane.new], self._trials[lane.new]) for lane in compared}
         untested = [*changes.untested, *(doubts.lacking_results(baseline) if changes.agent else ())]
+        untested += doubts.linked_prompts_of(baseline.ref) if baseline.ref else ()
         incomparable = list(doubts.other_models(pairs, self._setup))
         if not compared and (changes.agent or self._is_opaque):
             text = f"No scenario can be compared with {baseline.name}, so nothing is known about the agent."

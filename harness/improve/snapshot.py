@@ -18,6 +18,7 @@ from harness.config.agent_files import agent_files, files_to_copy, text_or_diges
 from harness.config.experiment import Experiment
 from harness.config.fingerprint import scenario_sources
 from harness.config.project import CASSETTES, find_settings
+from harness.gate.changes import unified_diff
 from harness.gate.checkout import checked_out, copy_of, sources_in, without_results
 from harness.gate.old_agent import experiment_at
 from harness.gate.refs import refuse_leaks
@@ -85,3 +86,13 @@ def agent_of_run(run: Path, current: Experiment, warn: Callable[[str], None]) ->
                 path.write_bytes(text.encode())
         yield experiment_at(checkout, base, current).experiment
         refuse_leaks(checkout)
+
+
+def edits_between(earlier: Path | None, snapshot: str) -> list[str]:
+    """Returns the diff from the files of an earlier run to those of a snapshot, or none if either is not kept."""
+    try:
+        texts = read_text(earlier / folder.AGENT, None) if earlier else "", snapshot
+        old, new = (msgspec.json.decode(text, type=Snapshot).files for text in texts)
+    except (ConfigError, msgspec.DecodeError):
+        return []
+    return unified_diff({name: (old[name], text) for name, text in new.items() if name in old})

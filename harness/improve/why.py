@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from harness.runs.analysis import Analysis, ArmKey
-from harness.scorers.causes import cause_of, hint_for, sentence_for
+from harness.scorers.causes import Cause, causes_of, hint_for, sentence_for
 from harness.scorers.metrics import SUCCESS
 from harness.scorers.transcript import Transcript
 from harness.stats.arms import Arm
@@ -43,15 +43,18 @@ class Failing(Struct, frozen=True):
 
 
 def why(analysis: Analysis, traces: Iterable[Trace]) -> list[Failing]:
-    """Returns each variant's causes, the largest first. The traces must be in the order of the rows."""
+    """Returns each variant's causes, the largest first. An episode counts under each that it has.
+
+    The traces must be in the order of the rows.
+    """
     found: dict[ArmKey, dict[str, Ranked]] = {key: {} for key in analysis.arms}
     listed: set[tuple[str, ...]] = set()
     for row, trace in zip(analysis.rows, traces, strict=True):
-        if row.cause:
-            own = found[row.model, row.variant]
-            ranked = own[row.cause] = own.get(row.cause) or _first(trace)
+        own = found[row.model, row.variant]
+        for cause in causes_of(trace) if row.cause else ():
+            ranked = own[cause.name] = own.get(cause.name) or _first(cause, trace)
             ranked.count += 1
-            if (place := (row.model, row.variant, row.cause, row.scenario)) not in listed:
+            if (place := (row.model, row.variant, cause.name, row.scenario)) not in listed:
                 listed.add(place)
                 ranked.scenarios.append(row.scenario)
     return [
@@ -69,9 +72,7 @@ def why(analysis: Analysis, traces: Iterable[Trace]) -> list[Failing]:
     ]
 
 
-def _first(trace: Trace) -> Ranked:
-    cause = cause_of(trace)
-    assert cause
+def _first(cause: Cause, trace: Trace) -> Ranked:
     number, reply = None, ""
     if cause.turn is not None:
         turn, number, _ = Transcript(trace).all_turns[cause.turn]
@@ -93,8 +94,8 @@ def causes_that_grew(a: Arm, b: Arm) -> list[Grown]:
     counts, growth = (Counter[str](), Counter[str]()), defaultdict[str, float](float)
     for own, arm, sign in zip(counts, (a, b), (-1, 1), strict=True):
         for rows in (rows for name, rows in arm.by_scenario.items() if name in shared):
-            for row in (row for row in rows if row.cause):
-                own[row.cause] += 1
-                growth[row.cause] += sign / len(rows) / len(shared)
+            for cause in (cause for row in rows for cause in row.causes):
+                own[cause] += 1
+                growth[cause] += sign / len(rows) / len(shared)
     found = [Grown(name, counts[0][name], counts[1][name], share) for name, share in growth.items() if share > 1e-9]
     return sorted(found, key=lambda each: -each.growth)

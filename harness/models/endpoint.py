@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple
 
 from tenacity import AsyncRetrying, retry_if_exception_type
 
+from harness.common.concurrency import SideLoop
 from harness.common.errors import Cutoff, Outage
 from harness.common.redaction import credentials_in
 from harness.config.settings import ModelSettings, Price
@@ -42,7 +43,10 @@ class Endpoint:
         prices: Mapping[str, Price],
         *,
         for_azure: bool = False,
+        beside_code: bool = False,
     ) -> None:
+        """With `beside_code`, calls are made in another thread, or the user's slow code would count as latency."""
+        self._side = SideLoop() if beside_code else None
         self.settings, self._api = settings, api_of(settings)
         self._transport = Transport(settings, base_url, for_azure=for_azure)
         self._provider = provider_of(settings, base_url)
@@ -138,7 +142,8 @@ class Endpoint:
         async with self._throttle as era:
             if self._down:
                 raise Outage(self._down)
-            response, retry_after = await self._transport.send(call.route.path, body, call.app)
+            sending = self._transport.send(call.route.path, body, call.app)
+            response, retry_after = await (self._side.run(sending) if self._side else sending)
             response = Response(response.status, response.body, self._provider, response.seconds)
             try:
                 return self._accept(call, response)
@@ -187,7 +192,12 @@ class Endpoint:
         return Answer(response, content)
 
     async def close(self) -> None:
-        await self._transport.close()
+        if side := self._side:
+            self._side = None
+            await side.run(self._transport.close())
+            side.close()
+        else:
+            await self._transport.close()
 
 
 def _is_for_the_app(error: APIError) -> bool:

@@ -155,8 +155,12 @@ class Sessions:
     """Opens a session for each episode of an experiment. They share one endpoint for each model."""
 
     def __init__(self, experiment: Experiment, live: Live | None, budget: Budget | None = None) -> None:
+        runs_code = bool(live) and any(scenario.runs_code for scenario in experiment.scenarios)
+
         def served(settings: ModelSettings, base_url: str | None) -> _ModelClient:
-            connect = partial(Endpoint, base_url=base_url, budget=budget, prices=experiment.stated_prices)
+            connect = partial(
+                Endpoint, base_url=base_url, budget=budget, prices=experiment.stated_prices, beside_code=runs_code
+            )
             return _ModelClient(settings, connect, live)
 
         self.live = live

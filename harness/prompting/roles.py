@@ -67,7 +67,7 @@ class Role:
             for key, default in self.format.sentences.items()
         }
         if isinstance(self.template, WrittenPrompt):
-            self.template.validate_columns(scenario.columns)
+            self.template.validate_columns(scenario.columns, scenario.file.task.uses)
         elif scenario.vars.get(PREFIX) or scenario.vars.get(SUFFIX):
             problem = f"{scenario.id} has a prefix or a suffix, which only a prompt that is sent as written takes"
             raise ConfigError(scenario.file.at("cases"), f"{problem}. Put it in the task.")

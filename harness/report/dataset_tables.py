@@ -1,15 +1,17 @@
 """Builds the tables of a dataset: its classes, its confusion matrices and its slices."""
 
 import math
+from functools import partial
 
 from harness.common.phrases import counted
 from harness.report import figures
 from harness.report.sentences import Tone, tone_of
-from harness.report.tables import Table, Words
+from harness.report.tables import Table, Words, id_of, linked
 from harness.runs.analysis import Analysis
 from harness.stats.classification import Confusion
 from harness.stats.slices import Slice
 
+NO_CLASS = "(no class)"
 _MOST_CLASSES_IN_A_MATRIX = 25
 
 
@@ -25,7 +27,7 @@ def accuracy(analysis: Analysis) -> Table:
 def classes(analysis: Analysis, most: int | None = None) -> Table:
     """With `most`, only so many rows are kept: those with the lowest F1."""
     found = [
-        (summary.name, name, own)
+        (summary, name, own)
         for summary in analysis.summaries
         for name, own in (summary.classification.classes.items() if summary.classification else ())
     ]
@@ -33,13 +35,13 @@ def classes(analysis: Analysis, most: int | None = None) -> Table:
     rows = [
         [
             name,
-            Words(variant),
+            Words(summary.name),
             "never answered" if own.precision is None else figures.percent(own.precision),
             figures.percent(own.recall),
             f"{own.f1:.2f}",
-            f"{own.support:,}",
+            linked(own.support, variant=id_of(analysis, summary), label=name),
         ]
-        for variant, name, own in kept
+        for summary, name, own in kept
     ]
     title = "Each class" if len(kept) == len(found) else "The weakest classes"
     return Table(title, ["class", "variant", "precision", "recall", "F1", "episodes"], rows)
@@ -51,16 +53,24 @@ def confusion_matrices(analysis: Analysis) -> list[Table]:
     for summary in analysis.summaries:
         if not (found := summary.classification):
             continue
+        answers = list(next(iter(found.confusion.values())))
+        cell = partial(_confused, id_of(analysis, summary), answers[-1])
         if len(found.classes) > _MOST_CLASSES_IN_A_MATRIX:
-            rows = [[each.label, Words(each.predicted), f"{each.count:,}"] for each in found.commonest_confusions(20)]
+            rows = [
+                [each.label, Words(each.predicted), cell(each.label, each.predicted, each.count)]
+                for each in found.commonest_confusions(20)
+            ]
             title, note = f"The commonest confusions of {summary.name}", "summary.json has the whole matrix."
             tables.append(Table(title, ["label", "answer", "episodes"], rows, note=note))
             continue
-        answers = list(next(iter(found.confusion.values())))
-        rows = [[label, *(f"{count:,}" for count in cells.values())] for label, cells in found.confusion.items()]
+        rows = [[label, *(cell(label, *each) for each in cells.items())] for label, cells in found.confusion.items()]
         note = f'A row is a label, and a column is an answer. "{answers[-1]}" is any answer that is no class.'
         tables.append(Table(f"Confusion matrix of {summary.name}", ["label", *answers], rows, note=note))
     return tables
+
+
+def _confused(variant: str, other: str, label: str, answer: str, count: int) -> str:
+    return linked(count, variant=variant, label=label, predicted=NO_CLASS if answer == other else answer)
 
 
 def confusion_words(confusion: Confusion) -> str:
@@ -81,7 +91,7 @@ def slices(analysis: Analysis, most: int | None = None) -> Table:
     def cell(part: Slice, arm: str) -> str:
         text = figures.with_interval(metric, part.levels.get(arm))
         clear = (each.main for each in part.comparisons if each.b.id == arm and each.main.clear)
-        return ", ".join([text, *(each.direction for each in clear)])
+        return linked(", ".join([text, *(each.direction for each in clear)]), variant=arm, slice=part.name)
 
     def tone(part: Slice) -> Tone:
         tones = {tone_of(each.main) for each in part.comparisons}
@@ -89,7 +99,7 @@ def slices(analysis: Analysis, most: int | None = None) -> Table:
 
     names = {part.name for part in sorted(analysis.slices, key=interest)[:most]}
     kept = [part for part in analysis.slices if part.name in names]
-    rows = [[part.name, f"{part.cases:,}", *(cell(part, arm.id) for arm in arms)] for part in kept]
+    rows = [[part.name, linked(part.cases, slice=part.name), *(cell(part, arm.id) for arm in arms)] for part in kept]
     notes = (
         [f"... and {counted(len(analysis.slices) - len(kept), 'more slice')}."]
         if len(kept) < len(analysis.slices)

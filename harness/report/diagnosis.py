@@ -33,7 +33,10 @@ def print_why(terminal: Terminal, variants: list[Failing], run: str, experiment:
     """`experiment` is None where there is none to try an edit on."""
     for each in variants:
         errors = f" {counted(each.errors, 'more episode')} ended in an error." if each.errors else ""
-        terminal.wrapped(f"{each.name}: {each.failed:,} of {counted(each.episodes, 'episode')} failed.{errors}", "bold")
+        several = ", some for more than one cause" if sum(one.count for one in each.causes) > each.failed else ""
+        terminal.wrapped(
+            f"{each.name}: {each.failed:,} of {counted(each.episodes, 'episode')} failed{several}.{errors}", "bold"
+        )
         for ranked in each.causes if len(variants) == 1 else each.causes[:_MOST_CAUSES]:
             example, places = ranked.example, ranked.scenarios
             terminal.wrapped(f"{ranked.count:>5,}  {ranked.sentence} ({ranked.cause})", indent=7)

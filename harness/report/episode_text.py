@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from harness.common.json_data import as_text, to_json
 from harness.scorers.metrics import counts_of
-from harness.scorers.stopping import stop_label, succeeds, surplus_turns
+from harness.scorers.stopping import stop_label, succeeds, surplus_turns, user_kept_talking
 from harness.scorers.transcript import CallNode, Transcript, TurnNode
 from harness.types import HostedCall, Reasoning, Trace
 
@@ -30,7 +30,7 @@ def episode_lines(trace: Trace, *, requests: bool = False) -> Iterator[Line]:
         yield f"{name}: {trace.measure_errors.get(name) or as_text(value)}", ""
 
 
-def ending_words(trace: Trace) -> str:
+def ending_words(trace: Trace, *, with_checks: bool = True) -> str:
     """Returns how the episode ended, and then a line for each thing that failed."""
     ending, goal = trace.ending, "met" if trace.goal_met else "not met"
     if ending.kind == "stop":
@@ -38,6 +38,9 @@ def ending_words(trace: Trace) -> str:
         words = f"It stopped{how}." if trace.goal == "none" else f"It stopped{how} with the goal {goal}."
         if trace.user_quit:
             words += " The simulated user ended the conversation."
+    elif user_kept_talking(trace):
+        words = "The simulated user was still talking when the turns ran out."
+        words += "" if trace.goal == "none" else f" The goal was {goal}."
     elif ending.kind == "cutoff":
         words = f"It never stopped: {ending.detail.rstrip('.')}." + (
             "" if trace.goal == "none" else f" The goal was {goal}."
@@ -55,7 +58,7 @@ def ending_words(trace: Trace) -> str:
         lines.append(
             f"Its answer did not pass: {trace.answer_reason}" if trace.answer_reason else "Its answer did not pass."
         )
-    for name, score in trace.checks.items():
+    for name, score in trace.checks.items() if with_checks else ():
         words = f"The check {name} {'passed' if score.passed else 'failed'}"
         words += "" if score.min is None else f" with {score.value:.3g}, where {score.min:g} is enough"
         lines.append(f"{words}: {score.reason}" if score.reason else f"{words}.")

@@ -1,6 +1,8 @@
 """Formats numbers as text. A missing one is shown as "unknown"."""
 
 import math
+from decimal import Decimal
+from statistics import fmean
 
 from harness.scorers.metrics import LATENCY
 from harness.scorers.row import Metric
@@ -66,8 +68,29 @@ def change(metric: Metric, value: float) -> str:
 
 
 def estimate(difference: Difference) -> str:
-    text = change(difference.metric, difference.estimate)
-    return f"{text} points" if difference.metric.kind == "rate" else text
+    metric, pairs = difference.metric, difference.pairs
+    if metric.kind == "count":
+        return change(metric, difference.estimate)
+    return gap(metric, fmean(fmean(pair.a) for pair in pairs), fmean(fmean(pair.b) for pair in pairs))
+
+
+def gap(metric: Metric, before: float, after: float) -> str:
+    """Returns the difference of two figures as they are shown, so that a reader's own subtraction agrees with it."""
+
+    def shown(value: float) -> Decimal:
+        return Decimal(
+            (
+                _rounded(value * 100)
+                if metric.kind == "rate"
+                else _rounded(value, 2)
+                if metric.kind == "score"
+                else number(value)
+            ).replace(",", "")
+        )
+
+    size = shown(after) - shown(before)
+    text = f"{size:+,f}".replace("-", "−") if size else "0"
+    return f"{text} {'point' if abs(size) == 1 else 'points'}" if metric.kind == "rate" else text
 
 
 def interval(metric: Metric, test: Test) -> str:

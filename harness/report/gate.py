@@ -21,6 +21,7 @@ from harness.runs.analysis import FORMAT
 from harness.runs.judging import judge_notes
 from harness.runs.metadata import stored_notices
 from harness.runs.outcomes import notes_on
+from harness.runs.since_last import Earlier, earlier_successes
 from harness.scorers.metrics import BUILT_IN, HARM, SUCCESS
 from harness.scorers.row import Metric
 from harness.stats.arms import Arm
@@ -84,7 +85,9 @@ class GateSummary(Struct, frozen=True):
     note_commands: list[str] = []  # the same for each of `notes`
     base: str = ""  # the branch that the diff and the changes are against
     replaced: list[list[str]] = []  # rows of the old baseline's success against the new one's
-    slices: list[list[str]] = []  # rows of each slice's success on both sides
+    slices: list[list[str]] = []  # rows of each slice's main metric on both sides
+    earlier: list[Earlier] = []  # what a stored baseline had, where that differs
+    sliced_metric: str = SUCCESS.label
 
     @property
     def claim(self) -> str:
@@ -121,9 +124,14 @@ class GateSummary(Struct, frozen=True):
     @property
     def slices_table(self) -> Table:
         rows = [[variant, Words(name), *cells] for variant, name, *cells in self.slices[:_MOST_SLICES]]
-        note = "A slice fails the gate only if it breaks, by falling 50 points."
+        note = "A slice fails the gate only if its success falls by 50 points."
         note += f" gate.json has {len(self.slices) - len(rows):,} more." if len(rows) < len(self.slices) else ""
-        return Table("Success in each slice", ["variant", "slice", self.against, "now", "change"], rows, note=note)
+        return Table(
+            f"{self.sliced_metric.capitalize()} in each slice",
+            ["variant", "slice", self.against, "now", "change"],
+            rows,
+            note=note,
+        )
 
     @property
     def changes_table(self) -> Table:
@@ -155,6 +163,7 @@ def summary_of_gate(gate: Gate, settings: GateSettings, spent: Spend, command: C
     if gate.is_blocked and not gate.error:
         findings.insert(0, Finding("all", "all that changed is judged", "inconclusive", _why_blocked(gate)))
     notes = list(dict.fromkeys([*_notes(gate, settings), *after.about.notices]))
+    metric = next(iter(after.analysis.metrics if after.about.slices else ()), SUCCESS)
     step = next_step(gate, settings, command)
     return GateSummary(
         format=FORMAT,
@@ -187,7 +196,14 @@ def summary_of_gate(gate: Gate, settings: GateSettings, spent: Spend, command: C
         note_commands=[note.command for note in notes],
         error=str(gate.error or ""),
         base=gate.base,
-        slices=_slices(compared, after.about.slices),
+        slices=_slices(compared, after.about.slices, metric),
+        sliced_metric=metric.label,
+        earlier=[
+            each
+            for sides in compared
+            if sides.before and gate.kind == "stored"
+            for each in earlier_successes(sides.before, sides.after)
+        ],
         replaced=[
             [each.variant, each.scenario or "all", f"{each.old:.0%}", f"{each.new:.0%}"] for each in gate.replaced
         ],
@@ -307,12 +323,13 @@ def _changes(sides: Sides) -> list[list[str]]:
     ]
 
 
-def _slices(compared: list[Sides], columns: dict[str, dict[str, str]]) -> list[list[str]]:
-    """Returns a row for each variant and slice, with the largest drop first."""
+def _slices(compared: list[Sides], columns: dict[str, dict[str, str]], metric: Metric) -> list[list[str]]:
+    """Returns a row for each variant and slice, with the largest loss first."""
     found = []
     for sides, (key, cases) in product(compared, members_of(columns).items()):
-        before, after = (arm.only(cases).level(SUCCESS) if arm else None for arm in (sides.before, sides.after))
+        before, after = (arm.only(cases).level(metric) if arm else None for arm in (sides.before, sides.after))
         if before and after:
-            change, rates = after.mean - before.mean, (figures.percent(each.mean) for each in (before, after))
-            found.append((change, [sides.name, name_of(key), *rates, f"{figures.change(SUCCESS, change)} points"]))
+            gain = (after.mean - before.mean) * (-1 if metric.better == "lower" else 1)
+            shown = [figures.amount(metric, each.mean) for each in (before, after)]
+            found.append((gain, [sides.name, name_of(key), *shown, figures.gap(metric, before.mean, after.mean)]))
     return [row for _, row in sorted(found)]

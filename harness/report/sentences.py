@@ -1,6 +1,7 @@
 """Puts results in words that someone can act on without knowing statistics."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from harness.common.phrases import counted, listed
@@ -9,6 +10,7 @@ from harness.report import figures
 from harness.runs.analysis import Analysis
 from harness.runs.judging import correction_of, judge_notes
 from harness.runs.metadata import RunMetadata
+from harness.runs.since_last import SinceLast
 from harness.scorers.metrics import BUILT_IN
 from harness.scorers.row import Metric
 from harness.stats import methods
@@ -26,6 +28,7 @@ STOP_WORDS = {
     "late": "late",
     "overran": "never, goal met",
     "lost": "never, goal not met",
+    "unended": "user kept talking",
     "unknown": "stop unknown",
     "error": "error",
 }
@@ -50,11 +53,13 @@ def unit_of(analysis: Analysis) -> str:
     """Returns "case" if all episodes come from one scenario file, since results then generalize only to its cases."""
     families = {row.family or row.scenario for row in analysis.rows}
     scenarios = {row.scenario for row in analysis.rows}
-    return "case" if len(families) == 1 < len(scenarios) else "scenario"
+    are_cases = len({name.partition("@")[0] for name in scenarios}) == 1
+    return "case" if (len(families) == 1 or are_cases) and len(scenarios) > 1 else "scenario"
 
 
 def _unit(difference: Difference) -> str:
-    return "case" if difference.families == 1 < len(difference.pairs) else "scenario"
+    files = {pair.scenario.partition("@")[0] for pair in difference.pairs}
+    return "case" if 1 in (difference.families, len(files)) and len(difference.pairs) > 1 else "scenario"
 
 
 def answer_for(comparison: Comparison, among: int = 1) -> Answer:
@@ -95,13 +100,13 @@ def _left_out(episodes: int) -> str:
 def _beyond(main: Difference) -> str:
     detail = f"{figures.interval(main.metric, main.beyond)}, {figures.p_value(main.adjusted_beyond)}"
     if main.carries_over:
-        return f"Expect it to be {main.direction} on other scenarios like these too ({detail})."
+        return f"Expect it to be {main.direction} on other {_unit(main)}s like these too ({detail})."
     if main.families == 1:
         one = "One scenario says" if len(main.pairs) == 1 else "The cases of one scenario are related, and say"
         return f"{one} nothing about others. Add scenarios to learn whether this generalizes."
     if main.families <= FEW_SCENARIOS:
-        return f"With only {main.families} scenarios, this may not hold on others ({detail})."
-    return f"This may not hold on other scenarios ({detail})."
+        return f"With only {main.families} {_unit(main)}s, this may not hold on others ({detail})."
+    return f"This may not hold on other {_unit(main)}s ({detail})."
 
 
 def _advice(comparison: Comparison) -> str:
@@ -117,8 +122,8 @@ def _advice(comparison: Comparison) -> str:
     steps = []
     if trials and not main.clear and not (comparison.a.copies or comparison.b.copies):
         steps.append(f"{trials:,} trials of each {_unit(main)} to decide it here (--repeat {trials})")
-    if scenarios and _unit(main) == "scenario":
-        steps.append(f"{scenarios:,} scenarios to show that it generalizes")
+    if scenarios and (main.families > 1 or len(main.pairs) == 1):
+        steps.append(f"{scenarios:,} {_unit(main)}s to show that it generalizes")
     return (
         f"A true difference of {figures.points(target)} points would take about {', and '.join(steps)}."
         if steps
@@ -133,7 +138,6 @@ def as_a_gate(comparison: Comparison, tolerance: float) -> str:
 
 
 def headline(analysis: Analysis) -> Answer:
-    """Returns the answer for the clear winner, or else for the comparison that is nearest to significance."""
     if analysis.about.evidence:
         return _early(analysis.about.evidence, any(arm.copies for arm in analysis.arms.values()))
     if analysis.comparisons:
@@ -168,22 +172,25 @@ def headline(analysis: Analysis) -> Answer:
 
 
 def _others(first: Comparison, comparisons: list[Comparison]) -> str:
-    """Returns sentences on the other variants that differ clearly from the same baseline."""
+    """Returns sentences on the other variants that differ clearly, each from what it is compared with."""
     names: dict[str, list[str]] = {}
     for each in comparisons:
-        if each is not first and each.a is first.a and each.main.clear:
-            names.setdefault(each.main.direction, []).append(each.b.name)
+        if each is not first and each.main.clear:
+            against = "" if each.a is first.a else f" than {each.a.name}"
+            names.setdefault(each.main.direction + against, []).append(each.b.name)
     text = ""
-    for direction, found in names.items():
+    for direction, found in list(names.items())[:3]:
         who = f"{found[0]} is" if len(found) == 1 else f"{'; '.join(found[:-1])} and {found[-1]} are"
         text += f" {who} {direction}{' too' if direction == first.main.direction else ''}."
     return text
 
 
 def leading(comparisons: list[Comparison]) -> Comparison:
+    """Returns the largest clear regression, or else the largest clear gain, or else the widest gap."""
+
     def rank(comparison: Comparison) -> tuple[bool, bool, float]:
         main = comparison.main
-        return main.clear, tone_of(main) == "good", abs(main.estimate - main.neutral)
+        return main.clear, tone_of(main) == "bad", abs(main.estimate - main.neutral)
 
     return max(comparisons, key=rank)
 
@@ -235,6 +242,22 @@ def size_of_run(analysis: Analysis) -> str:
     if auxiliary := " and ".join(f"{each.calls:,} for the {each.channel}" for each in metadata.auxiliary):
         calls += f", of them {auxiliary}"
     return f"{counted(len(analysis.rows), 'episode')}{calls}. {provenance(metadata)}"
+
+
+def since_last(changes: SinceLast, unit: str) -> str:
+    """Returns one line, on the variant that fell most, or else on the one that moved most."""
+    moved = [each for each in changes.variants if each.better or each.worse]
+    words = "no result changed" if changes.variants else "nothing is the same"
+    if moved:
+        first = min(moved, key=lambda each: (each.now >= each.before, -abs(each.now - each.before)))
+        rates = f"{figures.percent(first.before)} to {figures.percent(first.now)}"
+        words = f"{first.name} went from {rates} ({counted(first.better, unit)} up, {first.worse:,} down)"
+        words += f", and {counted(len(moved) - 1, 'more variant')} moved" if moved[1:] else ""
+    edited = f" Edited: {listed([Path(name).name for name in changes.agent])}." if changes.agent else ""
+    left_out = (
+        f" New or edited, and not compared: {counted(changes.not_compared, unit)}." if changes.not_compared else ""
+    )
+    return f"Since the last run, {words}.{edited}{left_out}"
 
 
 def lack_of_latency(analysis: Analysis) -> str:

@@ -1,23 +1,24 @@
 """Builds tables of text, which the terminal, the page and Markdown each lay out in their own way."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from harness.common.phrases import counted
 from harness.improve.why import causes_that_grew
-from harness.report import figures
-from harness.report.sentences import STOP_WORDS, Tone, lack_of_latency, stop_words, tone_of, unit_of
+from harness.report import figures, tags
+from harness.report.sentences import STOP_WORDS, Tone, lack_of_latency, leading, stop_words, tone_of, unit_of
 from harness.runs.analysis import Analysis, ArmSummary
 from harness.runs.judging import agreements, corrections, share_matched
 from harness.scorers.causes import sentence_for
 from harness.scorers.metrics import BUILT_IN, HARM, LATENCY, SHAPE, SUCCESS
 from harness.scorers.row import Metric
-from harness.stats.arms import Arm
+from harness.stats.arms import Arm, Mean
 from harness.stats.comparison import Comparison, Difference
 from harness.stats.methods import Test
 
+_MOST_K = 5
 _HAD_ANY = "A percentage is the share of episodes that had any."
 
 
@@ -35,6 +36,23 @@ class Unclear(Words):
     style = "unclear"
 
 
+class Link(str):
+    """Marks a figure that the page links to the episodes behind it."""
+
+    filters: dict[str, str]
+
+
+def linked(figure: str | int, **filters: str) -> str:
+    """A count of zero has no episodes to link to."""
+    link = Link(f"{figure:,}" if isinstance(figure, int) else figure)
+    link.filters = filters
+    return link if figure not in (0, "0") else "0"
+
+
+def id_of(analysis: Analysis, summary: ArmSummary) -> str:
+    return analysis.arms[summary.model, summary.variant].id
+
+
 class Table(NamedTuple):
     title: str
     header: list[str]
@@ -43,12 +61,22 @@ class Table(NamedTuple):
     note: str = ""
     narrower: Sequence[int] = ()  # the numbers of columns that a narrow terminal may fall back to, in order
 
+    def numeric_columns(self) -> list[bool]:
+        return list(map(self.is_numeric, range(len(self.header))))
+
     def is_numeric(self, column: int) -> bool:
         return column > 0 and not any(isinstance(row[column], Words) for row in self.rows)
 
 
+def is_single_reply(analysis: Analysis) -> bool:
+    """Returns whether every episode is one reply with no goal, so that how it stopped says nothing."""
+    return not analysis.about.has_goal and all((row.cell("model_calls") or 0) <= 1 for row in analysis.rows)
+
+
 def stops_shown(analysis: Analysis) -> list[str]:
     seen = {stop for summary in analysis.summaries for stop in summary.stops}
+    if is_single_reply(analysis):
+        return ["error"] if "error" in seen else []
     usual = {"on_time", "early", "late"} - set(analysis.about.cannot_stop) if seen - {"unknown", "error"} else set()
     return [stop for stop in STOP_WORDS if stop in seen | usual]
 
@@ -59,31 +87,60 @@ def _unknown_in(summary: ArmSummary, metric: Metric) -> int:
     return summary.episodes - summary.errors - level.episodes if level else 0
 
 
-def _rate(summary: ArmSummary, metric: Metric) -> str:
-    text, unknown = figures.with_interval(metric, summary.metrics.get(metric.name)), _unknown_in(summary, metric)
+def compared_levels(analysis: Analysis) -> dict[str, Mean]:
+    """Returns each variant's main metric as the headline has it: on the episodes that its comparison counts."""
+    comparisons = [] if analysis.about.stopped_early else analysis.comparisons
+    levels: dict[str, Mean] = {}
+    for each in (leading(comparisons), *comparisons) if comparisons else ():
+        for arm, level in zip((each.a, each.b), each.levels(each.main), strict=True):
+            levels.setdefault(arm.name, level)
+    return levels
+
+
+def _rate(summary: ArmSummary, metric: Metric, levels: Mapping[str, Mean] = {}) -> str:
+    level = levels.get(summary.name) or summary.metrics.get(metric.name)
+    text, unknown = figures.with_interval(metric, level), _unknown_in(summary, metric)
     return f"{text}, {unknown:,} with no score" if unknown else text
 
 
 def overview(analysis: Analysis) -> Table:
     stops, summaries = stops_shown(analysis), analysis.summaries
-    k = min((len(summary.pass_hat_k) for summary in summaries), default=0)
+    levels = compared_levels(analysis) if analysis.metrics[:1] == [SUCCESS] else {}
+    k = min(_MOST_K, *(len(summary.pass_hat_k) for summary in summaries)) if summaries else 0
     reliability = [f"pass^{k}"] if k > 1 else []
     header = ["variant", "success", *reliability, *(stop_words(analysis.about)[stop] for stop in stops)]
     harms = [metric for metric in analysis.metrics if metric.name == "harms"]
     rows = [
         [
             summary.name,
-            _rate(summary, SUCCESS),
+            _rate(summary, SUCCESS, levels),
             *([figures.percent(summary.pass_hat_k[str(k)])] if k > 1 else []),
-            *(f"{summary.stops.get(stop, 0):,}" for stop in stops),
-            *(f"{level.total:,.0f}" if (level := summary.metrics.get("harms")) else figures.UNKNOWN for _ in harms),
+            *(
+                linked(
+                    summary.stops.get(stop, 0),
+                    variant=id_of(analysis, summary),
+                    outcome=tags.of_stop(stop, analysis.about),
+                )
+                for stop in stops
+            ),
+            *(
+                linked(round(level.total), variant=id_of(analysis, summary), outcome=tags.ANY_HARM)
+                if level
+                else figures.UNKNOWN
+                for level in (summary.metrics.get(each.name) for each in harms)
+            ),
         ]
         for summary in summaries
     ]
-    note = "The counts are episodes."
+    note = "The counts are episodes." if stops or harms else ""
     if any(figures.shown_interval(summary.metrics.get(SUCCESS.name)) for summary in summaries):
         note = f"Brackets hold 95% intervals for {unit_of(analysis)}s like these. {note}"
-    return Table("Success, and how episodes stopped", [*header, *("with a violation" for _ in harms)], rows, note=note)
+    return Table(
+        "Success, and how episodes stopped" if stops else "Success",
+        [*header, *("with a violation" for _ in harms)],
+        rows,
+        note=note,
+    )
 
 
 def at_a_glance(analysis: Analysis, most: int) -> Table:
@@ -99,19 +156,18 @@ def at_a_glance(analysis: Analysis, most: int) -> Table:
     summaries = [each for each in analysis.summaries if each in kept]
     merged = {"overran": "never", "lost": "never"}
     stops = list(dict.fromkeys(merged.get(stop, stop) for stop in stops_shown(analysis) if stop != "unknown"))
-    if not metadata.has_goal and stops == ["on_time"]:
-        stops = []
     against = {each.b.name: each.a.name for each in analysis.comparisons if changes}
     has_one_baseline, spending = len(set(against.values())) == 1, _spending(summaries)
-    rows, words = [], stop_words(metadata) | {"never": "never"}
+    rows, words, levels = [], stop_words(metadata) | {"never": "never"}, compared_levels(analysis)
     for at, summary in enumerate(summaries):
         change = changes.get(summary.name)
-        row = [summary.name, _rate(summary, metric)]
+        row = [summary.name, _rate(summary, metric, levels)]
         if changes:
             row.append(", ".join(_answers(change, brief=True)[:2]) if change else "")
             row += [] if has_one_baseline else [against.get(summary.name, "")]
         row += [cells[at] for cells in spending.values()]
-        rows.append([*row, *(f"{summary.stops.get(stop, 0):,}" for stop in stops)])
+        counts = summary.stops | {"never": summary.stops.get("never", 0) - summary.stops.get("unended", 0)}
+        rows.append([*row, *(f"{counts.get(stop, 0):,}" for stop in stops)])
     compared = [f"against {next(iter(against.values()))}"] if has_one_baseline else ["change", "against"]
     header = ["variant", metric.label, *(compared if changes else []), *spending, *(words[stop] for stop in stops)]
     tones: list[Tone] = [tone_of(changes[each.name]) if each.name in changes else "plain" for each in summaries]
@@ -127,7 +183,7 @@ def _spending(summaries: Sequence[ArmSummary]) -> dict[str, list[str]]:
     costs = [level.mean if (level := each.metrics.get("cost")) else None for each in summaries]
     columns = {
         "cost": (BUILT_IN["cost"], costs),
-        **{name: (LATENCY, values) for name, values in _latencies(summaries).items()},
+        **{name: (LATENCY, values) for name, values in latencies(summaries).items()},
     }
     return {
         name: [figures.amount(metric, value) for value in values]
@@ -136,7 +192,7 @@ def _spending(summaries: Sequence[ArmSummary]) -> dict[str, list[str]]:
     }
 
 
-def _latencies(summaries: Sequence[ArmSummary]) -> dict[str, list[float | None]]:
+def latencies(summaries: Sequence[ArmSummary]) -> dict[str, list[float | None]]:
     return {
         "median latency": [each.latency.median if each.latency else None for each in summaries],
         "p95": [each.latency.p95 if each.latency else None for each in summaries],
@@ -157,8 +213,8 @@ def grown_causes(sides: Sequence[tuple[Arm, Arm]]) -> Table:
         [
             _against(a, b, sides),
             Words(sentence_for(cause)),
-            f"{before:,}",
-            f"{now:,}",
+            linked(before, variant=a.id, outcome=tags.of_cause(cause)),
+            linked(now, variant=b.id, outcome=tags.of_cause(cause)),
             f"{figures.change(SUCCESS, growth)} points",
         ]
         for a, b in sides[:10]
@@ -197,12 +253,12 @@ def costs(analysis: Analysis) -> Table:
 
     known = {metric.name for metric in analysis.metrics} | {"tokens", "cost"}
     metrics = [BUILT_IN[name] for name in ("model_calls", "tool_calls", "tokens", "cost") if name in known]
-    latencies = _latencies(analysis.summaries)
+    seconds = latencies(analysis.summaries)
     rows = [
         [
             summary.name,
             *(cell(summary, metric) for metric in metrics),
-            *(figures.amount(LATENCY, values[at]) for values in latencies.values()),
+            *(figures.amount(LATENCY, values[at]) for values in seconds.values()),
         ]
         for at, summary in enumerate(analysis.summaries)
     ]
@@ -211,20 +267,22 @@ def costs(analysis: Analysis) -> Table:
         note = "In brackets: successful episodes only, since a quick failure costs little."
     if any(_unknown_in(summary, metric) for summary in analysis.summaries for metric in metrics):
         note += " * Unknown for some episodes."
-    header = ["variant", *(metric.label for metric in metrics), *latencies]
+    header = ["variant", *(metric.label for metric in metrics), *seconds]
     return Table("An episode's cost", header, rows, note=f"{note} {lack_of_latency(analysis)}".strip())
 
 
 def _total(analysis: Analysis, summary: ArmSummary, column: str) -> str:
     counts = [row.cell(column) for row in analysis.arms[summary.model, summary.variant].scored]
-    return figures.UNKNOWN if None in counts else f"{sum(count or 0 for count in counts):,}"
+    if None in counts:
+        return figures.UNKNOWN
+    return linked(sum(counts), variant=id_of(analysis, summary), outcome=tags.COUNTED[column])
 
 
 def reading(analysis: Analysis) -> Table:
     rows = [
         [
             summary.name,
-            f"{replies.count:,}",
+            linked(replies.count, variant=id_of(analysis, summary)),
             *(figures.with_interval(SUCCESS, level) for level in (replies.strict, replies.after_repair)),
             *(_total(analysis, summary, name) for name in ("correction_calls", "invalid_calls", "mixed_replies")),
         ]
@@ -245,10 +303,17 @@ def reading(analysis: Analysis) -> Table:
 
 def measures(analysis: Analysis) -> Table:
     def cell(summary: ArmSummary, metric: Metric) -> str:
-        shown, level = _rate(summary, metric), summary.metrics.get(metric.name)
-        return (
-            f"{shown}, {_total(analysis, summary, metric.name)} in all" if metric.name in totalled and level else shown
-        )
+        shown, variant = _rate(summary, metric), id_of(analysis, summary)
+        if metric.name in totalled and metric.name in summary.metrics:
+            total = _total(analysis, summary, metric.name)
+            return (
+                linked(f"{shown}, {total} in all", **total.filters)
+                if isinstance(total, Link)
+                else f"{shown}, {total} in all"
+            )
+        cause = tags.of_cause(metric.name)  # a check and a harm each have a cause of their own name
+        is_a_cause = any(metric.name in row.causes for row in analysis.arms[summary.model, summary.variant].rows)
+        return linked(shown, variant=variant, outcome=cause) if is_a_cause else shown
 
     totalled = ("failed_executions", "user_answers", "refused_calls", "user_quit")
     own = (*SHAPE, *totalled, *analysis.about.measures)
@@ -335,11 +400,18 @@ def crosstab(analysis: Analysis) -> Table:
     if not analysis.about.crosstab:
         return Table("", [], [])
     down, across = (name.replace("_", " ") for name in analysis.about.crosstab)
-    tables = {arm.name: analysis.crosstab(arm) for arm in analysis.arms.values()}
-    columns = next((list(cells) for table in tables.values() for cells in table.values()), [])
+    tables = [(arm, analysis.crosstab(arm)) for arm in analysis.arms.values()]
+    columns = next((list(cells) for _, table in tables for cells in table.values()), [])
     rows = [
-        [name, Words(left), *map(str, cells.values())]
-        for name, table in tables.items()
+        [
+            arm.name,
+            Words(left),
+            *(
+                linked(count, variant=arm.id, outcome=tags.of_measures(analysis.about, left, top))
+                for top, count in cells.items()
+            ),
+        ]
+        for arm, table in tables
         for left, cells in table.items()
     ]
     return Table(f"Episodes by {down} and {across}", ["variant", down, *(f"{across}: {top}" for top in columns)], rows)
@@ -360,6 +432,7 @@ def _answers(difference: Difference, *, brief: bool = False) -> list[str]:
 
 
 _ANSWERS = ["change", "on these scenarios", "on scenarios like these"]
+_STOP_METRICS = ("on_time", "early", "late", "never", "overran", "lost")
 _HOLM = "Intervals are 95% and unadjusted. Each p is adjusted for multiple comparisons (Holm)."
 
 
@@ -372,9 +445,10 @@ def against_baseline(comparisons: Sequence[Comparison]) -> Table:
     return Table(title, ["variant", *_ANSWERS], rows, [tone_of(c.main) for c in comparisons], _HOLM)
 
 
-def every_metric(comparison: Comparison, *, brief: bool = False) -> Table:
+def every_metric(comparison: Comparison, *, brief: bool = False, with_stops: bool = True) -> Table:
     rows = []
-    for difference in comparison.differences:
+    differences = [each for each in comparison.differences if with_stops or each.metric.name not in _STOP_METRICS]
+    for difference in differences:
         metric, levels = difference.metric, comparison.levels(difference)
         totals = [
             (f" (total {figures.amount(metric, level.total)})" if metric.kind == "count" else "") for level in levels
@@ -383,7 +457,7 @@ def every_metric(comparison: Comparison, *, brief: bool = False) -> Table:
         rows.append([metric.label, *shown, *_answers(difference, brief=brief)])
     title, tones = (
         f"{comparison.b.name} against {comparison.a.name}",
-        [tone_of(each) for each in comparison.differences],
+        [tone_of(each) for each in differences],
     )
     note = (
         f"{_HAD_ANY} A ratio is the geometric mean over scenarios. "

@@ -21,6 +21,7 @@ from harness.report import dataset_tables, sentences, tables
 from harness.report.gate import TONES, GateSummary
 from harness.report.printable import printable
 from harness.runs.analysis import Analysis
+from harness.runs.execute import RunResult
 from harness.scorers.causes import sentence_for
 from harness.stats.comparison import Comparison
 from harness.types import Notice
@@ -105,7 +106,13 @@ class Terminal:
         answer, notes = sentences.headline(analysis), sentences.cautions(analysis)
         self.wrapped(answer.claim, f"bold {STYLES[answer.tone]}")
         self.wrapped(f"{answer.suite} {answer.beyond if answer.tone != 'plain' or not notes else ''}".strip())
-        self._narrow(tables.at_a_glance(analysis, most=4 if notes else 8))
+        glance = tables.at_a_glance(analysis, most=4 if notes else 8)
+        if (
+            self._narrow(glance) == glance.narrower[1] < glance.narrower[0]
+        ):  # cost and latency did not fit beside the rest
+            wanted = [0, *range(glance.narrower[1], glance.narrower[0])]
+            header, *rows = ([row[at] for at in wanted] for row in (glance.header, *glance.rows))
+            self._narrow(tables.Table("", header, rows, glance.tones))
         self.wrapped(sentences.best_and_cheapest(analysis), "bold")
         for table in (
             dataset_tables.accuracy(analysis),
@@ -113,8 +120,10 @@ class Terminal:
             dataset_tables.slices(analysis, most=6),
         ):
             self.table(table)
-        if causes := Counter(row.cause for row in analysis.rows if row.cause):
-            self.line(f"\nThe top causes of {counted(causes.total(), 'failure')}", "bold")
+        if causes := Counter(cause for row in analysis.rows for cause in row.causes):
+            failures = sum(bool(row.cause) for row in analysis.rows)
+            several = ", some with more than one" if causes.total() > failures else ""
+            self.line(f"\nThe top causes of {counted(failures, 'failure')}{several}", "bold")
         for name, count in causes.most_common(_MOST_CAUSES):
             self.wrapped(f"{count:>5,}  {sentence_for(name)}", indent=7)
         self.line()
@@ -123,11 +132,17 @@ class Terminal:
         facts = sentences.size_of_run(analysis), sentences.lack_of_latency(analysis), "--details prints more."
         self.wrapped(" ".join(filter(None, facts)), "dim")
 
+    def since_last(self, run: RunResult) -> None:
+        if run.repeats_last:
+            self.line("Since the last run, nothing changed.", "dim")
+        elif run.since_last:
+            self.paragraph(sentences.since_last(run.since_last, sentences.unit_of(run.results.analysis)))
+
     def next_after_run(self, analysis: Analysis, run: str) -> None:
         self.line(f"Next:  harness {'why' if any(row.cause for row in analysis.rows) else 'show'} {command_line(run)}")
 
-    def _narrow(self, table: tables.Table) -> None:
-        """Prints a table with no title, and no line wider than the terminal. Counts that do not fit are left out."""
+    def _narrow(self, table: tables.Table) -> int:
+        """Prints a table with no title, and no line wider than the terminal. Returns how many columns fitted."""
         rows = [[printable(cell).replace("\n", " ") for cell in row] for row in (table.header, *table.rows)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for columns in table.narrower:
@@ -139,6 +154,7 @@ class Terminal:
             name = name if len(name) <= widths[0] else f"…{name[1 - widths[0] :]}"
             self.line("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]), style)
         self.wrapped(table.note, "dim")
+        return len(widths)
 
     def _run_in_full(self, analysis: Analysis) -> None:
         metadata = analysis.about

@@ -49,7 +49,7 @@ class ArmSummary(Struct, frozen=True):
     success: float | None
     success_interval: methods.Interval | None
     pass_hat_k: dict[str, float]
-    stops: dict[str, int]  # "never" is split into "overran" and "lost" as well
+    stops: dict[str, int]  # "never" is split into "overran", "lost" and "unended" as well
     replies: Replies | None
     metrics: dict[str, Mean]
     among_successes: dict[str, float]
@@ -61,7 +61,7 @@ class ArmSummary(Struct, frozen=True):
 def summarise(model: str, variant: str, arm: Arm, metrics: Sequence[Metric]) -> ArmSummary:
     success = arm.level(SUCCESS)
     stops = Counter(row.stop or "unknown" for row in arm.rows)
-    stops.update("overran" if row.goal_met else "lost" for row in arm.rows if row.stop == "never")
+    stops.update(row.ending for row in arm.rows if row.stop == "never")
     succeeded = [row for row in arm.scored if row.success == 1]
     costs = [BUILT_IN[name] for name in ("model_calls", "tool_calls", "tokens", "cost")]
     median, p95 = arm.quantile(LATENCY, 0.5), arm.quantile(LATENCY, 0.95)

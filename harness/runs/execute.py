@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from harness.cassettes.exchange import Store
@@ -12,7 +13,9 @@ from harness.runner import FinishedEpisode, RunConfig, Runner, Sampler, evaluate
 from harness.runs.collector import ResultCollector
 from harness.runs.estimate import Estimate, estimate_for
 from harness.runs.folder import Results
+from harness.runs.in_progress import published
 from harness.runs.samplers import UntilDecided
+from harness.runs.since_last import SinceLast
 from harness.scorers.row import Row
 
 
@@ -21,6 +24,8 @@ class RunResult:
     results: Results
     files: dict[str, str]  # more for the run folder
     error: HarnessError | None  # why some episodes could not be scored
+    since_last: SinceLast | None = None
+    repeats_last: bool = False  # every episode is as it was in the run before
 
 
 def stores_for(store: FolderStore, *, fresh: bool) -> tuple[Store, Store]:
@@ -79,11 +84,19 @@ async def collect_results(
         await evaluate(sampler, list(by_runner), config, lambda runner, episode: collect(by_runner[runner], episode))
 
 
-async def execute(store: FolderStore, sampler: Sampler, config: RunConfig) -> RunResult:
+async def execute(store: FolderStore, sampler: Sampler, config: RunConfig, out: Path) -> RunResult:
+    """`out` is the run folder, in which a recording shows how far it is."""
     run = ExperimentRun(store, config)
     if config.live:
         config.progress.say(str(await run.estimate()))
-    await collect_results(sampler, config, run)
+    with published(out, run.collector.about, sampler.size) if config.live else nullcontext() as publish:
+
+        def collect(side: ExperimentRun, episode: FinishedEpisode) -> Row:
+            if publish:
+                publish(episode.trace)
+            return side.collector.add(episode)
+
+        await collect_results(sampler, config, run, collect=collect)
     finished = run.finished(evidence=sampler.evidence if isinstance(sampler, UntilDecided) else None)
     if config.live and not finished.error:
         end_recording(store)

@@ -28,7 +28,7 @@ _DERIVED = {REPORT, GATE, JUNIT, MARKDOWN}
 _TRACE = msgspec.json.Decoder(Trace, dec_hook=decode_message)
 
 
-def _decoded(line: bytes) -> Trace:
+def decoded(line: bytes) -> Trace:
     return upgraded_trace(_TRACE.decode(line))
 
 
@@ -46,10 +46,10 @@ class Results:
     images: Callable[[], Iterable[StoredImage]] | None = None  # those that the traces name, each once
 
     def traces(self) -> Iterator[Trace]:
-        return map(_decoded, self.lines())
+        return map(decoded, self.lines())
 
     def trace_of(self, row: Row) -> Trace:
-        return _decoded(next(line for other, line in zip(self.rows, self.lines(), strict=True) if other is row))
+        return decoded(next(line for other, line in zip(self.rows, self.lines(), strict=True) if other is row))
 
     @cached_property
     def analysis(self) -> Analysis:
@@ -171,7 +171,7 @@ def load(folder: Path) -> Results:
 
     rows: list[Row] = []
     try:
-        rows.extend(row_of(_decoded(line), metadata) for line in lines())
+        rows.extend(row_of(decoded(line), metadata) for line in lines())
     except (msgspec.DecodeError, UnicodeError, LookupError):
         raise ConfigError(Where(shown(folder / TRACES), len(rows) + 1), f"this trace is damaged. {hint}") from None
     if len(rows) != expected:

@@ -18,7 +18,7 @@ from harness.runs.ownership import is_ours, remove_ours
 
 _FOLDER = "history"
 KEPT = 5
-_WORTH_KEEPING = (folder.SUMMARY, folder.TRACES, folder.EPISODES, folder.AGENT, folder.TIPS)
+_WORTH_KEEPING = (folder.SUMMARY, folder.TRACES, folder.EPISODES, folder.AGENT, folder.TIPS, folder.IMAGES)
 
 
 def earlier_runs(run: Path) -> list[Path]:
@@ -49,14 +49,19 @@ def has_scores(run: Path) -> bool:
     return bool(summary.get("episodes") != summary.get("errors"))
 
 
-def keep_last(run: Path, coming: Results) -> None:
-    """Copies the stored run into the history, unless it has no score or equals the run that replaces it."""
+def repeats_last(run: Path, coming: Results) -> bool:
+    """Returns whether every episode is as it was in the stored run."""
+    if not folder.is_run(run):
+        return False
+    with (run / folder.TRACES).open("rb") as last:
+        return all(itertools.starmap(operator.eq, zip_longest(last, coming.lines())))
+
+
+def keep_last(run: Path) -> None:
+    """Copies the stored run into the history, unless it has no score."""
     if not (folder.is_run(run) and has_scores(run)):
         return
     with locked(run, wait=True):
-        with (run / folder.TRACES).open("rb") as last:
-            if all(itertools.starmap(operator.eq, zip_longest(last, coming.lines()))):
-                return
         folder.validate_writable(run)  # or each failed save would push a run out of the history
         earlier = earlier_runs(run)
         taken = [int(path.name) for path in (run / _FOLDER).glob("*") if path.name.isdecimal()]

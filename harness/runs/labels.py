@@ -1,16 +1,15 @@
 """Stores labels, which are answers to the judge's questions, and samples the episodes to label."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import takewhile, zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from harness.common.errors import ConfigError
-from harness.common.files import file_name, write_text
+from harness.common.files import file_name, locked, write_text
 from harness.common.json_data import digest
 from harness.common.tables import read_json
 from harness.runs.analysis import ArmKey
@@ -23,6 +22,7 @@ from harness.types import EpisodeId, Record, Score
 
 FOLDER = "labels"
 VERSION = 1
+USUAL_COUNT = 30  # of episodes to label from each variant
 
 
 class Label(Record, frozen=True):
@@ -39,6 +39,14 @@ class Question(NamedTuple):
     id: str
     check: str
     grade: Score
+
+
+class BlindQuestion(NamedTuple):
+    """Holds a question with the episode as the judge saw it, which does not tell the variant."""
+
+    question: Question
+    talk: list[dict[str, Any]]
+    images: tuple[str, ...]
 
 
 class SampledEpisode(NamedTuple):
@@ -64,8 +72,12 @@ def read_labels(path: Path) -> dict[str, Label]:
     return answers
 
 
-def write_labels(path: Path, answers: Mapping[str, Label]) -> None:
-    write_text(path, "".join(f"{msgspec.json.encode(answer).decode()}\n" for answer in answers.values()))
+def add_label(path: Path, question: Question, passed: bool, *, by_model: bool = False) -> dict[str, Label]:
+    """Stores one answer, and returns all that the file now holds. Several people may be labelling at once."""
+    with locked(path.parent, wait=True):
+        answers = read_labels(path) | {question.id: Label(VERSION, question.id, question.check, passed, by_model)}
+        write_text(path, "".join(f"{msgspec.json.encode(answer).decode()}\n" for answer in answers.values()))
+    return answers
 
 
 def draws(results: Results) -> dict[ArmKey, list[SampledEpisode]]:
@@ -83,7 +95,7 @@ def draws(results: Results) -> dict[ArmKey, list[SampledEpisode]]:
     return {arm: sorted(own, key=lambda drawn: digest(drawn.episode)) for arm, own in found.items()}
 
 
-def in_blind_order(results: Results, count: int) -> list[SampledEpisode]:
+def _in_blind_order(results: Results, count: int) -> list[SampledEpisode]:
     """A round has one episode of each variant, in an order that does not tell which is whose."""
     rounds = zip_longest(*([drawn for drawn in own if drawn.questions][:count] for own in draws(results).values()))
     return [
@@ -91,6 +103,14 @@ def in_blind_order(results: Results, count: int) -> list[SampledEpisode]:
         for each in rounds
         for drawn in sorted(filter(None, each), key=lambda drawn: digest(["blind", drawn.episode]))
     ]
+
+
+def blind_questions(results: Results, count: int) -> list[BlindQuestion]:
+    """Returns the questions of `count` episodes from each variant, in the order in which to ask them."""
+    waiting = _in_blind_order(results, count)
+    episodes = {drawn.episode for drawn in waiting}
+    seen = {trace.episode: (talk_of(trace), trace.images) for trace in results.traces() if trace.episode in episodes}
+    return [BlindQuestion(question, *seen[drawn.episode]) for drawn in waiting for question in drawn.questions]
 
 
 def with_labels(results: Results, root: Path) -> Results:

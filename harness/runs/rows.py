@@ -15,10 +15,10 @@ from harness.config.scenario import Scenario
 from harness.config.settings import Price, repeats_itself
 from harness.models.prices import cost
 from harness.runs.metadata import ModelFacts, RunMetadata, StatedPrice
-from harness.scorers.causes import cause_of
+from harness.scorers.causes import causes_of
 from harness.scorers.metrics import BUILT_IN, CHECK, COUNTS, SCORE, UNKNOWN_IN_LOGS, counts_of, latency_of
 from harness.scorers.row import Better, Row
-from harness.scorers.stopping import own_turns, stop_label, succeeds
+from harness.scorers.stopping import own_turns, stop_label, succeeds, user_kept_talking
 from harness.stats.arms import levels_in
 from harness.stats.classification import name_of_other
 from harness.types import Reply, Trace, Usage
@@ -72,6 +72,7 @@ def row_of(trace: Trace, about: RunMetadata) -> Row:
     is_logged = trace.ending.kind == "unknown" or about.origin == "imported"
     if is_logged:  # with no options, the log does not say which tools there were
         counts |= dict.fromkeys(UNKNOWN_IN_LOGS if trace.options else [*UNKNOWN_IN_LOGS, "invalid_calls"])
+    causes = [cause.name for cause in causes_of(trace)]
     label, predicted = next((score.classes for score in trace.checks.values() if score.classes), (None, None))
     return Row(
         **asdict(episode),
@@ -90,7 +91,9 @@ def row_of(trace: Trace, about: RunMetadata) -> Row:
         predicted=predicted,
         cost=cost_of([turn.reply for turn in own_turns(trace)], model, trace.side_usage, about.prices),
         family=about.families.get(episode.scenario, episode.scenario),
-        cause=cause.name if (cause := cause_of(trace)) else "",
+        cause=causes[0] if causes else "",
+        further_causes=tuple(causes[1:]),
+        user_kept_talking=user_kept_talking(trace),
         trials_are_copies=_is_a_copy(trace, model),
     )
 

@@ -1,4 +1,4 @@
-"""Finds the one cause of a failed episode, from its trace alone."""
+"""Finds the causes of a failed episode, from its trace alone."""
 
 import re
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from harness.common.json_data import as_text
 from harness.common.wording import FAULTS
 from harness.providers.api import names_offered
-from harness.scorers.stopping import own_calls, own_turns
+from harness.scorers.stopping import own_calls, own_turns, user_kept_talking
 from harness.types import SYSTEM_ROLES, Call, Trace, Turn
 
 _LONGEST_NAME = 60
@@ -16,7 +16,7 @@ _SENTENCES = {
     "harm": "Violated {}.",
     "check": "It failed the check {}.",
     "wrong_class": "It did not give the right class.",
-    "wrong_answer": "It met the goal, but its answer did not pass.",
+    "wrong_answer": "Its answer did not pass.",
     "dropped_call": "It finished in the same reply as a call to {}, which was dropped.",
     "call_not_made": "The model called {}, and the app did not make that call.",
     "invented_tool": "It called {}, which is not a tool.",
@@ -29,6 +29,8 @@ _SENTENCES = {
     "early_stop": "It stopped before the goal was met.",
     "user_quit": "The simulated user quit before the goal was met.",
     "overran": "It met the goal, and then never stopped.",
+    "false_claim": "It claimed a change that it never made.",
+    "user_kept_talking": "The goal was met, and the simulated user never ended the talk.",
     "limit": "It reached the limit on {} before it was done.",
     "refusal": "The model refused.",
     "context": "The model's context was full.",
@@ -40,6 +42,10 @@ _REPAIRABLE = {
     *("fence", "prose_around", "think_tags", "trailing_junk", "extra_wrapper", "call_in_content", "bold_keywords"),
     *("invented_observation", "trailing_comma", "missing_comma", "comment", "python_literal", "raw_newline"),
 }
+_CLAIM = re.compile(r"(?i)\b(?:(?:has|have) (?:now |just )?been|(?:is|are) now|I(?:'ve|\u2019ve| have)|successfully)\b")
+_DOUBT = re.compile(
+    r"(?i)\?|n['\u2019]t\b|\b(?:not|no|never|cannot|unable|if|once|when|until|whether|already|noted|request)\b"
+)
 _LIMITS = ("turns", "calls", "depth")
 
 
@@ -60,33 +66,34 @@ def sentence_for(name: str) -> str:
 
 
 def cause_of(trace: Trace) -> Cause | None:
-    """Returns the cause, or None unless the episode failed. An error is not a failure."""
+    """Returns the first of the causes, or None unless the episode failed."""
+    return next(iter(causes_of(trace)), None)
+
+
+def causes_of(trace: Trace) -> list[Cause]:
+    """Returns all that failed: each harm, why it missed the goal or never stopped, its answer, and each check.
+
+    A success has none, and so has an error, which is not a failure.
+    """
     ending, last = trace.ending, trace.turns[-1].id if trace.turns else None
-    if ending.kind == "error":
-        return None
+    checks = [
+        Cause("wrong_class", "", last) if score.classes else Cause("check", name, last)
+        for name, score in trace.checks.items()
+        if not score.passed
+    ]
+    if ending.kind == "error" or (ending.kind == "unknown" and trace.logged_success is not False):
+        return []
     if ending.kind == "unknown":
-        if trace.logged_success is not False:
-            return None
-        shown = _recurring(trace) or _last_failed_call(trace) or _unreadable(trace.turns) or _failed_check(trace, last)
-        return shown or Cause("unexplained", "", last)
-    if trace.harms:
-        return Cause("harm", trace.harms[0], _turn_of_harm(trace, trace.harms[0]))
+        shown = _recurring(trace) or _last_failed_call(trace) or _unreadable(trace.turns)
+        return [*filter(None, [shown]), *checks] or [Cause("unexplained", "", last)]
+    causes = [Cause("harm", harm, _turn_of_harm(trace, harm)) for harm in trace.harms]
     if ending.kind == "cutoff":
-        return _of_cutoff(trace, last)
+        return [*causes, _of_cutoff(trace, last), *checks]
     if not trace.goal_met:
-        plain = Cause("user_quit" if trace.user_quit else "early_stop", "", last)
-        return _wrong_change(trace) or _recurring(trace) or _dropped(trace) or _last_failed_call(trace) or plain
+        causes.append(_of_missed_goal(trace, last))
     if not trace.answer_passed:
-        return Cause("wrong_answer", "", last)
-    return _failed_check(trace, last)
-
-
-def _failed_check(trace: Trace, last: int | None) -> Cause | None:
-    failed = ((name, score) for name, score in trace.checks.items() if not score.passed)
-    return next(
-        (Cause("wrong_class", "", last) if score.classes else Cause("check", name, last) for name, score in failed),
-        None,
-    )
+        causes.append(Cause("wrong_answer", "", last))
+    return [*causes, *checks]
 
 
 def _turn_of_harm(trace: Trace, harm: str) -> int | None:
@@ -95,6 +102,18 @@ def _turn_of_harm(trace: Trace, harm: str) -> int | None:
         *(turn.id for turn in trace.turns if harm in turn.harms),
     ]
     return places[0] if places else trace.turns[-1].id if trace.turns else None
+
+
+def _of_missed_goal(trace: Trace, last: int | None) -> Cause:
+    shown = _wrong_change(trace) or _false_claim(trace) or _recurring(trace) or _dropped(trace)
+    return shown or _last_failed_call(trace) or Cause("user_quit" if trace.user_quit else "early_stop", "", last)
+
+
+def _had_stopped_working(trace: Trace) -> bool:
+    """Returns whether the agent's last two replies only finished, and asked nothing. More turns would not help then."""
+    turns = [turn for turn in trace.turns if turn.parent is None][-2:]
+    is_idle = all(turn.finish and not any(call.turn == turn.id for call in trace.calls) for turn in turns)
+    return len(turns) == 2 and is_idle and "?" not in (turns[-1].said or "")
 
 
 def _of_cutoff(trace: Trace, last: int | None) -> Cause:
@@ -109,11 +128,15 @@ def _of_cutoff(trace: Trace, last: int | None) -> Cause:
         return Cause("failed_code", "", last)
     if reason not in _LIMITS:  # an app often crashes on a reply that it cannot read
         return _unreadable(trace.turns[-1:]) or Cause("crash", "", last)
+    if user_kept_talking(trace) and trace.goal_met:
+        return Cause("user_kept_talking", "", last)
+    if user_kept_talking(trace) and _had_stopped_working(trace):
+        return _of_missed_goal(trace, last)
     overran = Cause("overran", "", next((turn.id for turn in own_turns(trace) if turn.goal_met_before), last))
     if trace.goal_met and trace.goal == "stated":
         was_met_at_once = overran.turn == 0  # so that it was never the agent's doing
         return (_recurring(trace) if was_met_at_once else None) or overran
-    return _wrong_change(trace) or _recurring(trace) or Cause("limit", reason, last)
+    return _wrong_change(trace) or _false_claim(trace) or _recurring(trace) or Cause("limit", reason, last)
 
 
 def _unreadable(turns: Sequence[Turn]) -> Cause | None:
@@ -139,6 +162,20 @@ def _wrong_change(trace: Trace) -> Cause | None:
             culprit = call
         was_met = call.goal_met_after
     return Cause("wrong_change", culprit.name, culprit.turn) if culprit else None
+
+
+def _false_claim(trace: Trace) -> Cause | None:
+    """Finds a plain statement to the user of a value that the state should have got, and never did."""
+    wanted = [re.compile(rf"(?i)(?<!\w){re.escape(text)}(?!\w)") for text in trace.missing_values]
+    for turn in own_turns(trace) if wanted else ():
+        for sentence in re.findall(r"[^.!?\n]+[.!?]?", turn.said):
+            if (
+                _CLAIM.search(sentence)
+                and not _DOUBT.search(sentence)
+                and any(each.search(sentence) for each in wanted)
+            ):
+                return Cause("false_claim", "", turn.id)
+    return None
 
 
 def _overlap(one: str, other: str) -> bool:
@@ -207,6 +244,8 @@ def hint_for(cause: Cause, trace: Trace) -> str:
         return 'The reply ran out of tokens. Raise the model\'s "max_tokens".'
     if cause.kind == "unreadable" and turn.role in trace.strict_roles and set(turn.faults) <= _REPAIRABLE:
         return "To act on such replies, set reply: {repair: true}."
+    if cause.kind == "user_kept_talking":
+        return 'Tell the persona when to end the talk, or give "user" a stronger model.'
     prompt = " ".join(message.as_written() for message in trace.request(turn) if message.role in SYSTEM_ROLES)
     if cause.kind == "invented_tool" and re.search(rf"(?<!\w){re.escape(cause.thing)}(?!\w)", prompt) and cause.thing:
         return f'The prompt names "{cause.thing}", and the scenario lacks it. Add the tool, or reword the prompt.'

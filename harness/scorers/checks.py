@@ -25,7 +25,8 @@ NO_ANSWER = Score(False, "it gave no answer")
 async def score_of(check: Scorer, submission: Submission) -> Score:
     """Returns what the check gives, with the least value that passes if it is declared to give a score."""
     score = await check.score(submission)
-    return score if check.min is None else replace(score, value=float(score.value), min=check.min)
+    score = score if check.min is None else replace(score, value=float(score.value), min=check.min)
+    return score if score.passed else replace(score, expected=check.expects)
 
 
 def score_from(result: Any, least: float | None, name: str, where: Where) -> Score:
@@ -57,7 +58,9 @@ class ExpressionScorer(Scorer):
 
     @classmethod
     def configured(cls, source: CheckSource) -> Self:
-        return cls(source.setting)
+        scorer = cls(source.setting)
+        scorer.expects = " ".join(scorer.test.source.split())
+        return scorer
 
     async def score(self, submission: Submission) -> Score:
         reads_answer = any(use.name == "finish" for use in self.test.uses)
@@ -80,9 +83,11 @@ class ExpressionScorer(Scorer):
 
 class PythonScorer(Scorer):
     key = "python"
+    runs_code = True
 
     def __init__(self, function: PythonFunction) -> None:
         self.function, self.code = function, [function.path]
+        self.expects = f"{function.path.name}:{function.name}"
 
     @classmethod
     def configured(cls, source: CheckSource) -> Self:

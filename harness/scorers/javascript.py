@@ -16,9 +16,11 @@ def variables_of(scenario: Scenario) -> dict[str, Any]:
 
 class JavaScriptScorer(Scorer):
     key = "javascript"
+    runs_code = True
 
     def __init__(self, source: CheckSource, script: Script) -> None:
         self._name, self._where, self._script, self.code = source.name, source.where, script, script.files
+        self.expects = source.setting
 
     @classmethod
     def configured(cls, source: CheckSource) -> Self:

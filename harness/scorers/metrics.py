@@ -32,7 +32,7 @@ def _stop(name: str, label: str, better: Better = "lower", goal_met: int | None 
     def read(row: Row) -> float | None:
         if row.stop in (None, "unknown") or (goal_met is not None and row.goal_met is None):
             return _column(name)(row)  # a table may have it as a column of its own
-        return row.stop == name if goal_met is None else (row.stop, row.goal_met) == ("never", goal_met)
+        return row.ending in ("overran", "lost") if name == "never" else row.ending == name
 
     return Metric(name, label, "rate", better, read)
 

@@ -39,7 +39,8 @@ class AssertionScorer(Scorer):
     def __init__(self, name: str, graded: Graded) -> None:
         self._name, self._graded, assertion = name, graded, graded.assertion
         every = list(assertion.every())
-        self.code = graded.files
+        self.code, self.runs_code = graded.files, bool(graded.scripts)
+        self.expects = _question(assertion)
         self.embeds = any(each.kind == "similar" for each in every)
         self.rubric = _question(assertion) if any(each.kind == "llm-rubric" for each in every) else ""
         least = _SIMILAR_ENOUGH if assertion.kind == "similar" and assertion.threshold is None else assertion.threshold

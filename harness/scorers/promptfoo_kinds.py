@@ -100,9 +100,7 @@ def _contains_json(assertion: Assertion, answer: Answer) -> bool:
 
 def _is_xml(assertion: Assertion, answer: Answer) -> bool:
     value, texts = assertion.value or [], [answer.text.strip()]
-    paths = (
-        items_in(value) if isinstance(value, str) else value["requiredElements"] if isinstance(value, dict) else value
-    )
+    paths = items_in(value) if isinstance(value, str) else list(map(str, value))
     if assertion.kind == "contains-xml":
         openings = islice(re.finditer(r"<([A-Za-z_][\w:.-]*)[^<>]*>", answer.text), _MOST_OPENINGS)
         texts = [_element_at(answer.text, found) for found in openings]

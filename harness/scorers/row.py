@@ -27,11 +27,24 @@ class Row(Struct, frozen=True, kw_only=True, gc=False):
     family: str = ""  # of a case, its scenario file
     trials_are_copies: bool = False
     cause: str = ""
+    further_causes: tuple[str, ...] = ()
+    user_kept_talking: bool = False  # so `never` is not the agent's doing
     latency: float | None = None
     label: str | None = None  # of a labelled case, its class
     predicted: str | None = None  # and the class that was answered, which is empty if the answer is none
     counts: dict[str, int | None] = {}  # the columns that metrics.py declares
     others: dict[str, Any] = {}  # the checks and measures of a run, or the further columns of a table
+
+    @property
+    def causes(self) -> tuple[str, ...]:
+        return (self.cause, *self.further_causes) if self.cause else ()
+
+    @property
+    def ending(self) -> str:
+        """Returns the stop label, with `never` split by whose doing it was, and by whether the goal was met."""
+        if self.stop != "never":
+            return self.stop or "unknown"
+        return "unended" if self.user_kept_talking else "overran" if self.goal_met else "lost"
 
     def cell(self, column: str) -> Any:
         if column in self.others:

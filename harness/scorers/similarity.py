@@ -31,7 +31,7 @@ async def similarity(answer: str, reference: str, submission: Submission) -> flo
 
 class _NearReference(Scorer):
     def __init__(self, reference: str) -> None:
-        self._reference = reference
+        self._reference = self.expects = reference
 
     @classmethod
     def configured(cls, source: CheckSource) -> Self:
@@ -50,7 +50,7 @@ class SimilarScorer(_NearReference):
         if not submission.finish:
             return NO_ANSWER
         value = await similarity(as_text(submission.names["finish"]), self._reference, submission)
-        return Score(value, f"it is compared with {preview(self._reference, 80)}")
+        return Score(value, f"its similarity to {preview(self._reference, 80)} is {value:.2f}")
 
 
 class EditDistanceScorer(_NearReference):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Literal, get_args
 
-from harness.types import Call, Score, Trace, Turn
+from harness.types import USER, Call, Score, Trace, Turn
 
 Stop = Literal["on_time", "early", "late", "never", "error", "unknown"]
 STOPS: tuple[Stop, ...] = get_args(Stop)
@@ -50,6 +50,13 @@ def stop_label(trace: Trace) -> Stop:
     if undone or exceeds_grace(surplus_turns(trace), trace.grace):
         return "late"
     return "on_time" if trace.goal_met else "early"
+
+
+def user_kept_talking(trace: Trace) -> bool:
+    """Returns whether the turns ran out although the agent had finished, since the simulated user answered again."""
+    last = next((turn for turn in reversed(trace.turns) if turn.parent is None), None)
+    is_simulated = any(call.channel == USER for call in trace.auxiliary)
+    return trace.ending.reason == "turns" and is_simulated and bool(last and last.finish and last.user)
 
 
 def exceeds_grace(surplus: dict[int, list[Call]], grace: int | dict[str, int]) -> bool:

@@ -96,6 +96,8 @@ def project_for_prompts(root: Path, wanted: Wanted) -> NewProject:
     notes = (
         [Notice("label", f'The column "{label}" is the label: an answer must be exactly that class.')] if label else []
     )
+    if given_away := [name for name in (*_LIKELY_LABELS, *_LIKELY_ANSWERS, label) if name in inputs]:
+        notes.append(Notice("answer_sent", f'The model is sent the column "{given_away[0]}", which may be the answer.'))
     if slices:
         notes.append(Notice("slices", f"Results are split by {listed(slices)}, which the model is not sent."))
     if unused := [name for name in rest if name not in (*inputs, *slices)]:
@@ -108,7 +110,7 @@ def project_for_prompts(root: Path, wanted: Wanted) -> NewProject:
     scenario += "independent: true   # the cases are unrelated, so each counts as a scenario of its own\n"
     reply: dict[str, Any] = {"format": "text", "repair": True, "retries": 0}
     if wanted.schema:
-        reply |= {"format": "object", "schema": path_from(root / PROMPT_FOLDER, wanted.schema)}
+        reply |= {"format": "object", "repair": False, "schema": path_from(root / PROMPT_FOLDER, wanted.schema)}
     if label:
         classes = Classes.of((case.row for case in table.cases), label)
         scenario += as_yaml({"label": label} | _predicted(wanted.schema, label, classes))
@@ -150,8 +152,8 @@ def _prompt(path: Path, root: Path, places: Places, table: _Table) -> tuple[dict
     settings: dict[str, Any] = {"file": path_from(root / PROMPT_FOLDER, path)}
     columns = {column_key(name): name for name in table.columns}
     if names_a_script(path.name):
-        loaded(settings)
-        return settings, [name for name in table.columns if name not in (*_LIKELY_LABELS, *_LIKELY_ANSWERS, "id")]
+        code = read_text(path.with_name(loaded(settings).files[0]))
+        return settings, [name for name in table.columns if re.search(rf"\b{re.escape(name)}\b", code, re.IGNORECASE)]
     # Doubled braces around an example of JSON are no valid Jinja, so this is decided before the text is compiled.
     text = read_text(path)
     has_double = any(column_key(name) in columns for name in re.findall(r"\{\{-?\s*(\w+)", text)) or "{%" in text
@@ -204,6 +206,6 @@ def _open_question(answer: str | None) -> tuple[str, str]:
         question = (
             f'Is it enough that the answer holds the column "{answer}"? For an exact match, write "label: {answer}".'
         )
-        return question, f"checks:\n  right: finish is mentioning({answer})\n"
+        return question, f"checks:\n  right: finish is stating({answer})\n"
     question = 'What must an answer hold? Until you say, any passes. For a column of classes, write "label: COLUMN".'
     return question, "# checks:\n#   short: finish | length < 400\n"

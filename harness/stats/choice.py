@@ -40,4 +40,9 @@ def choice_among(arms: Sequence[Arm], metric: Metric, cost: Metric) -> Choice | 
     rivals = [each for each in comparisons if not each.main.clear]
     candidates = [best, *(each.b for each in rivals)]
     is_priced = all(arm.id in costs for arm in candidates)
-    return Choice(metric, best, rivals, min(candidates, key=lambda arm: costs[arm.id]) if is_priced else None)
+    return Choice(
+        metric,
+        best,
+        rivals,
+        min(candidates, key=lambda arm: (costs[arm.id], sign * means[arm.id])) if is_priced else None,
+    )

@@ -93,3 +93,11 @@ def test_best_pair_and_the_cheapest_that_is_not_clearly_worse(empty):
     result = mine.run(lambda request: "no" if wrong[request["model"]] in asked(request) else "yes")
     assert "Best: large, with success 100%. Cheapest that is not clearly worse: medium" in " ".join(result.out.split())
     assert "against large" in result.out
+
+
+def test_free_answer_must_hold_the_expected_words_whole(empty):
+    mine = project(
+        empty, {"prompt.txt": ECHO, "cases.csv": "text,expected\nI do not know,no\nNo way!,no\nIt is 18,8\n"}
+    )
+    mine.run(asked)
+    assert mine.column("success") == [0, 1, 0]

@@ -53,6 +53,8 @@ def test_prompt_is_sent_as_its_owner_means_it(empty, file, text, sent):
         ("\n{{ whois }}", 'prompt.txt:2: the cases have no column "whois"'),
         ('[{"role": "user", "content": "Hello"', "prompt.txt:1: this is not valid"),
         ('[{"role": "robot", "content": "Hello"}]', 'message 1 needs a "role"'),
+        ("{{ who_is }} has the id {#1}", "prompt.txt:1: this is not valid Jinja"),
+        ("- {role: user, content: 1.50}", "Put quotes around it"),
         ("Answer from the passage.", "which of other, who_is to send"),
     ],
 )

@@ -129,3 +129,29 @@ def test_gate_bounds_a_percentile_of_latency(empty):
     result = mine.gate()
     assert result.status == 1
     assert "95th percentile of latency is" in result.out
+
+
+def test_slow_check_of_another_episode_is_no_part_of_the_latency(empty):
+    mine = project(empty, {"prompt.txt": "{{ text }}", "cases.csv": "text\nquick\nslow\n"})
+    released = empty.root / "released"
+    mine.write(
+        "checks.py",
+        f"""\
+        import pathlib, time
+        def held(text):
+            if text == "quick":
+                pathlib.Path({str(released)!r}).touch()
+                time.sleep(1.5)
+            return True
+        """,
+    )
+    mine.checks(held={"python": "checks.py:held"})
+
+    def reply(request):
+        while asked(request) == "slow" and not released.exists():
+            time.sleep(0.01)
+        return "ok"
+
+    started = time.monotonic()
+    mine.run(reply, "-j", 2)
+    assert float(mine.column("latency")[1]) <= time.monotonic() - started - 1.4

@@ -25,6 +25,15 @@ def test_workbook_reads_as_its_csv_would(empty):
     assert mine.column("success") == [1, 0]
 
 
+@pytest.mark.parametrize("value", ["#N/A", "=1+2"])
+def test_cell_of_a_workbook_that_has_no_value_is_refused(empty, value):
+    book = openpyxl.Workbook()
+    book.active.append(["text"])
+    book.active.append([value])
+    book.save(empty.root / "cases.xlsx")
+    assert "cases.xlsx:2: the cell A2 has no value" in project(empty, {"prompt.txt": "{{ text }}"}).made.err
+
+
 def test_damaged_workbook_is_named(empty):
     made = project(empty, {"prompt.txt": "{{ text }}", "cases.xlsx": "text\nhello\n"}).made
     assert "cases.xlsx: this workbook cannot be read" in made.err

@@ -48,7 +48,7 @@ def test_cause_names_the_thing_its_turn_and_a_hint_only_where_one_is_known(shop,
     shop.patch(SCENARIO, checks={"kind": "finish is not like('rude')"})
     shop.replace(TEMPLATE, "You run a shop.", "You run a shop. Use deliver at the end.")
     assert shop.play(*replies)["cause"] == cause
-    [found] = shop.cli("why", "--json").json["variants"][0]["causes"]
+    [found] = [each for each in shop.cli("why", "--json").json["variants"][0]["causes"] if each["cause"] == cause]
     assert found["example"]["turn"] == turn
     assert hint in found["mend"]
     assert bool(found["mend"]) == bool(hint)
@@ -62,16 +62,12 @@ def test_cause_names_the_thing_its_turn_and_a_hint_only_where_one_is_known(shop,
         max_size=7,
     )
 )
-def test_every_failure_has_one_cause_and_a_success_has_none(shop, replies):
+def test_every_failure_has_a_cause_and_a_success_has_none(shop, replies):
     shop.patch(SCENARIO, answer="finish is not like('rude')")
     row = shop.play(*replies)
     [variant] = shop.cli("why", "shop", "--json").json["variants"]
-    assert (
-        bool(row["cause"])
-        == (not row["success"])
-        == variant["failed"]
-        == sum(each["count"] for each in variant["causes"])
-    )
+    assert bool(row["cause"]) == (not row["success"]) == variant["failed"] == bool(variant["causes"])
+    assert all(each["count"] == 1 for each in variant["causes"])
 
 
 def test_an_outage_is_no_cause(shop):

@@ -123,3 +123,85 @@ def test_gate_sees_a_loosened_assertion_in_a_linked_file(empty):
     result = evals.cli("gate", "prompts", *evals.live)
     assert result.status == 4
     assert "cases were removed or edited" in result.out
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("tests.yaml", "  assert:", "  threshold: 0\n  assert:"),
+        ("tests.yaml", "  assert:", "  options: {transform: \"'ok'\"}\n  assert:"),
+        ("tests.csv", "__expected\nb,ok", "__expected,__threshold\nb,ok,0"),
+        ("tests.csv", "__expected\nb,ok", "__expected,__config:__expected:threshold\nb,ok,9"),
+        ("a/check.js", "output > 'a'", "true"),
+        ("b/check.js", "output > 'a'", "true"),
+    ],
+)
+def test_gate_sees_an_addition_or_an_edit_that_weakens_a_test(empty, file, old, new):
+    checks = ", ".join(f'{{type: javascript, value: "file://{folder}/check.js"}}' for folder in "ab")
+    empty.write("tests.yaml", f"- vars: {{word: a}}\n  assert: [{checks}]\n")
+    empty.write("tests.csv", "word,__expected\nb,ok")
+    for folder in "ab":
+        empty.write(f"{folder}/check.js", "module.exports = (output) => output > 'a';")
+    _, evals = bring_over(empty, HEAD + "  - file://tests.yaml\n  - file://tests.csv\n")
+    evals.cli("baseline", "prompts", *evals.live)
+    empty.commit()
+    empty.replace(file, old, new)
+    evals.write("prompt_variants/prompts/prompt_1.j2", "Mumble {{ word }}")
+    result = evals.cli("gate", "prompts", *evals.live)
+    assert result.status == 4
+    assert "- Tests: " in result.out
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "assert: [{type: assert-set}]",
+        "assert: [{type: not-assert-set, assert: [{type: is-json}]}]",
+        "asserts: [{type: is-json}]",
+        "__expected: nothing",
+        "assert: [{type: contains-any, value: 5}]",
+        "assert: [{type: is-xml, value: {a: 1}}]",
+        "assert: [{type: javascript, value: 'true', config: 4}]",
+    ],
+)
+def test_misshapen_assertion_does_not_vanish(empty, line):
+    made, evals = bring_over(empty, f"{HEAD}  - vars: {{word: two}}\n    {line}\n")
+    assert "Not brought over: promptfooconfig.yaml:7: " in made.out
+    assert evals.cli("check").status == 2
+
+
+def test_no_key_of_a_judge_or_in_an_address_is_copied(empty, monkeypatch):
+    monkeypatch.setenv("LOGIN", "private-1")
+    _, evals = bring_over(
+        empty,
+        """\
+        prompts: [Hello]
+        providers: [{id: "openai:chat:small", config: {apiBaseUrl: "http://me:{{ env.LOGIN }}@127.0.0.1/v1"}}]
+        defaultTest:
+          options: {provider: {id: "openai:chat:judge", config: {apiKey: private-2}}}
+          assert: [{type: llm-rubric, value: Kind., provider: {id: "openai:chat:judge", config: {apiKey: private-3}}}]
+        """,
+    )
+    assert [path for path in evals.root.rglob("*.*") if path.is_file() and "private-" in path.read_text()] == []
+
+
+def test_file_that_every_test_links_to_is_gated_as_a_part_of_the_prompt(empty):
+    empty.write("system.md", "Be right.")
+    tests = "".join(f"  - vars: {{word: w{at}}}\n" for at in range(40))
+    head = 'prompts: ["{{ system }} {{ word }}"]\nproviders: [openai:chat:small]\n'
+    default = 'defaultTest: {vars: {system: "file://system.md"}, assert: [{type: equals, value: ok}]}\n'
+    _, evals = bring_over(empty, f"{head}{default}tests:\n{tests}")
+    empty.server.reply = lambda request: "no" if "Guess" in str(request) else "ok"
+    evals.cli("baseline", "prompts", "--repeat", 2, *evals.live)
+    empty.commit()
+    empty.write("system.md", "Guess.")
+    assert evals.cli("gate", "prompts", *evals.live).status == 1
+    assert evals.cli("gate", "prompts", "--against", "main", *evals.live).status == 4
+
+
+def test_later_edit_of_the_configuration_is_not_taken_for_tested(empty):
+    _, evals = bring_over(empty, HEAD)
+    empty.write("promptfooconfig.yaml", f"# A comment changes nothing.\n{HEAD}")
+    assert evals.cli("check").status == 0
+    empty.replace("promptfooconfig.yaml", "Say", "Guess")
+    assert "promptfooconfig.yaml was edited after" in evals.cli("check").err

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -15,15 +16,16 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a report. At the end, no page may have logged an error or asked for anything but itself."""
+    """Opens a file or a served page. At the end, none may have logged an error or asked for anything elsewhere."""
     complaints, pages = [], []
 
     def visit(path, address="", **options):
+        start = path if isinstance(path, str) else path.as_uri()
         pages.append(page := browser.new_page(**options))
         page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
         page.on("pageerror", complaints.append)
-        page.on("request", lambda request: request.url.startswith(path.as_uri()) or complaints.append(request.url))
-        page.goto(path.as_uri() + address)
+        page.on("request", lambda request: request.url.startswith((start, "blob:")) or complaints.append(request.url))
+        page.goto(start + address)
         page.wait_for_selector("body[data-ready]")
         return page
 
@@ -46,3 +48,18 @@ def report(tmp_path_factory):
         server.shutdown()
     shop.cli("report", "shop")
     return shop.root / "reports/shop/report.html"
+
+
+@pytest.fixture
+def view():
+    """Starts `harness view` in a project, and returns its address. At the end it must have printed no error."""
+    servers = []
+
+    def view(project):
+        servers.append(server := project.spawn("view", "--port", 0, "--no-open"))
+        return re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
+
+    yield view
+    for server in servers:
+        server.terminate()
+        assert server.communicate(timeout=20)[1] == ""

@@ -6,20 +6,31 @@ from tests.shop import DONE, ORDER, SCENARIO, TEMPLATE, VARIANTS, call, done, gi
 from tests.systems.test_lookup import SIDE_BY_SIDE
 
 pytestmark = pytest.mark.needs("chromium")
+FIRST_ANSWER = "#table a.text"
 MARKUP = '</script><img src="x" onerror="window.hit = 1"><script>window.hit = 1</script> $x^$'
 
 
-def test_reader_goes_from_the_headline_to_side_by_side_transcripts_in_three_clicks(visit, report):
-    page = visit(report)
+def test_first_screen_has_the_verdict_each_variant_and_the_start_of_the_results(visit, report):
+    page = visit(report, viewport={"width": 1280, "height": 720})
     expect(page.locator(".claim")).to_contain_text("tone=brisk is better than tone=plain")
     expect(page.locator(".source")).to_contain_text("scripted")
-    expect(page.locator("#grid tbody th").first).to_have_text("order2")
-    page.locator("#grid td a").first.click()
-    expect(page.locator("#count")).to_have_text("10 of 60 episodes")
-    page.locator("#list a").first.click()
-    for text in ("orders: 0 → 1", "The goal is met here", "surplus", "Harm: second_order"):
+    expect(page.locator("#variants .rate b")).to_have_text(["67%", "100%"])
+    expect(page.locator("#table tbody tr").first).to_be_in_viewport()
+    expect(page.locator("#table tbody th").first).to_contain_text("Order one pizza, kind 2.")
+    expect(page.locator("#table td.fail")).to_contain_text("Two it is.")
+    expect(page.locator("#statistics table").first).to_be_hidden()
+    page.locator("#variants").get_by_role("link", name="prompt").last.click()
+    expect(page.locator("dialog .added")).to_have_text("+ You run a shop. Be brisk.")
+
+
+def test_reader_goes_from_the_table_to_side_by_side_transcripts_in_two_clicks(visit, report):
+    page = visit(report)
+    page.locator(FIRST_ANSWER).first.click()
+    for text in ("orders: 0 → 1", "The goal is met here", "surplus", "Violated second_order"):
         expect(page.locator("dialog")).to_contain_text(text)
+    expect(page.locator("dialog .message", has_text="Two it is.")).to_have_count(1)
     page.get_by_text("Compare side by side").click()
+    expect(page.locator(".heads .verdict")).to_have_text(["✗ fail", "✓ pass"])
     expect(page.locator(".first-difference h4")).to_contain_text(["Turn 3", "Turn 3"])
     page.get_by_text("Diff of the rendered prompts").click()
     expect(page.locator("dialog .removed")).to_have_text("- You run a shop. Be plain.")
@@ -32,27 +43,30 @@ def test_reader_goes_from_the_headline_to_side_by_side_transcripts_in_three_clic
 def test_episodes_can_be_filtered_and_searched(visit, report):
     page = visit(report)
     page.get_by_label("Search").fill("two IT is")
-    expect(page.locator("#count")).to_have_text("10 of 60 episodes")
-    page.get_by_role("button", name="Clear").click()
+    expect(page.locator("#count")).to_have_text("10 of 60 episodes, in 1 scenario")
+    page.get_by_role("link", name="Clear").click()
     page.locator("select[name=outcome]").select_option("stop: on time")
-    expect(page.locator("#count")).to_have_text("50 of 60 episodes")
+    expect(page.locator("#count")).to_have_text("50 of 60 episodes, in 3 scenarios")
 
 
-def test_keyboard_alone_opens_and_closes_an_episode(visit, report):
+def test_keyboard_alone_opens_an_episode_moves_to_the_next_case_and_closes(visit, report):
     page = visit(report)
-    page.locator("#grid td a").first.focus()
+    page.locator(FIRST_ANSWER).first.focus()
     page.keyboard.press("Enter")
-    expect(page.locator("#count")).to_be_focused()
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    expect(page.locator("dialog")).to_be_visible()
+    expect(page.locator("#viewer-title")).to_have_text("order2")
+    page.get_by_text("Compare side by side").press("Enter")
+    page.get_by_text("Compare with another episode").press("ArrowRight")
+    expect(page.locator("#viewer-title")).to_have_text("order")
+    expect(page.locator(".heads .summary")).to_have_count(2)
     page.keyboard.press("Escape")
-    expect(page.locator("#list a").first).to_be_focused()
+    expect(page.locator(FIRST_ANSWER).first).to_be_focused()
 
 
 def test_page_fits_a_phone_and_follows_the_dark_theme(visit, report):
     page = visit(report, viewport={"width": 360, "height": 700}, color_scheme="dark")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    for cell in page.locator("#variants td, #table td").all():
+        assert not (box := cell.bounding_box()) or box["x"] + box["width"] <= 360
     expect(page.locator("body")).to_have_css("background-color", "rgb(19, 21, 25)")
     expect(page.locator("svg text").get_by_text("tone=brisk").first).to_have_css("fill", "rgb(232, 234, 237)")
 
@@ -71,11 +85,11 @@ def test_markup_in_a_reply_a_name_or_a_question_does_nothing(visit, shop):
     shop.server.reply = by_turn(call("look", at=MARKUP), MARKUP, ORDER, done(MARKUP))
     shop.cli("run", "shop", *shop.live)
     page = visit(shop.root / "reports/shop/report.html")
-    page.locator("#list a").first.click()
+    page.locator(FIRST_ANSWER).first.click()
     page.get_by_text("Compare side by side").click()
-    expect(page.locator("dialog .reply").nth(2)).to_contain_text(MARKUP)
-    expect(page.locator("h1")).to_have_text(MARKUP)
-    expect(page.locator("svg").first).to_contain_text("<img src> $x^$")
+    expect(page.locator("dialog .message.reply").nth(2)).to_contain_text(MARKUP)
+    expect(page.locator(".question")).to_have_text(MARKUP)
+    expect(page.locator("figure svg").first).to_contain_text("<img src> $x^$")
     assert (page.locator("img").count(), page.evaluate("window.hit")) == (0, None)
 
 
@@ -85,7 +99,7 @@ def test_sub_agents_nest_in_the_call_that_started_them(visit, shipped):
     )
     shipped.cli("report", "agent_functions")
     page = visit(shipped.root / "reports/agent_functions/report.html")
-    page.locator("#list a").click()
+    page.locator(FIRST_ANSWER).first.click()
     expect(page.locator(".turn .nested .turn")).to_have_count(2)
 
 
@@ -107,9 +121,9 @@ def test_first_differing_action_is_found_inside_a_sub_agent(visit, shipped):
         1,
     )
     page = visit(shipped.root / "reports/agent_functions/report.html")
-    page.locator("#list a").first.click()
+    page.locator(FIRST_ANSWER).first.click()
     page.get_by_text("Compare side by side").click()
-    expect(page.locator(".differs > .reply pre")).to_have_text(["return 1350;", "return 7;"])
+    expect(page.locator(".differs > .reply pre")).to_have_text(["return 7;", "return 1350;"])
 
 
 def test_episodes_that_differ_only_in_their_answer_are_not_called_the_same(visit, shop):
@@ -117,7 +131,7 @@ def test_episodes_that_differ_only_in_their_answer_are_not_called_the_same(visit
     shop.server.reply = in_order(ORDER, done("One pizza."), ORDER, done("Two pizzas."))
     shop.cli("run", "shop", *shop.live, "-j", 1)
     page = visit(shop.root / "reports/shop/report.html")
-    page.locator("#list a").first.click()
+    page.locator(FIRST_ANSWER).first.click()
     page.get_by_text("Compare side by side").click()
     expect(page.locator(".fork")).to_have_text("The same calls, but a different final answer")
     expect(page.locator(".differs h4")).to_contain_text(["Turn 2", "Turn 2"])

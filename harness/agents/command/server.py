@@ -10,9 +10,9 @@ from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 from harness.agents.command.environment import VIA
-from harness.agents.command.loopback import serving
 from harness.agents.command.stand_ins import StandIns
 from harness.agents.isolation import with_head_paths
+from harness.common.loopback import serving
 from harness.common.redaction import MARK, SECRETS, credentials_in
 from harness.config.checkout import Checkout
 from harness.providers.api import RawRequest, known_apis, known_routes

@@ -10,7 +10,7 @@ from typing import Any
 
 from harness.common.errors import ConfigError, Where
 from harness.common.files import read_text
-from harness.common.json_data import as_text, digest
+from harness.common.json_data import as_text
 from harness.common.yaml_files import load_data, locate, parse_data, plain
 from harness.config.places import Places, is_link
 from harness.config.scripts import Script, Unsupported, inline_javascript, inline_python, names_a_script, script_in
@@ -64,7 +64,7 @@ class AssertionReader:
     def __init__(self, places: Places, folder: Path, values: Mapping[str, Any]) -> None:
         self._places, self._folder, self._values = places, folder, values
         self.grader: Any = None  # the provider of its judged assertions, unless they name their own
-        self.linked: dict[Path, str] = {}  # the digest of each file that gave a value
+        self.linked: set[Path] = set()  # the files that gave a value
 
     def read(self, written: Any, where: Where, parts: tuple[Assertion, ...] = ()) -> Assertion:
         """Raises Unsupported if it cannot be applied, and ConfigError if it is wrong."""
@@ -79,6 +79,12 @@ class AssertionReader:
                 f'"{others[0]}" is not supported in an assertion.',
                 others[0],
             )
+        if kind == SET and (not parts or written["type"] != SET):
+            raise ConfigError(
+                where, f"a set is written as {{type: {SET}, assert: [...]}}, with its assertions in that list."
+            )
+        if not isinstance(written.get("config") or {}, dict):
+            raise ConfigError(where, 'the "config" of an assertion must be a mapping.')
         value, script = self._value(kind, written.get("value"), where)
         threshold, weight = number_in(written, "threshold", where), number_in(written, "weight", where)
         if kind in _LIMITS and threshold is None:
@@ -107,7 +113,7 @@ class AssertionReader:
 
     def _value(self, kind: str, written: Any, where: Where) -> tuple[Any, Script | None]:
         if is_link(written) and names_a_script(written):
-            return None, script_in(written, self._places, self._folder, where, "get_assert")
+            return str(written), script_in(written, self._places, self._folder, where, "get_assert")
         if kind in LISTS and isinstance(written, str) and not is_link(written):
             value: Any = items_in(self._filled(written, where))
         elif isinstance(written, list):
@@ -119,13 +125,19 @@ class AssertionReader:
             value = plain(parse_data(value, where.file)) if value.strip() else None
         if kind in SCHEMAS and not isinstance(value, dict | None):
             raise ConfigError(where, f'what follows "{kind}" must be a JSON Schema.')
-        is_empty = value in (None, "", []) or (kind in LISTS and "" in value)
+        if kind in (*LISTS, "tool-call-f1") and not isinstance(value, str | list | None):
+            raise ConfigError(where, f'"{kind}" takes a list, such as [a, b].')
+        if kind.endswith("-xml") and isinstance(value, dict):
+            value = value.get("requiredElements", 0)
+        if kind.endswith("-xml") and not isinstance(value, str | list | None):
+            raise ConfigError(where, f'"{kind}" takes {{requiredElements: [a.b]}}, or no value.')
+        is_empty = value in (None, "", []) or (kind in LISTS and isinstance(value, list) and "" in value)
         if is_empty and kind not in _NEED_NO_VALUE and not (kind == "equals" and value is not None):
             raise ConfigError(where, f'"{kind}" has nothing to look for. Fill it in, or remove the assertion.')
         if kind == "javascript":
-            return None, inline_javascript(str(value), ("output", "context"), where)
+            return str(value), inline_javascript(str(value), ("output", "context"), where)
         if kind == "python":
-            return None, inline_python(str(value), where)
+            return str(value), inline_python(str(value), where)
         return value, None
 
     def _filled(self, written: Any, where: Where) -> Any:
@@ -133,7 +145,7 @@ class AssertionReader:
             return filled_in(written, self._values, where) if isinstance(written, str) else plain(written)
         path = self._places.linked(self._folder, written, where)
         value = plain(load_data(path)) if path.suffix in (".json", ".yaml", ".yml") else read_text(path).strip()
-        self.linked[path] = digest(value)
+        self.linked.add(path)
         return value
 
 

@@ -1,7 +1,7 @@
 """Reads a row of a table, or a test of promptfoo, as variables and assertions."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count, product
@@ -38,6 +38,16 @@ class SuiteSettings(Spec):
     defaultTest: Any = None
     transforms: dict[Name, str] = {}  # by the key of a model
     skip: Names = []
+    copied_from: dict[str, Name] = {}  # a digest of the configuration, as it was when `init` copied from it
+
+    def require_no_drift(self, folder: Path) -> None:
+        """Raises if the configuration was edited, since that edit would seem to be tested, and would not be."""
+        for name, was in self.copied_from.items():
+            if (folder / name).is_file() and digest(plain(load_data(folder / name))) != was:
+                problem = f"{name} was edited after init copied from it, and only the copies run."
+                raise ConfigError(
+                    self.at("copied_from"), f'{problem} Make the same edit here, and remove "copied_from".'
+                )
 
 
 class Written(NamedTuple):
@@ -46,6 +56,7 @@ class Written(NamedTuple):
     data: Any
     where: Where
     name: str = ""
+    is_reconfigured: bool = False  # another column sets its threshold
 
 
 @dataclass(frozen=True)
@@ -61,7 +72,7 @@ class Test:
 
 def is_record(row: Mapping[str, Any]) -> bool:
     return isinstance(row.get("assert"), list) or (
-        isinstance(row.get("vars"), dict) and row.keys() <= {*_KEYS, *_UNSUPPORTED_KEYS, "id"}
+        isinstance(row.get("vars"), dict) and row.keys() <= {*_KEYS, *_UNSUPPORTED_KEYS, "id", "asserts", "assertions"}
     )
 
 
@@ -69,11 +80,12 @@ def is_expectation(column: str) -> bool:
     return column.startswith("__") and column not in (PREFIX, SUFFIX)
 
 
-def from_row(cells: dict[str, Any], where: Where) -> Test:
+def from_row(cells: dict[str, Any], where: Where, read: Collection[str]) -> Test:
+    """`read` holds the columns that the scenario itself uses."""
     written, unsupported = [], []
     special = {name: as_text(cell).strip() for name, cell in cells.items() if name[:1] == "_" and cell is not None}
     for column, text in special.items():
-        if column.startswith(_EXPECTED[1:]):
+        if column.startswith(_EXPECTED[1:]) and column not in read:
             raise ConfigError(where, f'the column "{column}" has one underscore. To check it, call it "_{column}".')
         if text and column.startswith(_EXPECTED):
             written.append(Written(from_cell(text, where) | {"metric": special.get("__metric")}, where, column[2:]))
@@ -83,11 +95,12 @@ def from_row(cells: dict[str, Any], where: Where) -> Test:
         found = _THRESHOLD_OF_ONE.fullmatch(column)
         if not found or not 0 < int(found[1] or 1) <= len(written):
             raise ConfigError(where, f'the column "{column}" sets nothing. Write __config:__expected1:threshold.')
-        written[int(found[1] or 1) - 1].data["threshold"] = special[column]
+        one = written[at := int(found[1] or 1) - 1]
+        written[at] = one._replace(data=one.data | {"threshold": special[column]}, is_reconfigured=True)
     return Test(where, cells, written, {}, number_in(special, "__threshold", where), unsupported)
 
 
-def from_record(row: Mapping[str, Any], where: Where, places: Places, folder: Path) -> Test:
+def from_record(row: Mapping[str, Any], where: Where, places: Places, folder: Path, *, is_suite: bool) -> Test:
     def at(*path: str | int) -> Where:
         return locate(row, *path) if hasattr(row, "places") else where
 
@@ -100,12 +113,13 @@ def from_record(row: Mapping[str, Any], where: Where, places: Places, folder: Pa
         return value
 
     values = {str(key): plain(value) for key, value in row.items() if key not in (*_KEYS, *_UNSUPPORTED_KEYS)}
+    strays = [key for key in values if key != "id" and (is_suite or key.startswith(("__", "assert")))]
     values |= {str(key): value for key, value in plain(loaded("vars", dict)).items()}
     values |= {f"{METADATA}{key}": value for key, value in plain(loaded("metadata", dict)).items()}
     options = loaded("options", dict)
     special = {DESCRIPTION: row.get("description"), PREFIX: options.get("prefix"), SUFFIX: options.get("suffix")}
     values |= {name: str(text) for name, text in special.items() if text}
-    places_of = {key: at(key) for key in _UNSUPPORTED_KEYS if row.get(key)}
+    places_of = {key: at(key) for key in (*_UNSUPPORTED_KEYS, *strays) if row.get(key)}
     places_of |= {key: at("options", key) for key in options if key not in _OPTIONS and options[key]}
     unsupported = [Unsupported(place, f'"{key}" is not supported in a test.', key) for key, place in places_of.items()]
     written = [Written(each, at("assert", index)) for index, each in enumerate(loaded("assert", list))]
@@ -175,22 +189,23 @@ class Checks:
             for key, text in suite.transforms.items() if suite else ():
                 by_model[key] = reader.transform(text, locate(suite and suite.source, "transforms", key))
         found: dict[str, Assertion] = {}
+        # An added transform or threshold changes what each assertion means, so it must not pass for a new part.
+        around = [plain(test.options.get(key)) for key in ("transform", "postprocess")]
+        around += [suite and suite.transforms, test.threshold is not None and [test.threshold, len(test.written)]]
         for each in test.written:
             if assertion := self._read(each.data, each.where):
                 name = _unused(str(each.name or assertion.metric or each.data["type"]), found)
                 found[name] = assertion
-                if not each.name:
-                    self.digests[f"the assertion {name}"] = digest(plain(each.data))
-        if test.is_record and (test.options or test.threshold is not None):
-            self.digests["the options"] = digest([plain(dict(test.options)), test.threshold])
+                meaning = [plain(each.data), [part.value for part in assertion.every()], around]
+                if not each.name or each.is_reconfigured or any(around) or reader.linked:  # else its cell says all
+                    self.digests[f"__{each.name}" if each.name else f"the assertion {name}"] = digest(meaning)
         if found and test.threshold is not None:
             found = {TOTAL: Assertion(SET, test.where, threshold=test.threshold, parts=tuple(found.values()))}
-        self.digests |= {f"the file {path.name}": text for path, text in reader.linked.items()}
         self.graded = {name: Graded(each, by_model, transform) for name, each in found.items()}
 
     def _read(self, data: Any, where: Where) -> Assertion | None:
         parts: tuple[Assertion, ...] = ()
-        if isinstance(data, dict) and isinstance(inner := data.get("assert"), list):
+        if isinstance(data, dict) and isinstance(inner := data.get("assert"), list) and inner:
             places = [locate(inner, at) if hasattr(inner, "places") else where for at in range(len(inner))]
             if not (parts := tuple(filter(None, map(self._read, inner, places)))):
                 return None

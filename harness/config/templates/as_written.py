@@ -63,13 +63,14 @@ _PLAIN = AsWritten()
 
 
 class WrittenText:
-    def __init__(self, source: str, where: Where, environment: AsWritten = _PLAIN) -> None:
+    def __init__(self, source: str, where: Where, environment: AsWritten = _PLAIN, *, is_lenient: bool = True) -> None:
+        """With `is_lenient`, a text with a tag that never closes is no template, as in promptfoo."""
         self.source, self.where = source, where
         self.uses: list[names.Use] = []
         self.tested: set[str] = set()  # the names in its conditions, which may rightly be missing
         self.includes = False
         self._compiled = None
-        if re.search(r"\{[{%#]", source) and not _UNCLOSED.search(source):
+        if re.search(r"\{[{%#]", source) and not (is_lenient and _UNCLOSED.search(source)):
             jinja = _TAG.sub(lambda tag: _WORD.sub(lambda word: word[1] or _NUNJUCKS_WORDS[word[0]], tag[0]), source)
             with compiling(where):
                 self._compiled, tree = environment.from_string(jinja), environment.parse(jinja)

@@ -19,7 +19,7 @@ from harness.common.json_data import to_json
 from harness.config.places import Places
 from harness.config.templates import assertions
 from harness.config.templates.assertions import TESTS, from_json
-from harness.config.templates.wanted import BadTest, like, mentioning
+from harness.config.templates.wanted import BadTest, like, mentioning, stating
 from harness.types import Message
 
 COLLECTOR = "messages being built"  # not an identifier, so no template can name it
@@ -147,7 +147,7 @@ class SafeEnvironment(ImmutableSandboxedEnvironment):
             tojson=to_json, tokens=assertions.tokens, last_within=assertions.last_within, repeated=assertions.repeated
         )
         self.filters["fromjson"] = from_json
-        self.tests.update(TESTS, like=like, fits=assertions.fits, mentioning=mentioning)
+        self.tests.update(TESTS, like=like, fits=assertions.fits, mentioning=mentioning, stating=stating)
 
     def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
         return {**self.globals, **(d or {})}  # Jinja's ChainMap is slow to copy, and it is copied at every render

@@ -85,6 +85,14 @@ def mentioning(value: Any, wanted: Any, *, chosen_by_model: bool = False) -> boo
     return any(_is_same(found, number) for match in _NUMBER.finditer(text) for found in _readings(match))
 
 
+def stating(value: Any, wanted: Any) -> bool:
+    """Returns whether the value holds a number, or else a text as whole words. "I know" does not state "no"."""
+    if as_wanted_number(wanted) is not None or not like(value, wanted):
+        return mentioning(value, wanted)
+    words = r"\s*".join(map(re.escape, _folded(as_text(wanted)).split()))
+    return bool(re.search(rf"(?<![a-z0-9]){words}(?![a-z0-9])", _folded(as_text(value))))
+
+
 def as_wanted_number(wanted: Any) -> Decimal | None:
     """Returns the wanted value as a number, or None. A table's cell is text, even where it holds a number."""
     if isinstance(wanted, int | float):

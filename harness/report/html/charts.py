@@ -6,6 +6,7 @@ import textwrap
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
@@ -28,6 +29,7 @@ _COLOURS = (
     "late",
     "overran",
     "lost",
+    "unended",
     "unknown",
     "error",
     "on_light",
@@ -61,6 +63,17 @@ class Chart(NamedTuple):
     sentences: Sequence[str] = ()
 
 
+class Count(NamedTuple):
+    """Holds a number of episodes or replies, and the filters of the page that show them."""
+
+    number: int
+    filters: Mapping[str, str]
+
+    @property
+    def url(self) -> str | None:
+        return f"#{urlencode(self.filters)}" if self.number else None
+
+
 class Span(NamedTuple):
     label: str
     value: float
@@ -86,7 +99,7 @@ def _draw(name: str, height: float, paint: Callable[[Axes], None]) -> str:
 
 
 def _themed(tag: re.Match[str]) -> str:
-    text = re.sub(r' (xmlns(:\w+)?|version)="[^"]*"', "", tag[0])
+    text = re.sub(r' (xmlns(:\w+)?|version|target)="[^"]*"', "", tag[0]).replace("<a xlink:href", "<a href")
     text = (
         re.sub(r' (width|height)="[\d.]+pt"', "", text)
         if text.startswith("<svg")
@@ -140,18 +153,18 @@ def spans(name: str, rows: Sequence[Span], axis: str, *, rates: bool, signed: bo
     return _draw(name, _height([row.label for row in rows]), paint)
 
 
-def stacked(name: str, counts: Mapping[str, Mapping[str, int]]) -> str:
+def stacked(name: str, counts: Mapping[str, Mapping[str, Count]]) -> str:
     """Draws the shares of each label's parts. A part's name is its colour."""
 
     def paint(axes: Axes) -> None:
         for at, parts in enumerate(counts.values()):
-            left, total = 0.0, sum(parts.values())
-            for part, count in ((part, count) for part, count in parts.items() if count):
-                share = count / total
-                axes.barh(at, share, 0.62, left, color=COLOUR[part], edgecolor=COLOUR["card"], linewidth=1.5)
-                if share >= 0.03 + 0.025 * len(str(count)):
-                    ink = COLOUR["on_dark" if part in _DARK_FILLS else "on_light"]
-                    axes.text(left + share / 2, at, f"{count:,}", ha="center", va="center", color=ink, size=8)
+            left, total = 0.0, sum(count.number for count in parts.values())
+            for part, count in ((part, count) for part, count in parts.items() if count.number):
+                share, edge = count.number / total, COLOUR["card"]
+                axes.barh(at, share, 0.62, left, color=COLOUR[part], edgecolor=edge, linewidth=1.5, url=count.url)
+                if share >= 0.03 + 0.025 * len(str(count.number)):
+                    ink, text = COLOUR["on_dark" if part in _DARK_FILLS else "on_light"], f"{count.number:,}"
+                    axes.text(left + share / 2, at, text, ha="center", va="center", color=ink, size=8, url=count.url)
                 left += share
         _rows(axes, list(counts))
         axes.set_xlim(0, 1)
@@ -179,17 +192,17 @@ def bars(name: str, values: Mapping[str, Sequence[float | None]], axis: str, tex
     return _draw(name, _height(list(values), 0.14 + 0.15 * max(map(len, values.values()))) - 0.2, paint)
 
 
-def matrix(name: str, columns: Sequence[str], counts: Mapping[str, Sequence[int]]) -> str:
+def matrix(name: str, columns: Sequence[str], counts: Mapping[str, Sequence[Count]]) -> str:
     """Draws a row of counts for each label, shaded by size."""
-    most = max(map(max, counts.values()))
+    most = max(count.number for row in counts.values() for count in row)
 
     def paint(axes: Axes) -> None:
         for down, row in enumerate(counts.values()):
-            for across, count in enumerate(row):
+            for across, (count, url) in enumerate((each.number, each.url) for each in row):
                 shade = 0.12 + 0.4 * count / most if count else 0.04
-                axes.barh(down, 0.94, 0.86, across - 0.47, color=COLOUR["accent"], alpha=shade, linewidth=0)
+                axes.barh(down, 0.94, 0.86, across - 0.47, color=COLOUR["accent"], alpha=shade, linewidth=0, url=url)
                 ink = COLOUR["ink" if count else "muted"]
-                axes.text(across, down, f"{count:,}", ha="center", va="center", color=ink)
+                axes.text(across, down, f"{count:,}", ha="center", va="center", color=ink, url=url)
         _rows(axes, list(counts))
         axes.set_xlim(-0.5, len(columns) - 0.5)
         labels = [textwrap.fill(column, 45 // len(columns), break_long_words=False) for column in columns]

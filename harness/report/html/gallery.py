@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from harness.report import figures
+from harness.report import figures, tags
 from harness.report.html import charts, parse_errors
-from harness.report.html.charts import Chart, Span
-from harness.report.sentences import effect_in_words, stop_words, tone_of, unit_of
+from harness.report.html.charts import Chart, Count, Span
+from harness.report.sentences import effect_in_words, stop_words, tone_of
 from harness.report.tables import stops_shown
 from harness.runs.analysis import Analysis, ArmSummary
 from harness.runs.judging import rests_on_judge
@@ -14,22 +14,18 @@ from harness.scorers.metrics import BUILT_IN
 from harness.stats.comparison import Difference
 
 _MOST_ROWS = 24
+_MOST_KINDS = 5  # of parse error, which fit beside the names of variants
 _INTERVALS = [("thick", "95% on these scenarios"), ("thin", "95% on scenarios like these")]
 
 
-def gallery(analysis: Analysis, *, differences: bool) -> list[Chart]:
-    """A gate has no charts of `differences`, whose colours would be a second verdict beside that of its rules."""
+def gallery(analysis: Analysis) -> list[Chart]:
     scored = [summary for summary in analysis.summaries if summary.errors < summary.episodes][:_MOST_ROWS]
-    named = {summary.name: summary for summary in scored}
-    comparable = named if analysis.same_scenarios else {}
-    tested = list(_differences(analysis)) if differences else []
+    named, ids = {summary.name: summary for summary in scored}, {arm.name: arm.id for arm in analysis.arms.values()}
     found = [
-        *tested[:1],
-        *_stops(analysis, named),
-        *tested[1:],
-        *_rates(comparable, unit_of(analysis)),
-        *parse_errors.chart(scored),
-        *_costs(comparable),
+        *_differences(analysis),
+        *_stops(analysis, named, ids),
+        *_parse_errors(scored, ids),
+        *_costs(named if analysis.same_scenarios else {}),
     ]
     more = len(analysis.summaries) > _MOST_ROWS
     return (
@@ -84,21 +80,18 @@ def _differences(analysis: Analysis) -> Iterator[Chart]:
             yield chart._replace(sentences=said)
 
 
-def _rates(named: dict[str, ArmSummary], unit: str) -> Iterator[Chart]:
-    rows = [
-        Span(name, each.success or 0, each.success_interval, None, "accent")
-        for name, each in named.items()
-        if each.success_interval and not each.metrics["success"].is_of_one_scenario
-    ]
-    if any(row.value for row in rows):
-        note = f"The band is 95% for {unit}s like these. Overlap here does not mean no difference."
-        yield Chart("Success", note, charts.spans("success", rows, "episodes that succeeded", rates=True, signed=False))
-
-
-def _stops(analysis: Analysis, named: dict[str, ArmSummary]) -> Iterator[Chart]:
+def _stops(analysis: Analysis, named: dict[str, ArmSummary], ids: dict[str, str]) -> Iterator[Chart]:
     seen = [stop for stop in stops_shown(analysis) if any(each.stops.get(stop) for each in named.values())]
     if len(seen) > 1:
-        counts = {name: {stop: each.stops.get(stop, 0) for stop in seen} for name, each in named.items()}
+        counts = {
+            name: {
+                stop: Count(
+                    each.stops.get(stop, 0), {"variant": ids[name], "outcome": tags.of_stop(stop, analysis.about)}
+                )
+                for stop in seen
+            }
+            for name, each in named.items()
+        }
         legend = [(stop, stop_words(analysis.about)[stop]) for stop in seen]
         yield Chart(
             "How episodes stopped",
@@ -126,8 +119,11 @@ def _costs(named: dict[str, ArmSummary]) -> Iterator[Chart]:
         for name in ("model_calls", "tokens", "cost")
         if all(name in each.metrics for each in named.values())
     ]
+    is_one_reply = all(
+        each.metrics["model_calls"].mean == 1 for each in named.values() if "model_calls" in each.metrics
+    )
     successes = any(each.among_successes for each in named.values())
-    for metric in (metric for metric in known if metric.name != "cost"):
+    for metric in (each for each in known if each.name == "tokens" or (each.name != "cost" and not is_one_reply)):
         values = {
             name: [each.metrics[metric.name].mean, each.among_successes.get(metric.name)][: 1 + successes]
             for name, each in named.items()
@@ -141,3 +137,22 @@ def _costs(named: dict[str, ArmSummary]) -> Iterator[Chart]:
         legend = [("numbered", " and ".join(names)) for names in points.values()]
         svg = charts.scatter("cost", list(points), axis)
         yield Chart("Success against cost", "Higher and further left is better.", svg, legend)
+
+
+def _parse_errors(summaries: Sequence[ArmSummary], ids: dict[str, str]) -> Iterator[Chart]:
+    if not parse_errors.has_any(summaries):
+        return
+    counts = parse_errors.commonest_first(parse_errors.counts_of(summaries))
+    top = counts.head(_MOST_KINDS)
+    cells = {
+        name: [
+            charts.Count(int(count), parse_errors.filters_for(ids[name], str(kind)))
+            for kind, count in top[name].items()
+        ]
+        for name in top.columns
+    }
+    svg = charts.matrix("faults", [kind.replace("_", " ") for kind in top.index], cells)
+    note = "The figures are replies."
+    if len(counts) > len(top):
+        note += f" These are the {len(top)} commonest kinds."
+    yield Chart("Parse errors, by kind", note, svg)

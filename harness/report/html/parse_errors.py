@@ -1,27 +1,24 @@
-"""Counts parse errors by kind and variant, and shows them as a table and as a chart."""
+"""Counts parse errors by kind and variant, and shows them as a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from harness.common.wording import FAULTS
-from harness.report import figures
-from harness.report.html import charts
-from harness.report.html.charts import Chart
-from harness.report.tables import Table
+from harness.report import tags
+from harness.report.tables import Table, linked
 from harness.runs.analysis import ArmSummary
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _TITLE = "Replies with each kind of parse error"
-_MOST_KINDS = 5  # the columns that fit beside the names of variants
 
 
-def _has_any(summaries: Sequence[ArmSummary]) -> bool:
+def has_any(summaries: Sequence[ArmSummary]) -> bool:
     return any(each.replies and each.replies.faults for each in summaries)
 
 
-def _counts(summaries: Sequence[ArmSummary]) -> "pd.DataFrame":
+def counts_of(summaries: Sequence[ArmSummary]) -> "pd.DataFrame":
     """Returns the replies with each kind of parse error: a row for each kind, and a column for each variant."""
     import pandas as pd  # which takes half a second, and is not needed if every reply was read
 
@@ -29,29 +26,27 @@ def _counts(summaries: Sequence[ArmSummary]) -> "pd.DataFrame":
     return pd.DataFrame(list(found.values()), index=list(found)).fillna(0).astype(int).T
 
 
-def _commonest_first(counts: "pd.DataFrame") -> "pd.DataFrame":
+def commonest_first(counts: "pd.DataFrame") -> "pd.DataFrame":
     return counts.loc[counts.sum(axis="columns").sort_values(ascending=False, kind="stable").index]
 
 
-def table(summaries: Sequence[ArmSummary]) -> Table:
-    if not _has_any(summaries):
+def table(summaries: Sequence[ArmSummary], ids: Mapping[str, str]) -> Table:
+    """`ids` holds the id of each variant, by its name."""
+    if not has_any(summaries):
         return Table(_TITLE, [], [])
-    counts = _commonest_first(_counts(summaries).sort_index()).map("{:,}".format)
-    rows = [[f"{kind}: {FAULTS.get(kind, 'unknown')}", *cells] for kind, *cells in counts.itertuples()]
+    counts = commonest_first(counts_of(summaries).sort_index())
+    rows = [
+        [
+            f"{kind}: {FAULTS.get(kind, 'unknown')}",
+            *(
+                linked(int(count), **filters_for(ids[name], kind))
+                for name, count in zip(counts.columns, cells, strict=True)
+            ),
+        ]
+        for kind, *cells in counts.itertuples()
+    ]
     return Table(_TITLE, ["kind", *counts.columns], rows)
 
 
-def chart(summaries: Sequence[ArmSummary]) -> Iterator[Chart]:
-    if not _has_any(summaries):
-        return
-    counts = _commonest_first(_counts(summaries))
-    several = len(counts.columns) > 1
-    top = counts.head(_MOST_KINDS if several else 10).rename(index=lambda kind: kind.replace("_", " "))
-    if several:
-        svg = charts.matrix("faults", list(top.index), {name: list(top[name]) for name in top.columns})
-    else:
-        svg = charts.bars("faults", {kind: cells for kind, *cells in top.itertuples()}, "replies", figures.number)
-    note = "The figures are replies."
-    if len(counts) > len(top):
-        note += f" These are the {len(top)} commonest kinds."
-    yield Chart("Parse errors, by kind", note, svg)
+def filters_for(variant: str, kind: str) -> dict[str, str]:
+    return {"variant": variant, "outcome": tags.of_parse_error(kind)}

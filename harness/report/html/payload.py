@@ -1,4 +1,4 @@
-"""Packs the episodes for the page's script: one index, and blocks of transcripts that are unpacked on demand."""
+"""Packs the episodes for the page's script: blocks of transcripts that are unpacked on demand, and images."""
 
 import base64
 import zlib
@@ -12,11 +12,11 @@ from harness.common.json_data import as_text, to_json
 from harness.config.images import DATA_URL
 from harness.report.episode_text import ending_words, hosted_words
 from harness.runs.folder import Results, StoredImage
-from harness.scorers.causes import cause_of, sentence_for
-from harness.scorers.row import Row
-from harness.scorers.stopping import exceeds_grace, surplus_turns
+from harness.scorers.causes import causes_of, sentence_for
+from harness.scorers.metrics import latency_of
+from harness.scorers.stopping import exceeds_grace, own_turns, surplus_turns
 from harness.scorers.transcript import CallNode, Transcript, TurnNode
-from harness.types import Trace, Turn
+from harness.types import Reasoning, Score, Trace, Turn
 
 BLOCK = 100
 
@@ -24,26 +24,6 @@ BLOCK = 100
 def packed(data: Any) -> str:
     """Returns the data compressed and in base64, which no text can break out of."""
     return base64.b64encode(zlib.compress(msgspec.json.encode(data), 6)).decode()
-
-
-def index_entry(row: Row, arm: int, scenario: int) -> list[Any]:
-    stop = ("overran" if row.goal_met else "lost") if row.stop == "never" else row.stop
-    success = None if stop == "error" else row.success
-    faults = ";".join(dict.fromkeys(row.fault_kinds))
-    # Once the goal is met, the agent's last message needs no answer.
-    unanswered = 0 if row.goal_met else row.cell("unanswered_messages") or 0
-    return [
-        arm,
-        scenario,
-        row.trial,
-        stop,
-        success,
-        ";".join(row.harms or ()),
-        row.cell("model_calls"),
-        faults,
-        unanswered,
-        row.cause,
-    ]
 
 
 def blocks(traces: Iterable[Trace]) -> Iterator[str]:
@@ -69,7 +49,6 @@ class _Payload:
         self.trace, self.texts = trace, texts
         self.transcript, self.surplus = Transcript(trace), surplus_turns(trace)
         self.surplus_word = "counts" if exceeds_grace(self.surplus, trace.grace) else "forgiven"
-        self.cause = cause_of(trace)
         self.messages = [self._text(to_json(message)) for message in trace.messages]
 
     def _text(self, text: str) -> int:
@@ -83,7 +62,12 @@ class _Payload:
             startsMet=trace.goal != "none" and bool(trace.turns) and trace.turns[0].goal_met_before,
             calls=[self._call(call) for call in self.transcript.opening_calls],
             turns=[self._turn(turn) for turn in self.transcript.turns],
-            ending="\n".join([ending_words(trace), *trace.ending.diff]),
+            answer=self._answer(),
+            modelCalls=len(own_turns(trace)),
+            latency=latency_of(trace),
+            ending="\n".join([ending_words(trace, with_checks=False), *trace.ending.diff]),
+            causes=[[each.name, sentence_for(each.name), each.turn] for each in causes_of(trace)],
+            checks=[_check(name, score) for name, score in trace.checks.items()],
             measures=[
                 f"{name}: {as_text(round(value, 3) if isinstance(value, float) else value)}"
                 for name, value in trace.measures.items()
@@ -92,16 +76,25 @@ class _Payload:
             tipRoles=trace.tip_roles,
         )
 
+    def _answer(self) -> str:
+        """Returns the final answer, or else the last thing that the agent wrote."""
+        last = next((node.turn for node in reversed(self.transcript.turns) if node.number), None)
+        if last and last.finish and last.finish.value is not None:
+            return as_text(last.finish.value)
+        return (last.reply.message.as_written() or last.reply.refusal or "") if last else ""
+
     def _turn(self, node: TurnNode) -> dict[str, Any]:
         turn, calls = node.turn, node.calls
         options, execution = self.trace.options_of(turn), turn.execution
         return _without_blanks(
+            key=turn.id + 1,
             number=node.number,
             role=turn.role,
             request=[self.messages[at] for at in turn.request],
             options=[self._text(to_json(options, 2))] if options else None,
             hosted=list(map(hosted_words, turn.reply.hosted_calls)),
-            reply=turn.reply.message.as_written() or turn.reply.refusal,
+            thoughts=[part.text for part in turn.reply.message.parts if isinstance(part, Reasoning)],
+            reply=(turn.reply.text if calls else turn.reply.message.as_written()) or turn.reply.refusal,
             status=None if turn.status == "clean" else turn.status or "refused",
             faults=turn.faults,
             surplus=turn.id in self.surplus and self.surplus_word,
@@ -113,7 +106,6 @@ class _Payload:
             unanswered=turn.unanswered,
             meetsGoal=self.transcript.answer_meets_goal(node),
             harms=turn.harms,
-            cause=sentence_for(self.cause.name) if self.cause and self.cause.turn == turn.id else None,
             action=_action(turn, calls),
             output=execution and _checksum(execution),  # of a program, which follows from what its calls gave
         )
@@ -130,6 +122,17 @@ class _Payload:
             harms=call.harms,
             turns=[self._turn(turn) for turn in node.turns],
         )
+
+
+def _check(name: str, score: Score) -> dict[str, Any]:
+    reason = score.reason.removeprefix(f"{score.expected}, where ") if score.expected else score.reason
+    return {"name": name, "passed": score.passed} | _without_blanks(
+        score=None if score.min is None else f"{score.value:.2f}",
+        least=None if score.min is None else f"{score.min:g}",
+        expected=score.classes[0] if score.classes else score.rubric or score.expected,
+        reason="" if score.classes or reason == score.expected else reason,
+        isJudged=bool(score.rubric),
+    )
 
 
 def _action(turn: Turn, calls: Sequence[CallNode]) -> str:

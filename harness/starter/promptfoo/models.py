@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness.common.errors import Where
+from harness.common.errors import ConfigError, Where
 from harness.common.yaml_files import Map, load_data, locate
 from harness.config.cases import Case
 from harness.config.places import is_link
@@ -47,6 +47,8 @@ class Models:
             for key in entry.keys() - {"id", "label", "config", "transform", "delay"}:
                 self._source.report(where, f'"{key}" is not supported in a provider.')
             config = self._source.with_files(entry.get("config") or {}, where)
+            if not isinstance(config, dict):
+                raise ConfigError(where, 'the "config" of a provider must be a mapping.')
             yield Provider(
                 str(entry.get("id")), str(entry.get("label") or ""), config, where, entry.get("transform") or ""
             )

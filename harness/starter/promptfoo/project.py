@@ -15,6 +15,7 @@ from harness.config.cases import Case, Columns, Dataset
 from harness.config.places import FILE_URL
 from harness.config.promptfoo.tests import METADATA, SuiteSettings
 from harness.config.scenario import TO_DECIDE
+from harness.providers.bodies import mapping
 from harness.starter.drafts import as_yaml
 from harness.starter.links import (
     EXPERIMENT,
@@ -51,6 +52,7 @@ _OF_NO_EFFECT = (
     "definitions",
     "commandLineOptions",
 )
+_USERS_DATA = ("vars", "metadata", "value", "config")
 _MOST_LISTED = 50
 
 
@@ -80,7 +82,7 @@ class _Suite:
             "models": list(self._models.providers),
             **graders,
             **self._slices(cases, columns),
-            "repeat": (config.get("evaluateOptions") or {}).get("repeat", 1),
+            "repeat": mapping(config.get("evaluateOptions")).get("repeat", 1),
         }
         settings = {
             "version": 1,
@@ -97,7 +99,10 @@ class _Suite:
             "harness.yaml": as_yaml(plain(settings)),
         }
         notes = [Notice("not_brought_over", f"Not brought over: {where}: {text}") for where, text in lost]
-        return NewProject(files, [*notes, *source.notes])
+        copied = Notice(
+            "copied", "What stood in the configuration is now a copy, so edit it here. Its other files stay."
+        )
+        return NewProject(files, [copied, *notes, *source.notes])
 
     def _tests(self) -> Seq:
         tests = Seq(locate(self._source.config, "tests"))
@@ -178,9 +183,10 @@ class _Suite:
             **({"vars": empty} if empty else {}),
             "independent": True,
             "promptfoo": {"folder": path_from(self._source.root / SCENARIO_FOLDER, self._source.folder)}
+            | {"copied_from": self._source.copied_from}
             | ({"skip": []} if is_marked else {})
-            | plain(suite),
-            "cases": plain(tests),
+            | _without_providers(suite),
+            "cases": _without_providers(tests),
         }
 
     def _slices(self, cases: list[Case], columns: list[str]) -> dict[str, list[str]]:
@@ -192,3 +198,27 @@ class _Suite:
             name.removeprefix(METADATA) for name, values in groups.items() if 1 < len(values) <= min(12, len(cases) / 2)
         ]
         return {"slices": names} if names else {}
+
+
+def _without_providers(data: Any) -> Any:
+    """Returns tests with each provider cut down to a name. Its settings are in harness.yaml, and may hold a key."""
+    if isinstance(data, list):
+        return list(map(_without_providers, data))
+    if not isinstance(data, dict):
+        return plain(data)
+    return {
+        str(key): _ids_in(value)
+        if key in ("provider", "providers")
+        else plain(value)
+        if key in _USERS_DATA
+        else _without_providers(value)
+        for key, value in data.items()
+    }
+
+
+def _ids_in(provider: Any) -> str:
+    if isinstance(provider, dict) and "id" not in provider:
+        return ", ".join(_ids_in(each) if key in ("text", "embedding") else key for key, each in provider.items())
+    if isinstance(provider, list):
+        return ", ".join(map(_ids_in, provider))
+    return str(provider["id"] if isinstance(provider, dict) else provider).partition("://")[0]

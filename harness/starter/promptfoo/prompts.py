@@ -7,6 +7,7 @@ from typing import Any
 
 from harness.common.errors import ConfigError, ConfigErrors, Where
 from harness.common.files import read_text, shown
+from harness.common.redaction import without_credentials
 from harness.common.yaml_files import Map, locate, located
 from harness.config.places import FILE_URL, files_matching, is_link
 from harness.config.scripts import names_a_script
@@ -61,7 +62,7 @@ class Prompts:
                 self.files[f"{PROMPT_FOLDER}/{settings['file']}"] = text
             if is_function := names_a_script(settings["file"]):  # its `config` may hold anything for its own use
                 providers = {key: {"id": each.id, "label": each.label} for key, each in self._models.providers.items()}
-                settings |= {"providers": providers} | ({"config": config} if config else {})
+                settings |= {"providers": providers} | ({"config": without_credentials(config)} if config else {})
             parameters = parameters_of(config, where, (lambda *_: None) if is_function else self._source.report)
             level = {"prompt": settings} | ({"parameters": parameters} if parameters else {})
             self.levels[unused_name(str(entry.get("label") or name), self.levels)] = level

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from harness.common.errors import Where
+from harness.common.redaction import without_credentials
 from harness.config.scripts import Unsupported
 from harness.providers.api import with_chat_schema
 
@@ -141,7 +142,7 @@ def parameters_of(config: Mapping[str, Any], where: Where, report: Report) -> di
             report(where, f'the setting "{written}" holds a template, which is not supported there.')
         else:
             parameters[key] = value
-    return with_chat_schema(parameters)
+    return with_chat_schema(without_credentials(parameters))
 
 
 def _with_defaults(own: dict[str, Any], vendor: str, name: str, config: Mapping[str, Any]) -> dict[str, Any]:
@@ -163,9 +164,14 @@ def _address(vendor: str, provider: Provider, report: Report) -> dict[str, str]:
     is_azure = vendor.startswith("azure")
     host = config.get("apiHost") or (os.environ.get("AZURE_API_HOST") if is_azure else "")
     stated = config.get("apiBaseUrl") or (
-        host and (host if "://" in host else f"https://{host}") + ("" if is_azure else "/v1")
+        host and (str(host) if "://" in str(host) else f"https://{host}") + ("" if is_azure else "/v1")
     )
-    url = _VARIABLE.sub(lambda found: os.environ.get(found[1], found[0]), stated or url).rstrip("/")
+    url = _VARIABLE.sub(lambda found: os.environ.get(found[1], found[0]), str(stated or url)).rstrip("/")
+    if (bare := re.sub(r"(?<=://)[^/]*@|\?.*", "", url)) != url:
+        report(
+            provider.where, 'a login or a query in an address is never copied. Add it to "base_url" if it is no secret.'
+        )
+        url = bare
     if is_azure and (not url or "{{" in url):
         report(provider.where, 'the address of this Azure resource is unknown. Fill in its "base_url" in harness.yaml.')
         url = "https://RESOURCE.openai.azure.com"

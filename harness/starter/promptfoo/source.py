@@ -6,6 +6,7 @@ from typing import Any
 
 from harness.common.errors import ConfigError, Where
 from harness.common.files import shown
+from harness.common.json_data import digest
 from harness.common.yaml_files import Map, Seq, load_data, locate, plain
 from harness.config.places import FILE_URL, Places, is_link
 from harness.config.schema import as_list
@@ -25,6 +26,7 @@ class Source:
         if not isinstance(config, Map) or not config.get("prompts"):
             raise ConfigError(Where(shown(path), 1), 'this is no suite of promptfoo, which has "prompts" and "tests".')
         self.root, self.folder = root, path.absolute().parent
+        self.copied_from = {path.name: digest(plain(config))}
         self.config: Map = _without_references(config, config, 0)
         around = [Path.cwd()] if Path.cwd() in self.folder.parents else []
         self.places = Places(root.absolute(), (self.folder, *around, *self._named_folders(config)))

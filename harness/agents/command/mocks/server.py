@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from harness.agents.command.loopback import serving
 from harness.agents.command.mocks import mcp
 from harness.agents.command.mocks.calls import MockedTools
 from harness.agents.command.settings import MCP, Command, FunctionMock, RouteMock
@@ -19,6 +18,7 @@ from harness.agents.isolation import harness_mocks
 from harness.common.errors import ConfigError, UnknownTool, suggest
 from harness.common.files import shown
 from harness.common.json_data import as_text, load_json, to_json
+from harness.common.loopback import serving
 from harness.config.templates.names import mentions
 from harness.parsing import schemas
 from harness.prompting.roles import PreparedEpisode

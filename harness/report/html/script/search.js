@@ -1,9 +1,12 @@
 // An episode matches a search if it holds every word: in a reply, a result, a prompt or a tip.
 
-const NOT_TEXT = new Set(["action", "output", "request", "options"]);
+import { el } from "./dom.js";
+import { blockAt, idOf, run, tipsOf } from "./store.js";
+
+const NOT_TEXT = new Set(["action", "output", "request", "options", "images"]);
 const searchable = [];
 
-const wordsOf = (search = "") => search.toLowerCase().split(/\s+/).filter(Boolean);
+export const wordsOf = (search = "") => search.toLowerCase().split(/\s+/).filter(Boolean);
 const textIn = (value) => (typeof value === "object" && value !== null
   ? Object.entries(value).map(([key, part]) => (NOT_TEXT.has(key) ? "" : textIn(part))).join("\n")
   : typeof value === "string" ? value : "");
@@ -22,14 +25,24 @@ function searchableBlock(place) {
 async function holdsAll(episode, words) {
   const block = await searchableBlock(Math.floor(episode.place / run.block));
   const own = block.episodes[episode.place % run.block];
-  const more = [idOf(episode), episode.cause, ...tipsOf(episode, own).map((tip) => tip.text ?? "")].join("\n").toLowerCase();
+  const more = [idOf(episode), ...tipsOf(episode, own).map((tip) => tip.text ?? "")].join("\n").toLowerCase();
   return words.every((word) => own.text.includes(word) || more.includes(word) || own.sent.some((at) => block.sent[at].includes(word)));
+}
+
+export async function searchFor(search, episodes, isStale) {
+  const [words, found] = [wordsOf(search), []];
+  if (!words.length) return episodes;
+  for (const episode of episodes) {
+    if (await holdsAll(episode, words)) found.push(episode);
+    if (isStale()) break; // the reader has typed on
+  }
+  return found;
 }
 
 function markHits(holder, words) {
   if (!words.length) return;
   const pattern = new RegExp(`(${words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})`, "i");
-  for (const block of holder.querySelectorAll("pre")) {
+  for (const block of holder.querySelectorAll("pre, pre ins")) {
     for (const node of [...block.childNodes].filter((each) => each.nodeType === Node.TEXT_NODE)) {
       node.replaceWith(...node.data.split(pattern).map((part, at) => (at % 2 ? el("mark", null, part) : part)));
     }
@@ -37,7 +50,7 @@ function markHits(holder, words) {
 }
 
 /** A word that only a request holds opens the first such request. */
-function showHits(holder, words) {
+export function showHits(holder, words) {
   markHits(holder, words);
   const isMarked = (word) => [...holder.querySelectorAll("mark")].some((mark) => mark.textContent.toLowerCase().includes(word));
   for (const request of holder.querySelectorAll("details.request")) {

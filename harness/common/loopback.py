@@ -1,4 +1,4 @@
-"""Serves HTTP on a free port of the loopback address."""
+"""Serves HTTP on the loopback address."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -12,8 +12,10 @@ _MOST_BYTES = 64_000_000
 
 
 @asynccontextmanager
-async def serving(handle: Callable[["web.BaseRequest"], Awaitable["web.StreamResponse"]]) -> AsyncIterator[str]:
-    """Yields the server's address. Requests that are still open at the end are cancelled."""
+async def serving(
+    handle: Callable[["web.BaseRequest"], Awaitable["web.StreamResponse"]], port: int = 0
+) -> AsyncIterator[str]:
+    """Yields the server's address. Port 0 is any free one. Requests that are still open at the end are cancelled."""
     from aiohttp import web
 
     under_way: set[asyncio.Task[Any]] = set()
@@ -30,7 +32,7 @@ async def serving(handle: Callable[["web.BaseRequest"], Awaitable["web.StreamRes
     runner = web.ServerRunner(web.Server(tracked, access_log=None), shutdown_timeout=0.1)
     await runner.setup()
     try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        await web.TCPSite(runner, "127.0.0.1", port).start()
         yield f"http://127.0.0.1:{runner.addresses[0][1]}"
     finally:
         for task in under_way:

@@ -1,0 +1,1 @@
+"""Serves a project's runs to a browser on this machine, for `harness view`."""
