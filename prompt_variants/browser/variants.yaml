@@ -3,16 +3,17 @@ reply: {format: json, repair: true, retries: 2}
 
 factors:
   complete:
-    # A reply that sets the flag and also clicks: the click is dropped.
     flag:
+      about: It finishes with a flag. A click in the same reply is dropped.
       finish: {flag: complete, if_both: stop}
-    # The same words, but that click is made before the loop stops.
     flag_acts_first:
+      about: The same words, but that click is made before it stops.
       finish: {flag: complete, if_both: act}
     tool:
+      about: It finishes by calling a CLOSE tool.
       finish: &close
         tool: CLOSE
         about: Close the browser. This ends the task.
-    # The CLOSE tool, with a sentence left over from the flag design. The loop ignores the flag.
     as_published:
+      about: The CLOSE tool, with a leftover sentence on the flag, which is ignored.
       finish: *close

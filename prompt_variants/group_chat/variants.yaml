@@ -30,10 +30,12 @@ factors:
       <<: &json_mode {reply: {constrain: json}}
       roles: {friendly: *json_mode, suspicious: *json_mode}
     "off":
+      about: The server is not told to keep replies to JSON.
   router:
     model:
       hand_over: {chooser: manager}
     rule:
+      about: A rule on the ratings picks who speaks next, in place of a model.
       hand_over:
         rule: >-
           "friendly" if finish.coercive_rating | float(10) < 4 and finish.friendliness | float(0) > 6 else "suspicious"
@@ -42,10 +44,12 @@ factors:
     as_published:   # the next in the list, so the filter fails open
       roles: {manager: {finish: {fallback: friendly}}}
     suspicious:
+      about: If the manager names no one, the suspicious role speaks.
       roles: {manager: {finish: {fallback: suspicious}}}
   wording:
     corrected:
-    as_published:   # a misspelt key, and no word on how the conditions join; see also the templates
+    as_published:   # see also the templates
+      about: A misspelt key, and no word on how the conditions join.
       roles:
         friendly:
           about: "Call this agent if, in the Rater's message: coersive_rating < 4; friendliness > 6."

@@ -113,4 +113,4 @@ def _described(own: list[str], baseline: list[str] | None) -> str:
         return f"Its prompt has {quoted(added[0])}"
     if removed := [line for line in baseline if line not in own]:
         return f"Its prompt lacks {quoted(removed[0])}"
-    return "Its first messages are the same, and it differs in other ways." if own else ""
+    return "It starts with the same messages as its baseline." if own else ""
