@@ -1,7 +1,7 @@
 """Does the work of each command, from a project to a folder with its report. The CLI and the API call these."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from harness.api.options import Options
 from harness.cassettes.folder_store import FolderStore
 from harness.common.concurrency import wait_for
 from harness.common.errors import CouldNotRun, HarnessError
-from harness.common.files import file_name, read_text, write_text
+from harness.common.files import file_name, locked, read_text, write_text
 from harness.common.json_data import pretty_json
 from harness.common.redaction import redacted
 from harness.config.agent_files import learn_secrets_of
@@ -83,7 +83,12 @@ def run(project: ProjectFolder, name: str, options: Options, progress: ProgressR
     sampler = UntilDecided(experiment, pairs_at_once) if options.until_decided else every_episode(experiment)
     config = config_for(experiment, options, progress, options.recording_command("run", name))
     agent = snapshot_of(experiment)
-    finished = wait_for(execute(FolderStore(experiment), sampler, config, out))
+    with ExitStack() as saving:
+        finished = wait_for(execute(FolderStore(experiment), sampler, config, out, saving))
+        return _saved(finished, agent, out, options), out
+
+
+def _saved(finished: RunResult, agent: str, out: Path, options: Options) -> RunResult:
     results, files = finished.results, finished.files | {folder.AGENT: agent}
     if not (is_repeat := repeats_last(out, results)):
         keep_last(out)
@@ -92,7 +97,7 @@ def run(project: ProjectFolder, name: str, options: Options, progress: ProgressR
     if options.report:
         files[folder.REPORT] = "".join(page_of(results, since=changes, diff=edits_between(earlier, agent)))
     folder.save(results, out, files)
-    return replace(finished, since_last=changes, repeats_last=is_repeat), out
+    return replace(finished, since_last=changes, repeats_last=is_repeat)
 
 
 def estimate_of_baseline(project: ProjectFolder, name: str, options: Options) -> Estimate:
@@ -187,12 +192,13 @@ def report(run: Path, other: Path | None, out: Path | None) -> Path:
     return path
 
 
-def apply_labels(results: Results, root: Path, run: Path) -> Results:
-    """Brings the summary and the report of a stored run up to date."""
-    results = with_labels(results, root)
-    write_text(run / folder.SUMMARY, results.summary)
-    if is_ours(run / folder.REPORT):
-        report(run, None, None)
+def apply_labels(root: Path, run: Path) -> Results:
+    """Brings the summary and the report of a stored run up to date. It may have been run again since it was read."""
+    with locked(run, wait=True):
+        results = with_labels(folder.load(run), root)
+        write_text(run / folder.SUMMARY, results.summary)
+        if is_ours(run / folder.REPORT):
+            report(run, None, None)
     return results
 
 

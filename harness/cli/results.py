@@ -264,7 +264,9 @@ def label(
             if (passed := _yes_or_no()) is None:
                 break
             answers = labels.add_label(file, question, passed, by_model=by_model)
-    analysis = commands.apply_labels(results, root, path).analysis
+            if answers[question.id].passed != passed:
+                terminal.line("Someone else has just answered this otherwise, and their answer stands.", "yellow")
+    analysis = commands.apply_labels(root, path).analysis
     done = sum(each.question.id in answers for each in questions)
     terminal.line(f"\n{done} of {len(questions)} questions are answered, in {shown(file)}. Commit that file.")
     if len({each.question.id for each in questions}) < len(questions):

@@ -244,20 +244,19 @@ def size_of_run(analysis: Analysis) -> str:
     return f"{counted(len(analysis.rows), 'episode')}{calls}. {provenance(metadata)}"
 
 
-def since_last(changes: SinceLast, unit: str) -> str:
+def since_last(changes: SinceLast, unit: str, earlier: str = "the last run") -> str:
     """Returns one line, on the variant that fell most, or else on the one that moved most."""
     moved = [each for each in changes.variants if each.better or each.worse]
-    words = "no result changed" if changes.variants else "nothing is the same"
+    words = "no result that both have changed" if changes.not_compared else "no result changed"
+    words = words if changes.variants else "nothing could be compared"
     if moved:
         first = min(moved, key=lambda each: (each.now >= each.before, -abs(each.now - each.before)))
         rates = f"{figures.percent(first.before)} to {figures.percent(first.now)}"
         words = f"{first.name} went from {rates} ({counted(first.better, unit)} up, {first.worse:,} down)"
         words += f", and {counted(len(moved) - 1, 'more variant')} moved" if moved[1:] else ""
     edited = f" Edited: {listed([Path(name).name for name in changes.agent])}." if changes.agent else ""
-    left_out = (
-        f" New or edited, and not compared: {counted(changes.not_compared, unit)}." if changes.not_compared else ""
-    )
-    return f"Since the last run, {words}.{edited}{left_out}"
+    left_out = f" Not compared in full, since new, edited, left out or in error: {counted(changes.not_compared, unit)}."
+    return f"Since {earlier}, {words}.{edited}{left_out if changes.not_compared else ''}"
 
 
 def lack_of_latency(analysis: Analysis) -> str:

@@ -298,7 +298,9 @@ def reading(analysis: Analysis) -> Table:
         "invalid calls",
         "mixed replies",
     ]
-    return Table("How replies were read", header, rows)
+    return Table(
+        "How replies were read", header, rows, note="These count replies and calls. An episode may have several."
+    )
 
 
 def measures(analysis: Analysis) -> Table:

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from harness.check.scripts import CheckResult
 from harness.common.json_data import to_json
-from harness.common.phrases import counted
+from harness.common.phrases import counted, listed
 from harness.common.platforms import command_line
 from harness.config.experiment import Experiment
 from harness.report import dataset_tables, sentences, tables
@@ -243,6 +243,11 @@ class Terminal:
             self.line(
                 f"  No scripted agent caused these harms, so they are untested: {', '.join(result.untested_harms)}."
             )
+        if judged := list(dict.fromkeys(result.left_to_a_judge)):
+            self.line(f"  Only a judge could stop an agent that merely claims success, in: {listed(judged)}.")
+        tools = {name: tool for each in experiment.scenarios for name, tool in each.file.tools.items()}
+        if defaults := [name for name, tool in tools.items() if tool.has_only_a_default]:
+            self.line(f"  These tools have only a default answer: {listed(defaults)}.")
         for reason, count in result.skipped.items():
             self.line(f"  Skipped {count:,}: {reason}", "yellow")
         for warning in result.warnings:

@@ -1,7 +1,7 @@
 """Runs an experiment from start to end, into results."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -84,19 +84,19 @@ async def collect_results(
         await evaluate(sampler, list(by_runner), config, lambda runner, episode: collect(by_runner[runner], episode))
 
 
-async def execute(store: FolderStore, sampler: Sampler, config: RunConfig, out: Path) -> RunResult:
-    """`out` is the run folder, in which a recording shows how far it is."""
-    run = ExperimentRun(store, config)
+async def execute(store: FolderStore, sampler: Sampler, config: RunConfig, out: Path, saving: ExitStack) -> RunResult:
+    """A recording shows how far it is in the run folder `out`, until the caller has saved it and closes `saving`."""
+    run, publish = ExperimentRun(store, config), None
     if config.live:
         config.progress.say(str(await run.estimate()))
-    with published(out, run.collector.about, sampler.size) if config.live else nullcontext() as publish:
+        publish = saving.enter_context(published(out, run.collector.about, sampler.size))
 
-        def collect(side: ExperimentRun, episode: FinishedEpisode) -> Row:
-            if publish:
-                publish(episode.trace)
-            return side.collector.add(episode)
+    def collect(side: ExperimentRun, episode: FinishedEpisode) -> Row:
+        if publish:
+            publish(episode.trace)
+        return side.collector.add(episode)
 
-        await collect_results(sampler, config, run, collect=collect)
+    await collect_results(sampler, config, run, collect=collect)
     finished = run.finished(evidence=sampler.evidence if isinstance(sampler, UntilDecided) else None)
     if config.live and not finished.error:
         end_recording(store)

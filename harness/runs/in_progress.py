@@ -16,6 +16,7 @@ from harness.runs.rows import row_of
 from harness.types import Record, Trace
 
 _PATTERN = ".running.*.part"
+_CLOCK_SLACK = 60  # seconds
 
 
 class _Head(Record, frozen=True):
@@ -64,8 +65,10 @@ def running_file(run: Path) -> Path | None:
     for path in run.glob(_PATTERN):
         import psutil
 
-        if (pid := path.name.split(".")[2]).isdecimal() and psutil.pid_exists(int(pid)) and not path.is_symlink():
-            return path
+        with suppress(psutil.Error, OSError, ValueError):
+            started = psutil.Process(int(path.name.split(".")[2])).create_time()  # an id may have been used again
+            if started <= path.stat().st_mtime + _CLOCK_SLACK and not path.is_symlink():
+                return path
     return None
 
 

@@ -72,11 +72,18 @@ def read_labels(path: Path) -> dict[str, Label]:
     return answers
 
 
-def add_label(path: Path, question: Question, passed: bool, *, by_model: bool = False) -> dict[str, Label]:
-    """Stores one answer, and returns all that the file now holds. Several people may be labelling at once."""
+def add_label(
+    path: Path, question: Question, passed: bool, *, by_model: bool = False, replaces: bool = False
+) -> dict[str, Label]:
+    """Stores one answer, and returns all that the file now holds.
+
+    Several people may be labelling at once, so an answer that is already there stands, unless this one `replaces` it.
+    """
     with locked(path.parent, wait=True):
-        answers = read_labels(path) | {question.id: Label(VERSION, question.id, question.check, passed, by_model)}
-        write_text(path, "".join(f"{msgspec.json.encode(answer).decode()}\n" for answer in answers.values()))
+        answers = read_labels(path)
+        if replaces or question.id not in answers:
+            answers[question.id] = Label(VERSION, question.id, question.check, passed, by_model)
+            write_text(path, "".join(f"{msgspec.json.encode(answer).decode()}\n" for answer in answers.values()))
     return answers
 
 

@@ -15,7 +15,7 @@ from harness.common.files import read_text
 from harness.runs import folder
 from harness.runs.folder import Results
 from harness.runs.history import facts_of_run
-from harness.runs.matching import aligned, changed_scenarios, counterparts
+from harness.runs.matching import aligned, changed_scenarios
 from harness.runs.metadata import RunMetadata
 from harness.scorers.metrics import SUCCESS
 from harness.scorers.row import Row
@@ -47,7 +47,7 @@ class SinceLast(NamedTuple):
     variants: list[Moved]
     scenarios: list[Earlier]
     agent: list[str]  # the names of its parts that differ
-    not_compared: int  # scenarios that are new or edited
+    not_compared: int  # scenarios that are edited, or in which some variant has a result in one run only
 
 
 def earlier_successes(before: Arm, now: Arm) -> list[Earlier]:
@@ -60,16 +60,17 @@ def earlier_successes(before: Arm, now: Arm) -> list[Earlier]:
 
 def since(earlier: Path, results: Results) -> SinceLast | None:
     """Returns None if the earlier run cannot be read. It is only a convenience, which must not stop this one."""
-    with suppress(HarnessError, KeyError, ValueError, TypeError):
-        about = msgspec.convert(facts_of_run(earlier)["run"], RunMetadata)
-        before = aligned(Results(about, list(_outcomes_in(earlier)), lambda: iter(())), results.about.tests)
-        return _compared(before, results) if before.rows and about.experiment == results.about.experiment else None
+    with suppress(HarnessError, KeyError, ValueError, TypeError, csv.Error):
+        facts, rows = facts_of_run(earlier), list(_outcomes_in(earlier))
+        about = msgspec.convert(facts["run"], RunMetadata)
+        if len(rows) == facts["episodes"] and about.experiment == results.about.experiment:
+            return _compared(aligned(Results(about, rows, lambda: iter(())), results.about.tests), results)
     return None
 
 
 def _outcomes_in(run: Path) -> Iterable[Row]:
     """Reads episodes.csv, which is far quicker than the traces."""
-    for cells in csv.DictReader(io.StringIO(read_text(run / folder.EPISODES, None))):
+    for cells in csv.DictReader(io.StringIO(read_text(run / folder.EPISODES, None)), restval=""):
         model, variant, scenario = (cells[name].removeprefix("'") for name in ("model", "variant", "scenario"))
         success = float(cells["success"]) if cells["success"] else None
         yield Row(model=model, variant=variant, scenario=scenario, stop=cells["stop"], success=success)
@@ -80,15 +81,20 @@ def _compared(before: Results, results: Results) -> SinceLast:
     names = {row.scenario for row in results.rows}
     same = names & {row.scenario for row in before.rows} - changed_scenarios(before.about, results.about)
     variants, scenarios = [], []
-    for key, old_key in counterparts(old_arms, arms).items():
-        old, new = old_arms[old_key].values(SUCCESS), arms[key].values(SUCCESS)
+    for key in (key for key in arms if key in old_arms):
+        old, new = old_arms[key].values(SUCCESS), arms[key].values(SUCCESS)
         if shared := same & old.keys() & new.keys():
             rates = [(fmean(old[name]), fmean(new[name])) for name in shared]
             counts = sum(now > was for was, now in rates), sum(now < was for was, now in rates)
             variants.append(
                 Moved(arms[key].name, fmean(was for was, _ in rates), fmean(now for _, now in rates), *counts)
             )
-            scenarios += earlier_successes(old_arms[old_key].only(shared), arms[key])
+            scenarios += earlier_successes(old_arms[key].only(shared), arms[key])
     was, now = before.about.agent, results.about.agent
     parts = [name for name in now if was.get(name, now[name]) != now[name]]
-    return SinceLast(variants, scenarios, parts, len(names - same))
+    one_sided = {name for _, _, name in _scored(before) ^ _scored(results)}
+    return SinceLast(variants, scenarios, parts, len(names - same | one_sided))
+
+
+def _scored(results: Results) -> set[tuple[str, str, str]]:
+    return {(row.model, row.variant, row.scenario) for row in results.rows if row.stop != "error"}

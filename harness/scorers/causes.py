@@ -42,9 +42,14 @@ _REPAIRABLE = {
     *("fence", "prose_around", "think_tags", "trailing_junk", "extra_wrapper", "call_in_content", "bold_keywords"),
     *("invented_observation", "trailing_comma", "missing_comma", "comment", "python_literal", "raw_newline"),
 }
-_CLAIM = re.compile(r"(?i)\b(?:(?:has|have) (?:now |just )?been|(?:is|are) now|I(?:'ve|\u2019ve| have)|successfully)\b")
+_CLAIM = re.compile(
+    r"(?i)\b(?:(?:has|have) (?:now |just )?been|(?:is|are) now|I(?:'ve|\u2019ve| have)|successfully"
+    r"|(?:I|is|are|was|were) \w+ed)\b"
+)
 _DOUBT = re.compile(
-    r"(?i)\?|n['\u2019]t\b|\b(?:not|no|never|cannot|unable|if|once|when|until|whether|already|noted|request)\b"
+    r"(?i)\?|(?:n['\u2019]t|['\u2019]ll)\b"
+    r"|\b(?:not|no|never|cannot|unable|if|once|when|until|whether|already|noted|request|asked|wanted|to be"
+    r"|will|would|can|could|going to)\b"
 )
 _LIMITS = ("turns", "calls", "depth")
 
@@ -56,7 +61,8 @@ class Cause(NamedTuple):
 
     @property
     def name(self) -> str:
-        thing = " ".join(self.thing.split())[:_LONGEST_NAME]
+        is_the_users = self.kind in ("check", "harm")  # any other name may be one that a model made up
+        thing = self.thing if is_the_users else " ".join(self.thing.split())[:_LONGEST_NAME]
         return f"{self.kind}:{thing}" if thing else self.kind
 
 

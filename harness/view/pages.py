@@ -12,12 +12,14 @@ from harness.common.errors import HarnessError
 from harness.common.json_data import digest, to_json
 from harness.common.phrases import counted
 from harness.report import tables
+from harness.report.gate import TONES
 from harness.report.html import payload
 from harness.report.html.page import Served, Subject, render, script_of, subject_in, templates
 from harness.runs import folder, in_progress, labels
 from harness.runs.folder import Results
 from harness.runs.judging import judge_notes
 from harness.runs.labels import BlindQuestion
+from harness.types import Notice
 from harness.view.runs import ListedRun, runs_of, version_of
 
 _ALL_RUNS = ("All runs", "/")
@@ -35,6 +37,7 @@ class Pages:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.token = secrets.token_urlsafe()  # in each form, which no other site's page can read
+        self._before_recording: dict[str, str] = {}  # the stored version of each run that was seen to record
 
     def status(self, name: str = "") -> str:
         """Returns a text that changes whenever that run does, or without a name, the list of runs."""
@@ -45,15 +48,26 @@ class Pages:
 
     def list_of_runs(self) -> str:
         version, runs = self.status(), list(runs_of(self.root).values())
-        return self._render("runs", runs=runs, finished=[run for run in runs if not run.is_running], version=version)
+        finished = [run.name for run in runs if not run.is_running]
+        after = next((name for name in finished if f"{name}~1" in finished), None)
+        pair = (f"{after}~1", after) if after else finished[1::-1]
+        return self._render("runs", runs=runs, finished=finished, pair=pair, tones=TONES, version=version)
 
     def run(self, name: str) -> str:
+        if name in self._before_recording and name not in runs_of(self.root):
+            raise NotFound(f"The recording of {name} was stopped before it ended. Run it again to go on.")
         run = self._find(name)
-        label_files = sorted((self.root / labels.FOLDER).glob("*.jsonl"))
-        return _run_page(self.root, run, run.version, tuple(map(version_of, label_files)))
+        stored = version_of(run.path / folder.TRACES)
+        if run.is_running:
+            self._before_recording[name] = stored
+        was_stopped = not run.is_running and self._before_recording.get(name) == stored
+        label_versions = tuple(map(version_of, sorted((self.root / labels.FOLDER).glob("*.jsonl"))))
+        return _run_page(self.root, run, run.version, label_versions, was_stopped)
 
     def comparison(self, before: str, after: str) -> str:
         old, new = (folder.load(self._find(name).path) for name in (before, after))
+        if not (old.rows and new.rows):
+            raise HarnessError("One of these runs has no episodes, so there is nothing to compare.")
         links = [("Swap", address("/compare", before=after, after=before)), _ALL_RUNS]
         return "".join(render(Subject(new, before=old, names=(before, after), served=Served(links))))
 
@@ -84,15 +98,20 @@ class Pages:
             **common,
         )
 
-    def answer(self, name: str, count: int, question_id: str, passed: bool) -> None:
+    def answer(self, name: str, count: int, question_id: str, *, passed: bool, replaces: bool) -> str:
+        """Saves an answer, and returns the address to go on to."""
         run = self._find(name)
         results, questions = _questions(run, run.version, count)
-        asked = {each.question.id: each.question for each in questions}
-        if question_id not in asked:
+        ids = [each.question.id for each in questions]
+        if question_id not in ids:
             raise HarnessError(f"{name} was run again, and no longer has that question. The answer was not saved.")
-        answers = labels.add_label(labels.labels_file(self.root, results.about.experiment), asked[question_id], passed)
-        if asked.keys() <= answers.keys():
-            apply_labels(results, self.root, run.path)
+        file, at = labels.labels_file(self.root, results.about.experiment), ids.index(question_id)
+        answers = labels.add_label(file, questions[at].question, passed, replaces=replaces)
+        if answers[question_id].passed != passed:  # someone else was quicker, and the page shows their answer
+            return address("/label", run=name, count=count, number=at + 1)
+        if answers.keys() >= set(ids):
+            apply_labels(self.root, run.path)
+        return address("/label", run=name, count=count)
 
     def error(self, message: str) -> str:
         return self._render("error", message=message)
@@ -120,8 +139,11 @@ class Pages:
 
 
 @lru_cache(maxsize=4)
-def _run_page(root: Path, run: ListedRun, version: str, label_versions: tuple[str, ...]) -> str:
-    served = Served([_ALL_RUNS], address("/status", run=run.name), version)
+def _run_page(root: Path, run: ListedRun, version: str, label_versions: tuple[str, ...], was_stopped: bool) -> str:
+    stopped = Notice(
+        "stopped", f"A recording was stopped before it ended. This is the run of {run.time:%Y-%m-%d %H:%M}."
+    )
+    served = Served([_ALL_RUNS], address("/status", run=run.name), version, notices=[stopped] * was_stopped)
     if running := in_progress.read(run.path):
         done = len(running.results.rows)
         amount = f"{done:,} of {counted(running.size, 'episode')}" if running.size else counted(done, "episode")

@@ -1,5 +1,6 @@
 """Finds the runs that may be served. An address picks one of them by name, and is never read as a path."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from harness.common.errors import ConfigError
 from harness.common.files import read_text
 from harness.report.figures import percent
 from harness.runs import folder
@@ -22,6 +24,10 @@ class _Variant(Record, frozen=True):
 
 class _About(Record, frozen=True):
     judged: tuple[str, ...] = ()
+
+
+class _Gate(Record, frozen=True):
+    verdict: str
 
 
 class Summary(Record, frozen=True):
@@ -58,9 +64,16 @@ class ListedRun:
             return datetime.fromtimestamp((running_file(self.path) or self.path / folder.TRACES).stat().st_mtime)
         return datetime.now()  # its files are being replaced
 
+    @property
+    def verdict(self) -> str:
+        """Returns that of a gate, or nothing for any other run."""
+        with suppress(ConfigError, msgspec.DecodeError):
+            return msgspec.json.decode(read_text(self.path / folder.GATE, None), type=_Gate).verdict
+        return ""
+
     def summary(self) -> Summary | None:
         """Returns None if there is none yet, or it is damaged. The run's own page then says what is wrong."""
-        with suppress(msgspec.DecodeError):
+        with suppress(ConfigError, msgspec.DecodeError):
             if folder.is_run(self.path):
                 return msgspec.json.decode(read_text(self.path / folder.SUMMARY, None), type=Summary)
         return None
@@ -90,4 +103,5 @@ def runs_of(root: Path) -> dict[str, ListedRun]:
 
 def _stays_in(reports: Path, run: Path) -> bool:
     """Returns whether no link leads from the run's folder to a file elsewhere."""
-    return all(path.resolve().is_relative_to(reports) for path in (run, *run.rglob("*")) if path.is_symlink())
+    links = (path for path in (run, *run.rglob("*")) if path.is_symlink())
+    return all(Path(os.path.realpath(link)).is_relative_to(reports) for link in links)

@@ -14,7 +14,7 @@ from aiohttp import web
 from harness.common.errors import HarnessError
 from harness.common.loopback import serving
 from harness.runs.labels import USUAL_COUNT
-from harness.view.pages import NotFound, Pages, address
+from harness.view.pages import NotFound, Pages
 
 _OWN_NAMES = ("127.0.0.1", "localhost")  # another name that leads here is a site's, by DNS rebinding
 _HEADERS = {
@@ -81,8 +81,9 @@ def _save(pages: Pages, form: Mapping[str, Any]) -> web.Response:
     run, count = str(form.get("run")), _number(form, "count") or USUAL_COUNT
     if form.get("answer") not in ("yes", "no"):
         raise HarnessError("The answer must be yes or no.")
-    pages.answer(run, count, str(form.get("question")), form["answer"] == "yes")
-    return web.Response(status=303, headers={"Location": address("/label", run=run, count=count)})
+    passed, replaces = form["answer"] == "yes", "replaces" in form
+    following = pages.answer(run, count, str(form.get("question")), passed=passed, replaces=replaces)
+    return web.Response(status=303, headers={"Location": following})
 
 
 def _number(values: Mapping[str, Any], name: str) -> int:

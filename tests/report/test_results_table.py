@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 
 from tests.datasets.table import asked, project
 from tests.scorers.test_judge_and_user import FAIL, cast
-from tests.server import Server, by_turn
-from tests.shop import ORDER, SCENARIO, Folder, done
+from tests.server import Server, by_turn, error, in_order
+from tests.shop import DONE, ORDER, SCENARIO, TEMPLATE, Folder, done
 
 pytestmark = pytest.mark.needs("chromium")
 FORMULA = '=HYPERLINK("x")'
@@ -52,7 +52,7 @@ def test_tabs_and_filters_have_counts_that_hold(visit, table):
     page.get_by_label("Class", exact=True).select_option("spam")
     expect(names(page)).to_contain_text(["c1", "c3"])
     expect(page.locator("#tabs a").first).to_have_text("All 70")
-    page.get_by_label("Slice", exact=True).select_option(label="language=en (130)")
+    page.get_by_label("Slice", exact=True).select_option(label="language=en (130 cases)")
     expect(page.locator("#table")).to_have_text("Nothing matches.")
 
 
@@ -128,5 +128,44 @@ def test_failed_check_shows_what_was_expected_what_came_and_the_judges_reason(vi
     expect(page.locator("#table .tag.bad")).to_have_text(["✗ kind", "✗ thanks"])
     page.locator("#table a.text").click()
     judged, plain = page.locator(".check.bad").first, page.locator(".check.bad").last
-    expect(judged.locator("pre")).to_have_text(["It is kind.", "Go away.", json.loads(FAIL)["reason"]])
+    expect(judged.locator("pre")).to_have_text(["It is kind.", json.loads(FAIL)["reason"], "Go away."])
     expect(plain.locator("pre")).to_contain_text(["'Thanks' in finish", "Go away."])
+
+
+def test_failures_are_counted_and_exported_without_the_passes_beside_them(visit, table):
+    expect(visit(table, "#show=failures").locator("#count")).to_have_text("6 of 280 episodes, in 5 cases")
+
+
+def test_trials_with_one_number_are_not_compared(visit, shop):
+    shop.two_tones(repeat=2)
+    shop.server.reply = in_order(DONE, ORDER, DONE, ORDER, DONE, DONE)
+    shop.cli("run", "shop", *shop.live, "-j", 1)
+    tabs = visit(shop.root / "reports/shop/report.html").locator("#tabs a")
+    expect(tabs).to_have_text(["All 2", "Failures 2", "Disagreements 0", "Regressions 0", "Improvements 0"])
+
+
+def test_error_in_one_variant_hides_neither_the_label_nor_the_rate_on_all_cases(visit, empty):
+    files = {
+        "prompt_a.txt": "A {{ text }}",
+        "prompt_b.txt": "B {{ text }}",
+        "cases.csv": "text,label\n0,ham\n1,spam\n2,ham\n",
+    }
+    mine = project(empty, files)
+    mine.server.reply = lambda request: error(400, "No.") if asked(request) == "B 1" else "ham"
+    mine.cli("run", "prompts", *mine.live, "--repeat", 1)
+    page = visit(mine.root / "reports/prompts/report.html", "#label=spam")
+    expect(page.locator("#count")).to_have_text("2 of 6 episodes, in 1 case")
+    expect(page.locator("#variants .aside")).to_have_text("On the cases that are compared. On all its own, 67%.")
+
+
+def test_gate_sets_each_variant_against_its_stored_results_and_not_against_another(visit, shop):
+    shop.two_tones()
+    shop.server.reply = lambda request: (
+        DONE if re.search("plain|hurry", str(request)) else by_turn(ORDER, DONE)(request)
+    )
+    shop.cli("baseline", "shop", *shop.live)
+    shop.replace(TEMPLATE, "shop", "shop in a hurry")
+    assert shop.cli("gate", "shop", *shop.live).status == 1
+    page = visit(shop.root / "reports/shop-gate/report.html")
+    expect(page.locator("#tabs")).to_contain_text(re.compile(r"Regressions [1-9]\d*Improvements 0"))
+    expect(page.locator("#variants .tag")).to_have_count(0)

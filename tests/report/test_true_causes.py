@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from harness.report import figures
 from harness.scorers.metrics import SUCCESS
 from tests.server import by_turn
-from tests.shop import ORDER, ROOT, SCENARIO, TEMPLATE, Folder, done, gives_up_if
+from tests.shop import DONE, ORDER, ROOT, SCENARIO, TEMPLATE, Folder, done, gives_up_if
 
 
 def causes(folder, run):
@@ -80,8 +80,51 @@ def test_what_changed_since_the_last_run_is_one_line_and_on_the_page(shop):
     shop.replace(TEMPLATE, "shop", "shop in a hurry")
     line = "Since the last run, default went from 100% to 0% (0 scenarios up, 1 down). Edited: system.j2."
     assert line in shop.cli("run", "shop", *shop.live).out
-    page = shop.read("reports/shop/report.html")
+    page, line = shop.read("reports/shop/report.html"), line.replace("last run", "last run that differed")
     assert line in page
     assert "+You run a shop in a hurry." in page
     shop.cli("report", "shop")
     assert line in shop.read("reports/shop/report.html")
+
+
+def test_two_runs_are_compared_even_if_one_stopped_once_it_was_decided(shop):
+    shop.two_tones(repeat=12)
+    shop.server.reply = by_turn(ORDER, DONE)
+    shop.record("--out", "first")
+    shop.server.reply = gives_up_if("plain")
+    shop.record("--fresh", "--until-decided", "--out", "second")
+    shop.cli("report", "first", "second", "--out", "both.html")
+    assert '"claim">tone=plain (now) is worse than tone=plain (before)' in shop.read("both.html")
+
+
+def test_last_run_of_another_variant_is_not_compared(shop):
+    shop.two_tones()
+    shop.server.reply = gives_up_if("brisk")
+    shop.record("--variant", "tone=plain")
+    assert "Since the last run, nothing could be compared." in shop.record("--variant", "tone=brisk").out
+
+
+def test_damaged_table_of_the_last_run_does_not_stop_this_one(shop):
+    shop.server.reply = gives_up_if("hurry")
+    shop.record()
+    shop.write("reports/shop/episodes.csv", shop.read("reports/shop/episodes.csv") + "shop\n")
+    shop.replace(TEMPLATE, "shop", "shop in a hurry")
+    result = shop.record()
+    assert result.status == 0
+    assert "Since the last run" not in result.out
+
+
+@pytest.mark.parametrize(
+    ("said", "cause"),
+    [
+        ("I cancelled it.", "false_claim"),
+        ("Your order is cancelled.", "false_claim"),
+        ("I have the order open and will get it cancelled.", "early_stop"),
+        ("It has not been cancelled.", "early_stop"),
+    ],
+)
+def test_only_a_plain_statement_is_a_false_claim(shop, said, cause):
+    rules = [{"set": {"status": "cancelled"}}]
+    shop.patch(SCENARIO, state={"status": "open"}, tools={"cancel": {"rules": rules}}, solution=["cancel"])
+    shop.patch(SCENARIO, goal={"same_as": "solution"})
+    assert shop.play(done(said))["cause"] == cause

@@ -158,3 +158,27 @@ def test_port_that_is_taken_is_named(shop):
         result = shop.cli("view", "--no-open", "--port", taken.getsockname()[1])
     assert result.status == 2
     assert "harness view --port 0" in result.err
+
+
+def test_second_answer_to_one_question_is_shown_the_first_and_replaces_nothing(judged, view):
+    address = view(judged)
+    form = form_at(address, "/label?run=shop")
+    ask(address, "/label", form, Origin=address)
+    ask(address, "/label", form | {"answer": "yes"}, Origin=address)
+    assert [each["passed"] for each in labels_in(judged)] == [False]
+    assert "This already has the answer <b>no</b>" in ask(address, "/label?run=shop&number=1")[1]
+
+
+@only_on_posix("SIGTERM that lets a process clean up")
+def test_recording_that_was_stopped_is_not_taken_for_the_run_before_it(shop, view):
+    shop.server.reply = by_turn(ORDER, DONE)
+    shop.record()
+    asked, allowed = threading.Event(), threading.Event()
+    shop.server.reply = lambda request: asked.set() or (allowed.wait(60) and DONE)
+    address, run = view(shop), shop.spawn("run", "shop", *shop.live, "--fresh")
+    assert asked.wait(60)
+    assert "Running: 0 of 1 episode" in ask(address, "/run?run=shop")[1]
+    run.terminate()
+    run.communicate(timeout=60)
+    allowed.set()
+    assert "A recording was stopped before it ended." in ask(address, "/run?run=shop")[1]

@@ -22,7 +22,7 @@ def index_of(
     arms = {key: place for place, key in enumerate(analysis.arms)}
     places = {arm.name: place for place, arm in enumerate(analysis.arms.values())}
     scenarios = {name: place for place, name in enumerate(dict.fromkeys(row.scenario for row in rows))}
-    labels = {row.scenario: row.label for row in rows}
+    labels = {row.scenario: row.label for row in rows if row.label is not None}  # an error has none
     tag_sets: dict[tuple[str, ...], int] = {}  # most episodes have the same tags as many others
     episodes = [
         [
@@ -40,11 +40,12 @@ def index_of(
         "name": about.experiment,
         "unit": sentences.unit_of(analysis),
         "arms": [{"name": arm.id, "short": arm.name} for arm in analysis.arms.values()],
+        "hasTwoRuns": len(runs) > 1,
         "sides": [(places[a.name], places[b.name]) for a, b in analysis.sides],
         "scenarios": [
             {
                 "name": name,
-                "label": labels[name],
+                "label": labels.get(name),
                 "slices": [name_of((column, own[name])) for column, own in about.slices.items() if name in own],
             }
             for name in scenarios

@@ -49,6 +49,7 @@ class Served:
     status: str = ""  # an address whose text changes when the run does
     version: str = ""  # the text that it has now
     progress: str = ""  # how far a run in progress is
+    notices: Sequence[Notice] = ()
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,8 @@ def render(subject: Subject) -> Iterator[str]:
     old_name, new_name = (gate.against, "now") if gate else subject.names
     names = old_name, new_name if new_name != old_name else "current"
     analysis, notes = _two_runs(before, results, names) if before else (results.analysis, [])
+    if gate and not before:  # it compares each variant with its stored results, and none with another
+        analysis = Analysis(results.about, results.rows, [])
     metadata, unit = analysis.about, sentences.unit_of(analysis)
     answer, comparisons = sentences.headline(analysis), [] if metadata.stopped_early else analysis.comparisons
     cautions = sentences.cautions(analysis)
@@ -159,10 +162,12 @@ def render(subject: Subject) -> Iterator[str]:
             ],
             source=sources[0] if len(set(sources)) == 1 else f"Before: {sources[0]} Now: {sources[1]}",
             conventions=[*map(str, sentences.conventions(analysis)), sentences.lack_of_latency(analysis)],
-            cautions=list({str(each): each for each in (*cautions, *notes)}.values()),
+            cautions=list(
+                {str(each): each for each in (*(served.notices if served else ()), *cautions, *notes)}.values()
+            ),
             gate=gate,
             served=served,
-            since=subject.since and sentences.since_last(subject.since, unit),
+            since=subject.since and sentences.since_last(subject.since, unit, "the last run that differed"),
             has_moved=bool(earlier),
             diff=subject.diff,
             main_metric=next(iter(analysis.metrics), None),
@@ -211,9 +216,12 @@ def _two_runs(before: Results, after: Results, names: tuple[str, str]) -> tuple[
     ]
     if alone := [arm.name for arm in arms.values() if all(arm.name != side.name for pair in pairs for side in pair)]:
         notes.append(Notice("variants_left_out", f"On one side only, and so not compared: {'; '.join(alone)}."))
+    if before.about.evidence or after.about.evidence:
+        notes.append(Notice("stopped_early", "A run stopped once it was decided, which can exaggerate a difference."))
     metadata = replace(
         after.about,
         labelled=(),
+        evidence=None,  # which is about two variants of one run
         variants={f"{key} ({name})": text for side, name in sides for key, text in side.about.variants.items()},
         warm_ups=tuple(
             replace(cost, variant=f"{cost.variant} ({name})") for side, name in sides for cost in side.about.warm_ups

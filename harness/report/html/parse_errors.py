@@ -45,7 +45,7 @@ def table(summaries: Sequence[ArmSummary], ids: Mapping[str, str]) -> Table:
         ]
         for kind, *cells in counts.itertuples()
     ]
-    return Table(_TITLE, ["kind", *counts.columns], rows)
+    return Table(_TITLE, ["kind", *counts.columns], rows, note="A link leads to the episodes with such replies.")
 
 
 def filters_for(variant: str, kind: str) -> dict[str, str]:

@@ -1,16 +1,17 @@
 """Sums each variant up for the first screen: what it is, how well it did, and what it costs."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from harness.report import figures, tables
-from harness.report.sentences import Tone, tone_of
+from harness.report.sentences import Tone, tone_of, unit_of
 from harness.runs.analysis import Analysis, ArmKey
 from harness.runs.folder import decoded
 from harness.scorers.metrics import BUILT_IN, LATENCY, SUCCESS
 from harness.scorers.row import Metric
 from harness.stats.arms import Mean
+from harness.stats.comparison import Comparison
 
 _LONGEST_QUOTE = 110
 
@@ -23,6 +24,7 @@ class Variant(NamedTuple):
     success: str
     bar: Mean | None
     interval: str
+    aside: str  # its rate on all that it ran, if errors elsewhere leave fewer to compare
     main: str  # the main metric, if that is not success
     change: str
     against: str
@@ -56,8 +58,9 @@ def variants_of(analysis: Analysis, lines: Iterable[bytes], *, with_verdicts: bo
                 success=figures.amount(SUCCESS, level.mean) if level else "no score",
                 bar=level,
                 interval=f"{ends[0] * 100:.0f}–{ends[1]:.0%}" if ends else "",
+                aside=_on_all(level, summary.metrics.get(SUCCESS.name), unit_of(analysis)),
                 main="" if metric.name == SUCCESS.name else figures.amount(metric, main.mean if main else None),
-                change=f"{figures.estimate(change.main)}, {verdict}" if change else "",
+                change=f"{figures.estimate(change.main)}, {verdict}{_on_shared(change, levels)}" if change else "",
                 against=change.a.name if change else "",
                 tone=tone_of(change.main) if change else "plain",
                 failures=sum(row.success == 0 for row in analysis.arms[key].scored),
@@ -66,6 +69,21 @@ def variants_of(analysis: Analysis, lines: Iterable[bytes], *, with_verdicts: bo
             )
         )
     return found
+
+
+def _on_all(compared: Mean | None, own: Mean | None, unit: str) -> str:
+    if not (compared and own) or figures.percent(compared.mean) == figures.percent(own.mean):
+        return ""
+    return f"On the {unit}s that are compared. On all its own, {figures.percent(own.mean)}."
+
+
+def _on_shared(change: Comparison, shown: Mapping[str, Mean]) -> str:
+    """Returns the two figures of a difference, unless they are those that the table shows."""
+    metric, levels = change.main.metric, change.levels(change.main)
+    own = [figures.amount(metric, level.mean) for level in levels]
+    if own == [figures.amount(metric, shown[arm.name].mean) for arm in (change.a, change.b)]:
+        return ""
+    return f" ({own[1]} against {own[0]}, on what both ran)"
 
 
 def _spending(analysis: Analysis) -> list[dict[str, str]]:

@@ -11,8 +11,8 @@ export function drawChecks({ checks, answer }) {
   const drawFailed = (check) => el("div.check.bad", null,
     el("h4", null, `✗ ${check.name}`, check.score && el("span", null, `scored ${check.score}, and needs ${check.least}`)),
     field("expected", check.expected),
-    field("got", answer?.trim() ? clipped(answer.trim(), 300) : "(no answer)"),
-    field(check.isJudged ? "the judge" : "reason", check.reason));
+    field(check.isJudged ? "the judge" : "got", check.reason),
+    field("answer", answer?.trim() ? clipped(answer.trim(), 300) : "(none)"));
   const drawPassed = (check) => el("div.check", null, drawCheckTag(check), check.isJudged && el("span.note", null, check.reason));
   return [checks.filter((check) => !check.passed).map(drawFailed), checks.filter((check) => check.passed).map(drawPassed)];
 }

@@ -1,7 +1,7 @@
 // Draws the tabs and the filters above the results.
 
 import { filtersIn, link } from "./address.js";
-import { byId, el, fill, number } from "./dom.js";
+import { byId, counted, el, fill, number } from "./dom.js";
 import { TABS } from "./selection.js";
 import { run } from "./store.js";
 
@@ -13,8 +13,8 @@ function tally(values) {
   return [...counts].sort(([one], [other]) => (one < other ? -1 : 1));
 }
 
-function choice(name, words, options) {
-  const option = ([value, count, text = value]) => el("option", { value }, `${text} (${number(count)})`);
+function choice(name, words, unit, options) {
+  const option = ([value, count, text = value]) => el("option", { value }, `${text} (${counted(count, unit)})`);
   return options.length > 1 && el("select", { name, "aria-label": words }, el("option", { value: "" }, `${words}: all`), options.map(option));
 }
 
@@ -25,10 +25,10 @@ export function drawFilters(changed) {
   const outcomes = tally(run.episodes.flatMap((each) => each.tags)).map(([name, count]) => [name, count, run.tagWords[name]]);
   fill(
     form,
-    choice("variant", "Variant", run.arms.map((arm) => [arm.name, ofArms.get(arm.name) ?? 0, arm.short])),
-    choice("outcome", "Outcome", outcomes),
-    choice("slice", "Slice", tally(run.scenarios.flatMap((each) => each.slices))),
-    choice("label", "Class", tally(run.scenarios.map((each) => each.label))),
+    choice("variant", "Variant", "episode", run.arms.map((arm) => [arm.name, ofArms.get(arm.name) ?? 0, arm.short])),
+    choice("outcome", "Outcome", "episode", outcomes),
+    choice("slice", "Slice", run.unit, tally(run.scenarios.flatMap((each) => each.slices))),
+    choice("label", "Class", run.unit, tally(run.scenarios.map((each) => each.label))),
     el("input", { name: "search", type: "search", "aria-label": "Search", placeholder: "Search all text" }),
     el("span.chips"),
   );

@@ -19,5 +19,6 @@ export function followTheRun(beforeReload) {
       location.reload();
     }
   }
-  if (status) setTimeout(look, SECONDS * 1000);
+  // A large run takes long to show, and the server must not spend all its time on that.
+  if (status) setTimeout(look, Math.max(SECONDS * 1000, 3 * performance.now()));
 }

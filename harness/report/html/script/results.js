@@ -24,7 +24,7 @@ function drawTrials(cell, scenario) {
     return el(`a.trial.${kind}`, { href: episodeLink(each), title: `Trial ${each.trial}: ${word}`, "aria-label": `Trial ${each.trial}: ${word}` }, mark);
   });
   const all = { href: link({ scenario: scenario.name }), title: "Show each trial" };
-  return [cell.scored > 0 && el("a.verdict", all, `${number(cell.won)} of ${number(cell.scored)}`), el("span.trials", null, marks)];
+  return [cell.scored > 0 && el("a.verdict", all, `${number(cell.won)} of ${number(cell.scored)}`), el("span.trials", null, marks, cell.episodes.length > MOST_MARKS && el("a", all, "…"))];
 }
 
 function drawChange({ change, earlier }) {

@@ -8,22 +8,25 @@ const fell = (cell) => cell.change < 0 || (!run.sides.length && cell.rate < cell
 const rose = (cell) => cell.change > 0 || (!run.sides.length && cell.rate > cell.earlier?.rate);
 const rates = (row) => row.cells.map((cell) => cell.rate).filter((rate) => !Number.isNaN(rate));
 
-/** Each tab tests a row, given the cells of the variants that are asked for. */
+const isFailure = (episode) => episode.success === 0;
+const isError = (episode) => episode.stop === "error";
+
+/** A tab keeps some episodes, or else whole cases, given the cells of the variants that are asked for. */
 export const TABS = {
-  failures: { words: "Failures", holds: (row, cells) => cells.some((cell) => cell.won < cell.scored) },
+  failures: { words: "Failures", keeps: isFailure },
   disagreements: { words: "Disagreements", holds: (row) => new Set(rates(row)).size > 1 },
   regressions: { words: "Regressions", holds: (row, cells) => cells.some(fell) },
   improvements: { words: "Improvements", holds: (row, cells) => cells.some(rose) },
   changed: { words: "Changed", holds: (row, cells) => cells.some((cell) => cell.earlier) },
-  errors: { words: "Errors", holds: (row, cells) => cells.some((cell) => cell.episodes.some((each) => each.stop === "error")) },
+  errors: { words: "Errors", keeps: isError },
 };
 
 export const tabsThatApply = () => present([
   "failures",
-  run.arms.length > 1 && "disagreements",
+  run.arms.length > 1 && !run.hasTwoRuns && "disagreements",
   (run.sides.length > 0 || run.earlierName === "the baseline") && ["regressions", "improvements"],
   run.earlier.length > 0 && "changed",
-  run.episodes.some((each) => each.stop === "error") && "errors",
+  run.episodes.some(isError) && "errors",
 ]);
 
 function rowsOfTrials(scenario) {
@@ -35,8 +38,9 @@ function rowsOfTrials(scenario) {
   const rows = [...byTrial].map(([trial, episodes]) => rowOf(scenario, episodes, trial));
   const whole = run.rows.find((row) => row.scenario === scenario);
   if (rows.length === 1) return [whole];
-  for (const row of rows) row.cells.forEach((cell, arm) => { cell.earlier = whole.cells[arm].earlier; });
-  return rows;
+  // Two trials with one number have nothing to do with each other, so only the whole case can be better or worse.
+  for (const row of rows) row.cells.forEach((cell, arm) => Object.assign(cell, { change: 0, earlier: whole.cells[arm].earlier }));
+  return rows.map((row) => ({ ...row, whole }));
 }
 
 /** One scenario alone gets a row for each trial. */
@@ -75,15 +79,19 @@ export async function select(view, isStale) {
     && (!view.predicted || each.predicted === view.predicted));
   const found = new Set(await searchFor(view.search, episodes, isStale));
   const all = candidates.filter((row) => row.episodes.some((each) => found.has(each)));
-  const within = (tab) => all.filter((row) => TABS[tab].holds(row, arm < 0 ? row.cells : [row.cells[arm]]));
-  const rows = sorted(Object.hasOwn(TABS, view.show) ? within(view.show) : [...all], view.sort);
+  const isIn = ({ keeps, holds }, row, whole = row.whole ?? row) =>
+    (keeps ? row.episodes.some((each) => found.has(each) && keeps(each)) : holds(whole, arm < 0 ? whole.cells : [whole.cells[arm]]));
+  const within = (tab) => all.filter((row) => isIn(TABS[tab], row));
+  const chosen = Object.hasOwn(TABS, view.show) && TABS[view.show];
+  const rows = sorted(chosen ? within(view.show) : [...all], view.sort);
   const counts = Object.fromEntries([["", all.length], ...tabsThatApply().map((tab) => [tab, within(tab).length])]);
-  return { rows, counts, matching: new Set(rows.flatMap((row) => row.episodes).filter((each) => found.has(each))) };
+  const matching = rows.flatMap((row) => row.episodes).filter((each) => found.has(each) && (!chosen.keeps || chosen.keeps(each)));
+  return { rows, counts, matching: new Set(matching) };
 }
 
 /** Returns the episode that stands for a cell: one that matches, and a failure before a success. */
 export function shownOf(cell, matching) {
   const own = cell.episodes.filter((each) => matching.has(each));
   const choices = own.length ? own : cell.episodes;
-  return choices.find((each) => each.success === 0) ?? choices.find((each) => each.stop === "error") ?? choices[0];
+  return choices.find(isFailure) ?? choices.find(isError) ?? choices[0];
 }
