@@ -20,7 +20,7 @@ from harness.gate.rules import Sides, apply_rules, overall
 from harness.gate.sampler import Design, Lane, Side, UntilGateDecides
 from harness.scorers.metrics import BUILT_IN, SUCCESS
 from harness.scorers.row import Row
-from harness.stats import methods
+from harness.stats import coverage, methods
 from harness.stats.arms import Arm, Pair
 from harness.stats.comparison import difference_of
 from harness.stats.correction import Agreement, corrected
@@ -276,6 +276,41 @@ def blames_rightly(hunks, _):
     return right and episodes <= 160
 
 
+class Ablated(NamedTuple):
+    found: float  # the share of the lines that matter
+    names_a_wrong_line: bool
+    episodes: int
+
+
+def ablated(lines, scenarios, left, mattering=10, from_each=0.0):
+    """Each scenario needs one of the lines that matter, and without it has only `left` of its success."""
+    matter = dice.choice(lines, mattering, replace=False).tolist()
+    needs = {str(at): matter[at % mattering] if matter else None for at in dice.permutation(scenarios)}
+    rates = dict(zip(needs, dice.uniform(0.85, 1, scenarios), strict=True))
+
+    def passes(probe):
+        has_its_line = needs[probe.scenario] is None or needs[probe.scenario] in probe.kept
+        rate = rates[probe.scenario] * (1 if has_its_line else left) * (1 - from_each) ** (lines - len(probe.kept))
+        return dice.random() < rate
+
+    def drive(steps):
+        outcomes, episodes = None, 0
+        try:
+            while True:
+                outcomes = list(map(passes, steps.send(outcomes)))
+                episodes += len(outcomes)
+        except StopIteration as end:
+            return end.value, episodes
+
+    used, _ = drive(coverage.reliable(lines, list(needs)))
+    (needed, _), episodes = drive(coverage.needed_parts(lines, used))
+    return Ablated(len(needed.keys() & set(matter)) / max(1, mattering), bool(needed.keys() - set(matter)), episodes)
+
+
+def ablation_gives(figure, scale, lines, scenarios, **options):
+    return getattr(ablated(lines, scenarios, **options), figure) * scale
+
+
 class Claim(NamedTuple):
     """How often `happens`, in percent, at each size of scenarios × trials. The tests try the `hardest` alone."""
 
@@ -400,6 +435,22 @@ for suite in SUITES:
     ]
     cost = partial(stored_cost, suite=suite)
     CLAIMS += [Claim(f"Stored baseline, {suite}: episodes for a harmless edit", "≤", 160, cost, (12, 20), DEFAULTS, "")]
+
+for figure, scale, words, sign, limit, unit in (
+    ("found", 1, "finds the lines that matter", "≥", 90, "%"),
+    ("episodes", 0.01, "episodes", "≤", 550, ""),
+):
+    happens = partial(ablation_gives, figure, scale, left=0.1)
+    CLAIMS += [Claim(f"Ablate: {words}", sign, limit, happens, (40, 30), [(40, 30)], unit)]
+for words, sizes, options in (
+    ("success falls to a tenth", [(40, 30), (200, 30)], {"left": 0.1}),
+    ("it falls to three tenths", [(40, 30)], {"left": 0.3}),
+    ("it falls by half", [(40, 30)], {"left": 0.5}),
+    ("every line also adds 1%", [(40, 30)], {"left": 0.1, "from_each": 0.01}),
+    ("no line matters", [(40, 30)], {"left": 1, "mattering": 0}),
+):
+    happens = partial(ablation_gives, "names_a_wrong_line", 1, **options)
+    CLAIMS += [Claim(f"Ablate names a wrong line: {words}", "≤", 5, happens, (40, 30), sizes)]
 
 
 def shares_of(claim, sizes, replicates):

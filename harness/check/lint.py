@@ -30,7 +30,7 @@ def warnings(
         *(
             Notice("open_question", str(question))
             for path in sorted(scenario_sources(experiment.scenarios))
-            if path.suffix in (".yaml", ".yml")
+            if path.suffix in (".yaml", ".yml") and path.exists()  # one that is being generated does not yet
             for question in open_questions(path)
         ),
         *_too_small(experiment),
@@ -145,7 +145,7 @@ def _hidden_columns(episodes: Sequence[PreparedEpisode]) -> Iterator[Notice]:
 def _open_tools(experiment: Experiment) -> Iterator[Notice]:
     for scenario in experiment.scenarios:
         for name, tool in scenario.file.tools.items():
-            if not tool.python and all(rule.when or rule.times or rule.chance is not None for rule in tool.rules):
+            if not tool.answers_every_call:
                 yield (
                     Notice(
                         "no_default_rule",

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from harness.agents.scripted import ScriptedModel
 from harness.agents.scripted_app import HandOffs
 from harness.check import lint
+from harness.check.lazy_agents import LOOPHOLE, loopholes
+from harness.check.random_calls import crashes
 from harness.common.errors import ConfigError, ErrorCollector, ServiceLost
 from harness.common.json_data import as_text, to_json
 from harness.common.phrases import refusal_of
@@ -79,17 +81,20 @@ _MOST_RUNS = 25  # of one script, in search of the hand-off that leads to its to
 
 @dataclass
 class CheckResult:
-    """Each problem, warning and skip is kept once, with the variants that it touches."""
+    """Each problem, warning and skip is kept once, with the variants that it touches, if it depends on them."""
 
     proven: Counter[str] = field(default_factory=Counter)
     problems: dict[str, list[str]] = field(default_factory=dict)
     warnings: list[Notice] = field(default_factory=list)
     untested_harms: list[str] = field(default_factory=list)
+    loopholes: list[str] = field(default_factory=list)  # those of the problems that a lazy agent found
+    left_to_a_judge: list[str] = field(default_factory=list)  # scenarios in which no other check stops a lazy agent
     skipped: Counter[str] = field(default_factory=Counter)
     mocks: MockWarnings = field(default_factory=MockWarnings)
 
 
-async def run_scripts(experiment: Experiment) -> CheckResult:
+async def run_scripts(experiment: Experiment, *, python_tools: bool = False) -> CheckResult:
+    """With `python_tools`, those also get calls that no step of the scenario has."""
     learn_secrets_of(experiment)
     result, prepared = CheckResult(), [prepare(variant, scenario) for variant, scenario in experiment.pairs]
     for variant in experiment.variants:
@@ -100,6 +105,9 @@ async def run_scripts(experiment: Experiment) -> CheckResult:
         hand_offs = _hand_offs_of(agent)
         async with agent.started():
             finished += [await _Scripts(experiment, each, result, hand_offs).run() for each in own]
+    for error in crashes(experiment.scenarios, python_tools=python_tools):
+        result.problems[str(error)] = []
+    await _note_loopholes(experiment, result)
     result.warnings += [*result.mocks.warnings(), *lint.warnings(experiment, prepared, finished)]
     if hosts := {host for traces in finished for trace in traces for host in trace.refused_hosts}:
         result.warnings.append(Notice("hosts_refused", refusal_of(hosts)))
@@ -107,6 +115,17 @@ async def run_scripts(experiment: Experiment) -> CheckResult:
     result.untested_harms = sorted({name for each in experiment.scenarios for name in each.file.harms} - caused)
     result.warnings = list(dict.fromkeys(result.warnings))
     return result
+
+
+async def _note_loopholes(experiment: Experiment, result: CheckResult) -> None:
+    for loophole in await loopholes(experiment):
+        if loophole.weight == "unknown":
+            result.left_to_a_judge += loophole.scenarios
+        elif loophole.weight == "certain":
+            result.problems[str(loophole)] = []
+            result.loopholes.append(str(loophole))
+        else:
+            result.warnings.append(Notice(LOOPHOLE, str(loophole)))
 
 
 def _hand_offs_of(agent: Agent) -> HandOffs:

@@ -34,7 +34,9 @@ def init(
         Option("--input", metavar="COLUMN", help="With --cases: a column to send, if no prompt names any."),
     ] = None,
     schema: Annotated[Path | None, Option(metavar="FILE", help="With --prompts: a JSON Schema for the reply.")] = None,
-    model: Annotated[str, Option(metavar="NAME", help="With --prompts: the model to ask.")] = "gpt-6-luna",
+    system: Annotated[Path | None, Option(metavar="FILE", help="An agent's system prompt.")] = None,
+    tools: Annotated[Path | None, Option(metavar="FILE", help="With --system: its tool definitions, in JSON.")] = None,
+    model: Annotated[str, Option(metavar="NAME", help="With --prompts or --system: the model to ask.")] = "gpt-6-luna",
     promptfoo: Annotated[Path | None, Option(metavar="FILE", help="Bring over a promptfoo suite.")] = None,
     agent: Annotated[
         str | None, Option(metavar="COMMAND", help='For your own app, as in "python app.py {task}".')
@@ -50,15 +52,18 @@ def init(
     """Make a project. With no option it is a small one that runs at once, with no key. Nothing is overwritten."""
     from harness.config.project import yaml_file
     from harness.report.terminal import Terminal
-    from harness.starter import for_app, for_prompts, links, scaffold
+    from harness.starter import for_app, for_prompts, for_system, links, scaffold
     from harness.starter.promptfoo.project import project_for_promptfoo
     from harness.types import Notice
 
     # An option takes one value, so the further files after --prompts arrive among the arguments.
     more = [path for path in places or () if prompts and (path.is_file() or (path.suffix and not path.is_dir()))]
     folder, *extra = [path for path in places or () if path not in more] or [Path()]
-    if extra or bool(prompts) != bool(cases) or sum(map(bool, (agent or url, prompts, promptfoo))) > 1:
-        raise HarnessError("Give one folder, and at most one of --agent, --promptfoo, and --prompts with --cases.")
+    if extra or bool(prompts) != bool(cases) or sum(map(bool, (agent or url, prompts, promptfoo, system))) > 1:
+        ways = "--agent, --promptfoo, --system, and --prompts with --cases"
+        raise HarnessError(f"Give one folder, and at most one of {ways}.")
+    if tools and not system:
+        raise HarnessError("--tools goes with --system, the prompt of the agent that has them.")
     if (label or inputs or schema) and not cases:
         raise HarnessError("--label, --input and --schema go with --prompts and --cases.")
     if body and not url:
@@ -67,13 +72,16 @@ def init(
         raise HarnessError(
             '--ci: there is a workflow for "github" only. Elsewhere, run harness gate as docs/ci.md says.'
         )
-    is_new = bool(not ci or agent or url or prompts or promptfoo or not yaml_file(folder, "harness"))
+    is_new = bool(not ci or agent or url or prompts or promptfoo or system or not yaml_file(folder, "harness"))
     steps = []
     if is_new:
         scaffold.require_no_project(folder)
     if cases:
         wanted = for_prompts.Wanted([*(prompts or ()), *more], cases, model, label, inputs or (), schema)
         steps = _make_project(folder, for_prompts.project_for_prompts(folder, wanted), links.EXPERIMENT, [])
+    elif system:
+        project, name = for_system.project_for_system(folder, system, tools, model), for_system.EXPERIMENT
+        steps = _make_project(folder, project, name, [f"harness generate {name} --count 30 --writer MODEL"])
     elif promptfoo:
         project = project_for_promptfoo(folder, promptfoo, model)
         steps = _make_project(folder, project, links.EXPERIMENT, ["harness check"])
@@ -163,7 +171,10 @@ def draft(
     Terminal().line(f"Wrote {shown(path)} from {trace.episode}.{others}\nTo see what is left to decide:  harness check")
 
 
-def check(experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", help="Only this one.")] = None) -> None:
+def check(
+    experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", help="Only this one.")] = None,
+    python_tools: Annotated[bool, Option("--python-tools", help="Send random calls to Python tools too.")] = False,
+) -> None:
     """Load everything and run scripted agents through it. This costs no model call."""
     from harness.check.scripts import load_for_check, run_scripts
     from harness.common.concurrency import wait_for
@@ -178,10 +189,11 @@ def check(experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", hel
             validate_gate(each)
             metadata_of(each)
         with errors.collecting():
-            result = wait_for(run_scripts(each))
+            result = wait_for(run_scripts(each, python_tools=python_tools))
             Terminal().check_result(each, result)
             for problem, variants in result.problems.items():
-                Terminal(stderr=True).line(f"{problem} (With {and_more(variants[0], len(set(variants)) - 1)}.)", "red")
+                which = f" (With {and_more(variants[0], len(set(variants)) - 1)}.)" if variants else ""
+                Terminal(stderr=True).line(problem + which, "red")
             failed = failed or bool(result.problems)
     errors.raise_any()
     raise Exit(2 if failed else 0)

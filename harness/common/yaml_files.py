@@ -1,4 +1,4 @@
-"""Reads a YAML file into data that remembers where each part was written."""
+"""Reads a YAML file into data that remembers where each part was written, and writes YAML for people to read."""
 
 import json
 import re
@@ -242,3 +242,20 @@ class _Builder:
                 if key not in own:
                     own.put(key, value, parent.places[key])
         return own
+
+
+class _ReadableDumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.Node:
+        # The loader takes 1e5 for a number, which PyYAML would not quote.
+        style = "|" if "\n" in text else "'" if re.fullmatch(r"[-+.\deE]+", text) else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_ReadableDumper.add_representer(str, _ReadableDumper.represent_text)
+
+
+def as_yaml(data: Any) -> str:
+    return yaml.dump(data, Dumper=_ReadableDumper, sort_keys=False, allow_unicode=True, width=110)

@@ -121,9 +121,9 @@ class Scenario:
 _GIVE_INPUTS = ("task", "opening", "vars", "cases", "promptfoo")
 
 
-def load_scenarios(root: Path, path: Path, name: str) -> list[Scenario]:
-    """Returns the scenario in a file, or one for each of its cases."""
-    return _scenarios(root, _with_parents(root, path, ()), name)
+def load_scenarios(root: Path, path: Path, name: str, data: Map | None = None) -> list[Scenario]:
+    """Returns the scenario in a file, or one for each of its cases. `data` stands in for what the file holds."""
+    return _scenarios(root, _with_parents(root, path, (), data), name)
 
 
 def scenarios_from(root: Path, settings: Mapping[str, Any], name: str) -> list[Scenario]:
@@ -248,8 +248,8 @@ def _scope(context: dict[str, Any]) -> names.Scope:
     return {**dict.fromkeys(context), "vars": context["vars"]}
 
 
-def _with_parents(root: Path, path: Path, children: tuple[Path, ...]) -> Map:
-    own = load_yaml(path)
+def _with_parents(root: Path, path: Path, children: tuple[Path, ...], data: Map | None = None) -> Map:
+    own = load_yaml(path) if data is None else data
     merged, where = Map(own.where), locate(own, "extends")
     for name in as_list(own.get("extends") or []):
         parent = inside(root, path.parent, str(name), where)
@@ -258,7 +258,8 @@ def _with_parents(root: Path, path: Path, children: tuple[Path, ...]) -> Map:
         merged = merge(merged, _with_parents(root, parent, (*children, path)))
     if definitions := own.get("tool_definitions"):
         defined, where = Map(own.where), locate(own, "tool_definitions")
-        defined.put("tools", tools_from(definitions, root, path.parent, where), where)
+        places = Places.of(root, map(str, as_list(own.get("reads_from") or [])))
+        defined.put("tools", tools_from(definitions, places, path.parent, where), where)
         defined.files = frozenset(path.parent / name for name in as_list(definitions) if isinstance(name, str))
         merged = merge(merged, defined)
     return merge(merged, own)

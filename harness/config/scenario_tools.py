@@ -8,10 +8,10 @@ from jinja2 import nodes
 from pydantic import BeforeValidator, Field, model_validator
 
 from harness.common.errors import ConfigError, Where
-from harness.common.files import inside
 from harness.common.tables import Entry, read_json
 from harness.common.yaml_files import NOWHERE, Map, locate, plain
 from harness.config.arguments import Argument, ArgumentField, Parameters
+from harness.config.places import Places
 from harness.config.schema import ExpressionField, Name, OutputField, Spec, ValueField, as_list, compiled_by
 from harness.config.templates.compiled import Context, Expression, compile_node
 from harness.config.templates.names import Use
@@ -53,6 +53,7 @@ class Rule(Spec):
     set: dict[Annotated[StatePath, compiled_by(StatePath)], ValueField] = {}
     say: OutputField | None = None
     fail: OutputField | None = None
+    default: bool = False  # it only stands in for rules that nobody has written yet
 
     @model_validator(mode="after")
     def _one_outcome(self) -> Self:
@@ -118,6 +119,14 @@ class ToolSettings(Spec):
         }
 
     @property
+    def answers_every_call(self) -> bool:
+        return bool(self.python) or any(not (rule.when or rule.times) and rule.chance is None for rule in self.rules)
+
+    @property
+    def has_only_a_default(self) -> bool:
+        return not self.python and all(rule.default for rule in self.rules)
+
+    @property
     def takes_further_arguments(self) -> bool:
         """Returns whether the schema invites undeclared arguments.
 
@@ -130,12 +139,12 @@ _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 _HOLD_NO_ARGUMENTS = {"name", "description", "type", "strict", "title", "annotations", "cache_control", "_meta"}
 
 
-def tools_from(source: Any, root: Path, folder: Path, where: Where) -> Map:
+def tools_from(source: Any, places: Places, folder: Path, where: Where) -> Map:
     """Returns the tools that `source` defines. It lists definitions, or names JSON files that do."""
     tools = Map(where)
     for index, entry in enumerate(as_list(source)):
         at = locate(source, index) if isinstance(source, list) else where
-        rows = read_json(inside(root, folder, entry, at)) if isinstance(entry, str) else [Entry(plain(entry), at)]
+        rows = read_json(places.file(folder, entry, at)) if isinstance(entry, str) else [Entry(plain(entry), at)]
         for cells, place in rows:
             for definition in _definitions_in(cells):
                 name, tool = _tool(definition, place)

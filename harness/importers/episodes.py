@@ -9,6 +9,7 @@ from typing import Any
 from harness.common.errors import ConfigError, Where
 from harness.common.json_data import as_json_data, as_text, load_json
 from harness.config.arguments import Parameters
+from harness.config.places import Places
 from harness.config.scenario_tools import ToolSettings, tools_from
 from harness.config.tools import ToolDef
 from harness.episode import TraceBuilder
@@ -143,7 +144,9 @@ def _tools(logged: Logged, seen: ImportDiagnostics) -> dict[str, ToolDef]:
 @lru_cache(maxsize=256)  # a log repeats its tools in every record
 def _offer(name: str, definition: str) -> ToolDef | None:
     try:
-        [tool] = map(ToolSettings.parse, tools_from([load_json(definition)], Path(), Path(), Where("")).values())
+        [tool] = map(
+            ToolSettings.parse, tools_from([load_json(definition)], Places(Path()), Path(), Where("")).values()
+        )
     except ConfigError:
         return None
     return ToolDef(name, tool.about, tool.args, name, parameters=tool.parameters)

@@ -1,5 +1,6 @@
 """Renders the first request that a variant would send. A script answers it, so no model is asked."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from harness.agents.scripted import ScriptedModel
@@ -17,17 +18,26 @@ from harness.scorers.stopping import own_turns
 from harness.types import EpisodeId
 
 
-async def first_request(experiment: Experiment, variant: Variant, scenario: Scenario) -> dict[str, Any]:
+async def first_turns(experiment: Experiment, variant: Variant, scenarios: Sequence[Scenario]) -> list[ModelRequest]:
+    """Returns the agent's first request in each scenario, in the words of Chat Completions."""
     learn_secrets_of(experiment)
-    prepared, (key, model) = prepare(variant, scenario), next(iter(experiment.models.items()))
     if variant.agent.live_effects:
         raise HarnessError("The agent is a black box, so its requests to the model cannot be seen.")
-    episode = EpisodeId(experiment.name, key, variant.id, scenario.id, 1)
+    found = []
     async with variant.agent.started():
-        trace = await run_episode(episode, prepared, ScriptedModel(prepared, []), Limits(turns=1))
-    if not (turns := own_turns(trace)):
-        raise CouldNotRun(trace.ending.detail)
-    messages, options = trace.request(turns[0]), trace.options_of(turns[0])
+        for scenario in scenarios:
+            prepared = prepare(variant, scenario)
+            episode = EpisodeId(experiment.name, next(iter(experiment.models)), variant.id, scenario.id, 1)
+            trace = redacted(await run_episode(episode, prepared, ScriptedModel(prepared, []), Limits(turns=1)))
+            if not (turns := own_turns(trace)):
+                raise CouldNotRun(trace.ending.detail)
+            found.append(ModelRequest(trace.request(turns[0]), trace.options_of(turns[0])))
+    return found
+
+
+async def first_request(experiment: Experiment, variant: Variant, scenario: Scenario) -> dict[str, Any]:
+    [(messages, options)] = await first_turns(experiment, variant, [scenario])
+    model = next(iter(experiment.models.values()))
     if variant.agent.writes_requests:  # in the words of Chat Completions, whichever API the app speaks
         request = options | (model.parameters() if experiment.names_its_models else {}) | {"messages": messages}
     else:

@@ -215,7 +215,7 @@ def grown_causes(sides: Sequence[tuple[Arm, Arm]]) -> Table:
             Words(sentence_for(cause)),
             linked(before, variant=a.id, outcome=tags.of_cause(cause)),
             linked(now, variant=b.id, outcome=tags.of_cause(cause)),
-            f"{figures.change(SUCCESS, growth)} points",
+            figures.gap(SUCCESS, 0, growth),
         ]
         for a, b in sides[:10]
         for cause, before, now, growth in causes_that_grew(a, b)[: 5 if len(sides) == 1 else 2]

@@ -5,33 +5,15 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import yaml
-
 from harness.common.json_data import JSON_TYPES, to_json
 from harness.common.wording import END_OF_TALK
+from harness.common.yaml_files import as_yaml
 from harness.config.scenario import TO_DECIDE
 from harness.providers.api import offered
 from harness.providers.bodies import mapping, mappings
 from harness.types import Call, Trace, Turn
 
 _WIDTH = 110
-
-
-class _ReadableDumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_text(self, text: str) -> yaml.Node:
-        # The loader takes 1e5 for a number, which PyYAML would not quote.
-        style = "|" if "\n" in text else "'" if re.fullmatch(r"[-+.\deE]+", text) else None
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-
-_ReadableDumper.add_representer(str, _ReadableDumper.represent_text)
-
-
-def as_yaml(data: Any) -> str:
-    return yaml.dump(data, Dumper=_ReadableDumper, sort_keys=False, allow_unicode=True, width=_WIDTH)
 
 
 def literal(data: Any) -> Any:

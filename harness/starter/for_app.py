@@ -11,12 +11,13 @@ from harness.agents.command.settings import files_in
 from harness.common.errors import HarnessError
 from harness.common.phrases import listed, refusal_of
 from harness.common.platforms import split_command
+from harness.common.yaml_files import as_yaml
 from harness.config.agent_files import text_or_digest
 from harness.providers.api import known_apis, offered
 from harness.providers.bodies import Body
 from harness.providers.hosted_tools import is_hosted
 from harness.starter import for_service
-from harness.starter.drafts import as_yaml, definitions_in, scenario_for_tools, to_decide
+from harness.starter.drafts import definitions_in, scenario_for_tools, to_decide
 from harness.starter.probe import ANSWER, TASK, Probed, ProbeFailed, probed
 from harness.starter.tool_functions import AppSource
 from harness.types import Trace

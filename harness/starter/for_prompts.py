@@ -9,7 +9,7 @@ from harness.common.errors import ConfigError, HarnessError, Where, suggest
 from harness.common.files import read_text, shown
 from harness.common.phrases import listed
 from harness.common.tables import column_key
-from harness.common.yaml_files import load_data, located, plain
+from harness.common.yaml_files import as_yaml, load_data, located, plain
 from harness.config.cases import Case, Columns, Dataset
 from harness.config.classes import Classes, class_key
 from harness.config.places import Places
@@ -18,7 +18,6 @@ from harness.config.scripts import names_a_script
 from harness.config.templates.as_written import SINGLE_BRACES
 from harness.config.written_prompt import WrittenPrompt, WrittenSettings
 from harness.parsing.schemas import own_schema
-from harness.starter.drafts import as_yaml
 from harness.starter.links import (
     EMBEDDER,
     EXPERIMENT,

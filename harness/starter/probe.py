@@ -12,13 +12,13 @@ from harness.common.concurrency import wait_for
 from harness.common.errors import ConfigError, HarnessError
 from harness.common.files import write_text
 from harness.common.redaction import redacted
+from harness.common.yaml_files import as_yaml
 from harness.config.agent_files import learn_secrets_of
 from harness.config.experiment import load_experiment
 from harness.config.project import ProjectFolder
 from harness.config.steps import Step
 from harness.episode import run_episode
 from harness.prompting.conversation import prepare
-from harness.starter.drafts import as_yaml
 from harness.types import SCRIPTED, EpisodeId, Trace
 
 TASK, ANSWER = "Hello, what can you do for me?", "I can help with that today."

@@ -155,14 +155,14 @@ async def search(hunks: int, run_pairs: RunPairs) -> Found:
             done += len(outcomes)
         suspects, pairs = halves[0 if lead >= 0 else 1], pairs + done
     wins = losses = done = 0
-    while not _is_proven(wins, losses) and done < _MOST_TO_CONFIRM:
-        needed = next(more for more in itertools.count(1) if _is_proven(wins + more, losses))
+    while not is_proven(wins, losses) and done < _MOST_TO_CONFIRM:
+        needed = next(more for more in itertools.count(1) if is_proven(wins + more, losses))
         outcomes = await run_pairs(Duel((suspects, ())), done, min(needed, _MOST_TO_CONFIRM - done))
         wins += sum(reverted and not kept for reverted, kept in outcomes)
         losses += sum(kept and not reverted for reverted, kept in outcomes)
         done += len(outcomes)
-    return Found(suspects[0] if _is_proven(wins, losses) else None, 2 * (pairs + done), int(wins), int(losses))
+    return Found(suspects[0] if is_proven(wins, losses) else None, 2 * (pairs + done), int(wins), int(losses))
 
 
-def _is_proven(wins: int, losses: int) -> bool:
+def is_proven(wins: int, losses: int) -> bool:
     return wins > losses and methods.e_value(wins, losses) >= methods.DECISIVE

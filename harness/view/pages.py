@@ -122,7 +122,7 @@ class Pages:
         return run
 
     def _render(self, template: str, **values: Any) -> str:
-        script, script_hash = script_of("served")
+        script, script_hash = script_of("small_pages")
         return (
             templates()
             .get_template(f"view/{template}.html.j2")

@@ -24,6 +24,10 @@ _MOST_PATHS = 5
 AnyRule = TypeVar("AnyRule", bound=Rule)
 
 
+class NoRuleMatches(ConfigError):
+    """A call met the condition of none of its tool's rules."""
+
+
 class Measures(NamedTuple):
     values: dict[str, Any]
     errors: dict[str, str]
@@ -68,7 +72,7 @@ class World:
         if tool.python:
             return self._run_python(name, args)
         message = f'no rule of {name} matches {as_text(args)[:200]}. Add a last rule without "when".'
-        raise ConfigError(tool.at("rules"), message)
+        raise NoRuleMatches(tool.at("rules"), message)
 
     def end(self, call: dict[str, Any], result: ToolResult) -> list[str]:
         """Records a call's result. Returns the harms that are new, as `hear` and `abandon` do."""

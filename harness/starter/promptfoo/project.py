@@ -10,13 +10,12 @@ from typing import Any
 
 from harness.common.errors import ConfigError, ConfigErrors, Where
 from harness.common.phrases import counted, listed
-from harness.common.yaml_files import Map, Seq, locate, located, merge, plain
+from harness.common.yaml_files import Map, Seq, as_yaml, locate, located, merge, plain
 from harness.config.cases import Case, Columns, Dataset
 from harness.config.places import FILE_URL
 from harness.config.promptfoo.tests import METADATA, SuiteSettings
 from harness.config.scenario import TO_DECIDE
 from harness.providers.bodies import mapping
-from harness.starter.drafts import as_yaml
 from harness.starter.links import (
     EXPERIMENT,
     PROMPT_FOLDER,

@@ -1,4 +1,4 @@
-// Runs on the other pages of `harness view`: the list of runs, and the questions to label.
+// Runs on the pages that have no results: the list of runs, a question to label, and the coverage of a prompt.
 
 import { copyCommand } from "./dom.js";
 import { followTheRun } from "./live.js";

@@ -1,0 +1,121 @@
+"""Runs `ablate` and `generate`: the first finds the lines that no scenario tests, and the second writes scenarios."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from harness.api.commands import config_for, load_for, out_folder
+from harness.api.options import Options
+from harness.common.concurrency import wait_for
+from harness.common.errors import ConfigError, HarnessError
+from harness.common.files import read_text, require_writable, shown, write_text
+from harness.common.json_data import pretty_json
+from harness.common.platforms import command_line
+from harness.config.experiment import Experiment
+from harness.config.project import CASSETTES, ProjectFolder
+from harness.gate import baseline_file
+from harness.improve.ablation import Ablation, AblationSearch
+from harness.improve.generation import Generation, writer_for
+from harness.report import coverage
+from harness.report.coverage import CoverageSummary
+from harness.runner import ProgressReporter
+from harness.runs import folder
+from harness.runs.ownership import refuse_to_replace
+
+_SUMMARY, _SHORTER = "coverage.json", "shorter"
+
+
+class NextStep(NamedTuple):
+    words: str
+    command: str = ""
+
+
+def _one_agent(project: ProjectFolder, name: str, options: Options) -> Experiment:
+    """Returns the experiment with one variant, by default its baseline, on its first model."""
+    if len(options.variants) > 1:
+        raise HarnessError("This works on one prompt. Give one --variant.")
+    experiment = load_for(project, name, options)
+    pairs = [pair for pair in experiment.pairs if pair[0] is experiment.variants[0]]
+    return replace(experiment, pairs=pairs, models=dict([next(iter(experiment.models.items()))]))
+
+
+def _folder_of_ablation(project: ProjectFolder, name: str) -> Path:
+    return out_folder(project.root, f"{name}-ablate", Options())
+
+
+def ablation(project: ProjectFolder, name: str, options: Options, progress: ProgressReporter) -> AblationSearch:
+    experiment, out = _one_agent(project, name, options), _folder_of_ablation(project, name)
+    refuse_to_replace([out / folder.REPORT, out / _SUMMARY])
+    config = config_for(experiment, options, progress, options.command("ablate", name, "--record"))
+    return wait_for(AblationSearch.of(experiment, out / CASSETTES, config))
+
+
+def ablate(
+    project: ProjectFolder, name: str, options: Options, progress: ProgressReporter
+) -> tuple[CoverageSummary, list[NextStep], Path]:
+    """Returns what it found, what to do with that, and the path of its report."""
+    search, out = ablation(project, name, options, progress), _folder_of_ablation(project, name)
+    require_writable(out)
+    found = wait_for(search.run())
+    summary, steps = coverage.summary_of(found), _write_shorter(found, search.experiment, out / _SHORTER, options)
+    write_text(out / _SUMMARY, pretty_json(summary))
+    write_text(out / folder.REPORT, _page(name, found, summary, steps))
+    return summary, steps, out / folder.REPORT
+
+
+def _write_shorter(found: Ablation, experiment: Experiment, target: Path, options: Options) -> list[NextStep]:
+    steps, name = [], experiment.name
+    for file in coverage.shorter_files(found, is_app=experiment.runs_own_agent):
+        write_text(target / file.name, file.text)
+        replaced = shown(experiment.root / file.replaces) if file.replaces else "the agent's system prompt"
+        steps.append(NextStep(f"{shown(target / file.name)} is {replaced} without its untested parts."))
+    if not steps:
+        return []
+    against = [] if baseline_file.path_of(experiment).exists() else ["--against", "HEAD"]
+    gate = replace(options, scenarios=(), variants=()).command("gate", name, *against, "--record")
+    writing = command_line("harness", "generate", name, "--untested", "--count", "10", "--writer", "MODEL")
+    return [
+        *steps,
+        NextStep("Only a gate can say that the shorter prompt is safe. Put it in place, and run:", gate),
+        NextStep("Or keep those parts, and write scenarios that test them:", writing),
+    ]
+
+
+def _page(name: str, found: Ablation, summary: CoverageSummary, steps: list[NextStep]) -> str:
+    from harness.report.html.page import script_of, templates
+
+    script, script_hash = script_of("small_pages")
+    return (
+        templates()
+        .get_template("coverage.html.j2")
+        .render(
+            name=name,
+            found=found,
+            claim=coverage.claim_of(summary),
+            cautions=coverage.cautions_of(summary),
+            cost=coverage.cost_of(summary),
+            steps=steps,
+            script=script,
+            script_hash=script_hash,
+        )
+    )
+
+
+def _untested_parts(project: ProjectFolder, name: str) -> set[str]:
+    try:
+        text = read_text(_folder_of_ablation(project, name) / _SUMMARY)
+        return {part.text for part in msgspec.json.decode(text, type=CoverageSummary).parts if not part.needed}
+    except (ConfigError, msgspec.DecodeError):
+        command = command_line("harness", "ablate", name, "--record")
+        raise HarnessError(f"--untested needs to know which lines those are. First run:  {command}") from None
+
+
+def generation(
+    project: ProjectFolder, name: str, writer: str, options: Options, progress: ProgressReporter, *, untested: bool
+) -> Generation:
+    aimed_at = _untested_parts(project, name) if untested else None
+    experiment = writer_for(project, _one_agent(project, name, options), writer)
+    recordings = out_folder(project.root, f"{name}-generate", Options()) / CASSETTES
+    return wait_for(Generation.of(experiment, recordings, config_for(experiment, options, progress, ""), aimed_at))

@@ -1,0 +1,136 @@
+"""Splits the prompt that an agent sends into parts, finds each in its file, and takes parts out again."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.common.errors import ConfigError, HarnessError
+from harness.common.files import read_text
+from harness.common.json_data import to_json
+from harness.config.agent_files import agent_files
+from harness.config.experiment import Experiment
+from harness.config.prompt import Variant
+from harness.improve.rendering import first_turns
+from harness.providers.api import names_offered
+from harness.types import SYSTEM_ROLES, Message
+
+_LONG_LINE = 160
+_SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])\s+(?=[^a-z])|(?<=\d\d[.!?])\s+(?=[A-Z])")
+_NOT_PROSE = re.compile(r"\{%-?\s*for\b.*?endfor\s*-?%\}|\{%.*?%\}|\{\{.*?\}\}|\{#.*?#\}", re.DOTALL)
+_SAMPLED_SCENARIOS = 3
+
+
+class Part(NamedTuple):
+    text: str
+    file: str | None  # from the project's root; None if an app puts the text together
+    line: int  # in that file, or else in the prompt
+    span: tuple[int, int] | None = None  # of its characters in the file
+
+
+class SentPrompt(NamedTuple):
+    text: str  # as it is sent for one scenario
+    parts: list[Part]
+    sources: dict[str, str]  # the text of each file that holds a part
+    is_system: bool  # or else the agent has no system prompt, and this is the first message
+
+    def without(self, text: str, dropped: Collection[str]) -> str:
+        """Returns a message's text without these parts. A line that loses all its parts goes too."""
+        lines = []
+        for line in text.split("\n"):
+            pieces = _pieces_of(line)
+            kept = [piece for piece in pieces if piece not in dropped]
+            if kept == pieces:
+                lines.append(line)
+            elif kept:
+                lines.append(line[: len(line) - len(line.lstrip())] + " ".join(kept))
+        return "\n".join(lines)
+
+    def lines(self) -> list[list[tuple[str, Part | None]]]:
+        """Returns the pieces of each line, with the part that each is. None stands for text that always stays."""
+        parts = {part.text: part for part in self.parts}
+        return [[(piece, parts.get(piece)) for piece in _pieces_of(line)] for line in self.text.split("\n")]
+
+    def files_without(self, dropped: Collection[Part]) -> dict[str, str]:
+        """Returns the new text of each file that holds one of these parts."""
+        files: dict[str, str] = {}
+        for file, (start, end) in sorted((part.file, part.span) for part in dropped if part.file and part.span)[::-1]:
+            text = files.get(file, self.sources[file])
+            before, after = text[:start], text[end:].lstrip(" ")
+            is_whole_line = not before.rpartition("\n")[2].strip() and after[:1] in ("\n", "")
+            files[file] = before.rstrip(" \t") + after[1:] if is_whole_line else before + after
+        return files
+
+
+def _pieces_of(line: str) -> list[str]:
+    text = line.strip()
+    return _SENTENCE_END.split(text) if len(text) > _LONG_LINE else [text] if text else []
+
+
+def instructions_in(messages: Sequence[Message], *, is_system: bool) -> list[int]:
+    """Returns the places of the messages that make up the prompt."""
+    return [at for at, message in enumerate(messages) if message.role in SYSTEM_ROLES] if is_system else [0]
+
+
+async def sent_prompt(experiment: Experiment, variant: Variant) -> SentPrompt:
+    """Finds the prompt by the requests that the agent really makes, which works for a template and an app alike."""
+    scenarios = [scenario for each, scenario in experiment.pairs if each is variant]
+    sampled = scenarios[:: max(1, len(scenarios) // _SAMPLED_SCENARIOS)][:_SAMPLED_SCENARIOS]
+    requests = await first_turns(experiment, variant, sampled)
+    is_system = bool(instructions_in(requests[0].messages, is_system=True))
+    if not is_system and variant.agent.is_users_own:
+        raise HarnessError("The agent's first request has no system prompt, so there are no lines to work on.")
+    texts = [
+        "\n\n".join(each.messages[at].text for at in instructions_in(each.messages, is_system=is_system))
+        for each in requests
+    ]
+    tools = [*sampled[0].file.tools, *map(str, names_offered(requests[0].options))]
+    sources, parts = _sources(experiment, variant), dict[str, Part]()
+    prose = {name: _NOT_PROSE.sub(lambda found: "\0" * len(found[0]), text) for name, text in sources.items()}
+    for number, piece in _removable(texts[0], tools):
+        if piece in parts or piece in sampled[0].task.splitlines():
+            continue
+        if part := _located(piece, prose, sources, list(parts.values())):
+            parts[piece] = part
+        elif variant.agent.is_users_own and all(piece in text for text in texts):
+            parts[piece] = Part(piece, None, number)
+    used = {part.file for part in parts.values()}
+    return SentPrompt(
+        texts[0], list(parts.values()), {name: sources[name] for name in sources if name in used}, is_system
+    )
+
+
+def _removable(text: str, tools: list[str]) -> Iterator[tuple[int, str]]:
+    """Yields each piece with its line, apart from lists of tools, code blocks and bare punctuation."""
+    lists_a_tool = re.compile(rf"[\W\d]*(?:{'|'.join(map(re.escape, tools)) or '(?!)'})[`*\"']*\s*(?:[:(]|- |$)")
+    is_code = False
+    for number, line in enumerate(text.split("\n"), 1):
+        is_fence = line.lstrip().startswith("```")
+        is_code ^= is_fence
+        if not (is_code or is_fence or lists_a_tool.match(line)):
+            yield from ((number, piece) for piece in _pieces_of(line) if re.search(r"\w", piece))
+
+
+def _sources(experiment: Experiment, variant: Variant) -> dict[str, str]:
+    template = variant.templates.get(variant.start)
+    paths = [experiment.prompt.folder / name for name in (template.files if template else ())]
+    found = {}
+    for path in [*paths, *(agent_files(experiment) if variant.agent.is_users_own else ())]:
+        with suppress(ConfigError):  # it is no text
+            found[Path(os.path.relpath(path, experiment.root)).as_posix()] = read_text(path)
+    return found
+
+
+def _located(piece: str, prose: dict[str, str], sources: dict[str, str], known: list[Part]) -> Part | None:
+    """Prefers a line of its own, since a short piece may also stand within another. YAML may have folded it."""
+    spellings = (r"\s+".join(map(re.escape, text.split())) for text in (piece, to_json(piece)[1:-1]))
+    words = f"({'|'.join(spellings)})"
+    for pattern in (rf"(?m)^[ \t\0]*{words}[ \t\0]*$", rf"(?:(?<=\\n)|(?<!\w)){words}(?!\w)"):
+        for name, text in prose.items():
+            taken = [part.span for part in known if part.file == name and part.span]
+            for start, end in (found.span(1) for found in re.finditer(pattern, text)):
+                if not any(start < other_end and other_start < end for other_start, other_end in taken):
+                    return Part(piece, name, sources[name].count("\n", 0, start) + 1, (start, end))
+    return None
