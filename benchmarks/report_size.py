@@ -3,12 +3,14 @@
 python benchmarks/report_size.py [EPISODES ...]
 """
 
+import json
 import random
 import re
 import shutil
 import string
 import sys
 import time
+from itertools import product
 
 from job import HARNESS, job, measure, run_command
 from playwright.sync_api import sync_playwright
@@ -21,16 +23,19 @@ new PerformanceObserver((list) => list.getEntries().forEach((task) => { longest 
 """
 
 
-def multiply(folder, trials):
-    """Copies each recorded episode, giving every reply 25 words of its own, since equal ones would pack too well."""
+def multiply(run, originals, episodes):
+    """Makes a run of so many copies, one of each variant to a case. Every reply gets 25 words of its own, since equal
+    ones would pack too well."""
     dice = random.Random(0)
     words = ["".join(dice.choices(string.ascii_lowercase, k=dice.randint(2, 9))) for _ in range(2000)]
-    for first in list(folder.glob("cassettes/**/*.1.json")):
-        text = first.read_text()
-        for trial in range(2, trials + 1):
+    with (run / "traces.jsonl").open("w") as traces:
+        for line, case in product(originals, range(episodes // 2)):
             own = {thought: " ".join(dice.choices(words, k=25)) for thought in THOUGHTS}
-            copy = re.sub("|".join(THOUGHTS), lambda found, own=own: own[found[0]], text)
-            first.with_name(first.name.replace(".1.", f".{trial}.")).write_text(copy)
+            trace = json.loads(re.sub("|".join(THOUGHTS), lambda found, own=own: own[found[0]], line))
+            trace["episode"]["scenario"] += f"@{case}"
+            print(json.dumps(trace), file=traces)
+    summary = json.loads((run / "summary.json").read_text())
+    (run / "summary.json").write_text(json.dumps(summary | {"episodes": episodes}))
 
 
 def seconds(page, act, until):
@@ -47,7 +52,7 @@ def try_out(browser, path, episodes):
     half = f"#count:has-text('{episodes // 2:,} of')"
     filtered = seconds(page, lambda: page.select_option("[name=variant]", index=1), half)
     searched = seconds(
-        page, lambda: page.fill("[name=search]", "no such words"), f"#count:text-is('0 of {episodes:,} episodes')"
+        page, lambda: page.fill("[name=search]", "no such words"), f"#count:text-matches('^0 of {episodes:,}')"
     )
     return f"usable in {usable}, filter {filtered}, search {searched}, longest freeze {page.evaluate('longest'):.0f} ms"
 
@@ -56,11 +61,12 @@ def main():
     with sync_playwright() as playwright, job() as (folder, url):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         measure(run_command(2, url), folder)
+        run = folder / "reports/stopping"
+        originals = (run / "traces.jsonl").read_text().splitlines()
         for episodes in map(int, sys.argv[1:] or (2000, 20000)):
-            multiply(folder, episodes // 2)
-            measure(run_command(episodes), folder)
+            multiply(run, originals, episodes)
             built = measure([*HARNESS, "report", "stopping"], folder)
-            path = folder / "reports/stopping/report.html"
+            path = run / "report.html"
             print(
                 f"{episodes:,} episodes: {path.stat().st_size / 1e6:.2f} MB, built in {built.wall:.1f} s, "
                 f"{try_out(browser, path, episodes)}",

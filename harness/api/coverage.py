@@ -1,5 +1,6 @@
 """Runs `ablate` and `generate`: the first finds the lines that no scenario tests, and the second writes scenarios."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,10 @@ from harness.common.concurrency import wait_for
 from harness.common.errors import ConfigError, HarnessError
 from harness.common.files import read_text, require_writable, shown, write_text
 from harness.common.json_data import pretty_json
+from harness.common.phrases import listed
 from harness.common.platforms import command_line
+from harness.common.redaction import redacted
+from harness.config.agent_files import named_files, tracked_among
 from harness.config.experiment import Experiment
 from harness.config.project import CASSETTES, ProjectFolder
 from harness.gate import baseline_file
@@ -67,14 +71,24 @@ def ablate(
 
 def _write_shorter(found: Ablation, experiment: Experiment, target: Path, options: Options) -> list[NextStep]:
     steps, name = [], experiment.name
+    if target.with_name(_SUMMARY).exists():  # so these are an earlier search's
+        shutil.rmtree(target, ignore_errors=True)
     for file in coverage.shorter_files(found, is_app=experiment.runs_own_agent):
-        write_text(target / file.name, file.text)
+        write_text(target / file.name, safe := redacted(file.text))
         replaced = shown(experiment.root / file.replaces) if file.replaces else "the agent's system prompt"
-        steps.append(NextStep(f"{shown(target / file.name)} is {replaced} without its untested parts."))
+        blanked = " A secret in it was blanked out." if safe != file.text else ""
+        steps.append(NextStep(f"{shown(target / file.name)} is {replaced} without its untested parts.{blanked}"))
     if not steps:
         return []
-    against = [] if baseline_file.path_of(experiment).exists() else ["--against", "HEAD"]
-    gate = replace(options, scenarios=(), variants=()).command("gate", name, *against, "--record")
+    whole, against = replace(options, scenarios=(), variants=()), list[str]()
+    if not baseline_file.path_of(experiment).exists():
+        if tracked_among(experiment.root, files := named_files(experiment)) == files:
+            against = ["--against", "HEAD"]
+        else:
+            steps.append(
+                NextStep("Before you edit, store today's results:", whole.command("baseline", name, "--record"))
+            )
+    gate = whole.command("gate", name, *against, "--record")
     writing = command_line("harness", "generate", name, "--untested", "--count", "10", "--writer", "MODEL")
     return [
         *steps,
@@ -103,19 +117,31 @@ def _page(name: str, found: Ablation, summary: CoverageSummary, steps: list[Next
     )
 
 
-def _untested_parts(project: ProjectFolder, name: str) -> set[str]:
+def _needed_parts(project: ProjectFolder, name: str) -> set[str]:
     try:
         text = read_text(_folder_of_ablation(project, name) / _SUMMARY)
-        return {part.text for part in msgspec.json.decode(text, type=CoverageSummary).parts if not part.needed}
+        return {part.text for part in msgspec.json.decode(text, type=CoverageSummary).parts if part.needed}
     except (ConfigError, msgspec.DecodeError):
         command = command_line("harness", "ablate", name, "--record")
         raise HarnessError(f"--untested needs to know which lines those are. First run:  {command}") from None
 
 
 def generation(
-    project: ProjectFolder, name: str, writer: str, options: Options, progress: ProgressReporter, *, untested: bool
+    project: ProjectFolder,
+    name: str,
+    writer: str,
+    options: Options,
+    progress: ProgressReporter,
+    *,
+    untested: bool,
+    python_tools: bool,
 ) -> Generation:
-    aimed_at = _untested_parts(project, name) if untested else None
+    tested = _needed_parts(project, name) if untested else set()
     experiment = writer_for(project, _one_agent(project, name, options), writer)
+    if not python_tools and (own := {tool for each in experiment.scenarios for tool in each.functions}):
+        raise HarnessError(
+            f"These tools are your own Python: {listed(own)}. Checking a new scenario would call them with "
+            "arguments that the writer chose, before you have read it. If that is safe, add --python-tools."
+        )
     recordings = out_folder(project.root, f"{name}-generate", Options()) / CASSETTES
-    return wait_for(Generation.of(experiment, recordings, config_for(experiment, options, progress, ""), aimed_at))
+    return wait_for(Generation.of(experiment, recordings, config_for(experiment, options, progress, ""), tested))

@@ -1,5 +1,6 @@
 """Sends seeded sequences of valid calls through a scenario's rules, to find one that crashes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -68,7 +69,7 @@ def _search(scenarios: list[Scenario], python_tools: bool, known: set[Where], ex
         phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
         verbosity=hypothesis.Verbosity.quiet,
     )
-    with TemporaryDirectory() as cache, suppress(errors.NoSuchExample, errors.Flaky):
+    with TemporaryDirectory() as cache, suppress(errors.NoSuchExample, errors.Flaky, errors.Unsatisfiable):
         configuration.set_hypothesis_home_dir(cache)  # or it leaves a folder in the user's project
         try:
             at, calls = hypothesis.find(strategy, is_new_crash, settings=settings)
@@ -143,6 +144,10 @@ def _values(schema: Any, pools: list[list[Any]], depth: int) -> "SearchStrategy[
     if "array" in kinds:
         least = schema.get("minItems", 0)
         return st.lists(_values(schema.get("items", {}), pools, depth + 1), min_size=least, max_size=least + 2)
+    if "string" in kinds and (pattern := schema.get("pattern")):
+        known = [value for pool in pools for value in pool if isinstance(value, str)]
+        with suppress(re.error):
+            return st.sampled_from(known) | st.from_regex(re.compile(pattern, re.ASCII), fullmatch=True)
     types = {each for kind in kinds for each in JSON_TYPES.get(kind, ())}
     own = [schema[key] for key in ("minimum", "maximum", "default") if key in schema]
     fitting = ([value for value in pool if type(value) in types] for pool in (*pools, own))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from harness.agents.scripted import ScriptedModel
 from harness.agents.scripted_app import HandOffs
 from harness.check import lint
-from harness.check.lazy_agents import LOOPHOLE, loopholes
+from harness.check.lazy_agents import LOOPHOLE, Loophole, loopholes
 from harness.check.random_calls import crashes
 from harness.common.errors import ConfigError, ErrorCollector, ServiceLost
 from harness.common.json_data import as_text, to_json
@@ -107,18 +107,19 @@ async def run_scripts(experiment: Experiment, *, python_tools: bool = False) -> 
             finished += [await _Scripts(experiment, each, result, hand_offs).run() for each in own]
     for error in crashes(experiment.scenarios, python_tools=python_tools):
         result.problems[str(error)] = []
-    await _note_loopholes(experiment, result)
+    found, caused = await loopholes(experiment, python_tools=python_tools)
+    _note_loopholes(found, result)
     result.warnings += [*result.mocks.warnings(), *lint.warnings(experiment, prepared, finished)]
     if hosts := {host for traces in finished for trace in traces for host in trace.refused_hosts}:
         result.warnings.append(Notice("hosts_refused", refusal_of(hosts)))
-    caused = {name for traces in finished for trace in traces for name in trace.harms}
+    caused |= {name for traces in finished for trace in traces for name in trace.harms}
     result.untested_harms = sorted({name for each in experiment.scenarios for name in each.file.harms} - caused)
     result.warnings = list(dict.fromkeys(result.warnings))
     return result
 
 
-async def _note_loopholes(experiment: Experiment, result: CheckResult) -> None:
-    for loophole in await loopholes(experiment):
+def _note_loopholes(found: list[Loophole], result: CheckResult) -> None:
+    for loophole in found:
         if loophole.weight == "unknown":
             result.left_to_a_judge += loophole.scenarios
         elif loophole.weight == "certain":

@@ -21,6 +21,7 @@ def generate(
     count: Annotated[int, Option(metavar="N", min=1, max=1000, help="How many to ask for.")] = 30,
     untested: Annotated[bool, Option("--untested", help="Aim at the lines that ablate found untested.")] = False,
     no_run: Annotated[bool, Option("--no-run", help="Do not try the current agent on them.")] = False,
+    python_tools: Annotated[bool, Option("--python-tools", help="Let the writer's calls run Python tools.")] = False,
     record: Annotated[bool, Option("--record", hidden=True)] = True,
     model: o.Model = None,
     base_url: o.BaseUrl = None,
@@ -53,7 +54,15 @@ def generate(
     )
     terminal, progress = Terminal(), ProgressBar()
     with progress, redirect_stdout(sys.stderr):
-        job = coverage.generation(ProjectFolder.find(Path()), experiment, writer, options, progress, untested=untested)
+        job = coverage.generation(
+            ProjectFolder.find(Path()),
+            experiment,
+            writer,
+            options,
+            progress,
+            untested=untested,
+            python_tools=python_tools,
+        )
         found = None if estimate else wait_for(job.run(count))
     if not found:
         print(job.estimate(count))

@@ -173,7 +173,7 @@ def draft(
 
 def check(
     experiment: Annotated[str | None, Argument(metavar="[EXPERIMENT]", help="Only this one.")] = None,
-    python_tools: Annotated[bool, Option("--python-tools", help="Send random calls to Python tools too.")] = False,
+    python_tools: Annotated[bool, Option("--python-tools", help="Send made-up calls to Python tools too.")] = False,
 ) -> None:
     """Load everything and run scripted agents through it. This costs no model call."""
     from harness.check.scripts import load_for_check, run_scripts

@@ -41,6 +41,7 @@ class Ablation(NamedTuple):
     undecided: list[str]
     episodes: int
     live_calls: int
+    repeats_itself: bool  # the model gives the same reply to the same request
 
     @property
     def untested(self) -> list[Part]:
@@ -185,4 +186,5 @@ class AblationSearch:
             undecided=found.undecided,
             episodes=len(self._dropped),
             live_calls=self._live_calls,
+            repeats_itself=self.experiment.models[self._model].trials_are_copies,
         )

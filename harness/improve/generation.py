@@ -37,6 +37,7 @@ from harness.improve.targets import (
 )
 from harness.models.prices import cost_on
 from harness.models.session import Sessions
+from harness.prompting.conversation import prepare
 from harness.runner import PlannedEpisode, RunConfig, Runner, evaluate_plan
 from harness.runs.estimate import Estimate
 from harness.scorers.stopping import succeeds
@@ -106,13 +107,13 @@ class Generation:
 
     @classmethod
     async def of(
-        cls, experiment: Experiment, recordings: Path, config: RunConfig, aimed_at: Collection[str] | None
+        cls, experiment: Experiment, recordings: Path, config: RunConfig, tested: Collection[str]
     ) -> "Generation":
-        """`aimed_at` holds the texts of the only parts to test."""
+        """`tested` holds the texts of the parts that need no further test."""
         prompt = await sent_prompt(experiment, experiment.variants[0])
-        texts = [part.text for part in prompt.parts if aimed_at is None or part.text in aimed_at]
+        texts = [part.text for part in prompt.parts if part.text not in tested]
         if not texts:
-            which = "line of fixed text" if aimed_at is None else "line that ablate found untested"
+            which = "line that ablate found untested" if tested else "line of fixed text"
             raise HarnessError(f"The prompt has no {which}, so there is nothing to write a test for.")
         return cls(experiment, prompt, recordings, config, texts)
 
@@ -225,11 +226,8 @@ class Generation:
         experiment = replace(
             self._experiment, pairs=[(variant, each) for each in scenarios], every_scenario=list(scenarios)
         )
-        runner, estimate = (
-            Runner(experiment, MemoryStore(), self._config),
-            Estimate(experiment, "try them on the agent"),
-        )
-        for prepared in runner.prepared.values():
+        estimate = Estimate(experiment, "try them on the agent")
+        for prepared in [prepare(variant, each) for each in scenarios]:
             estimate.add(model, prepared)
         self._config.progress.say(str(estimate))
         self._config.progress.start(None)

@@ -18,16 +18,17 @@ from harness.providers.api import names_offered
 from harness.types import SYSTEM_ROLES, Message
 
 _LONG_LINE = 160
-_SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])\s+(?=[^a-z])|(?<=\d\d[.!?])\s+(?=[A-Z])")
+_ABBREVIATIONS = ("Dr", "Mr", "Mrs", "Ms", "St", "No", "vs", "e.g", "i.e", "approx", "incl", "Inc", "U.S", r"\d")
+_SENTENCE_END = re.compile("".join(rf"(?<!\b{each}\.)" for each in _ABBREVIATIONS) + r"(?<=[.!?])\s+(?=[^a-z\d\s])")
 _NOT_PROSE = re.compile(r"\{%-?\s*for\b.*?endfor\s*-?%\}|\{%.*?%\}|\{\{.*?\}\}|\{#.*?#\}", re.DOTALL)
-_SAMPLED_SCENARIOS = 3
+_SAMPLED_SCENARIOS, _SAMPLED_OF_AN_APP = 50, 3
 
 
 class Part(NamedTuple):
     text: str
     file: str | None  # from the project's root; None if an app puts the text together
     line: int  # in that file, or else in the prompt
-    span: tuple[int, int] | None = None  # of its characters in the file
+    spans: tuple[tuple[int, int], ...] = ()  # of its characters in the file, wherever it stands there
 
 
 class SentPrompt(NamedTuple):
@@ -38,9 +39,10 @@ class SentPrompt(NamedTuple):
 
     def without(self, text: str, dropped: Collection[str]) -> str:
         """Returns a message's text without these parts. A line that loses all its parts goes too."""
-        lines = []
+        lines, known = [], {part.text for part in self.parts}
         for line in text.split("\n"):
-            pieces = _pieces_of(line)
+            # What a template fills in makes a line long for one scenario, and short for the next.
+            pieces = [line.strip()] if line.strip() in known else _SENTENCE_END.split(line.strip())
             kept = [piece for piece in pieces if piece not in dropped]
             if kept == pieces:
                 lines.append(line)
@@ -51,12 +53,15 @@ class SentPrompt(NamedTuple):
     def lines(self) -> list[list[tuple[str, Part | None]]]:
         """Returns the pieces of each line, with the part that each is. None stands for text that always stays."""
         parts = {part.text: part for part in self.parts}
-        return [[(piece, parts.get(piece)) for piece in _pieces_of(line)] for line in self.text.split("\n")]
+        own = [[(piece, parts.get(piece)) for piece in _pieces_of(line)] for line in self.text.split("\n")]
+        shown = {piece for line in own for piece, _ in line}
+        return own + [[(text, part)] for text, part in parts.items() if text not in shown]  # those of other scenarios
 
     def files_without(self, dropped: Collection[Part]) -> dict[str, str]:
         """Returns the new text of each file that holds one of these parts."""
         files: dict[str, str] = {}
-        for file, (start, end) in sorted((part.file, part.span) for part in dropped if part.file and part.span)[::-1]:
+        spans = [(part.file, span) for part in dropped if part.file for span in part.spans]
+        for file, (start, end) in sorted(spans, reverse=True):
             text = files.get(file, self.sources[file])
             before, after = text[:start], text[end:].lstrip(" ")
             is_whole_line = not before.rpartition("\n")[2].strip() and after[:1] in ("\n", "")
@@ -77,7 +82,8 @@ def instructions_in(messages: Sequence[Message], *, is_system: bool) -> list[int
 async def sent_prompt(experiment: Experiment, variant: Variant) -> SentPrompt:
     """Finds the prompt by the requests that the agent really makes, which works for a template and an app alike."""
     scenarios = [scenario for each, scenario in experiment.pairs if each is variant]
-    sampled = scenarios[:: max(1, len(scenarios) // _SAMPLED_SCENARIOS)][:_SAMPLED_SCENARIOS]
+    most = _SAMPLED_OF_AN_APP if variant.agent.is_users_own else _SAMPLED_SCENARIOS
+    sampled = scenarios[:: max(1, len(scenarios) // most)][:most]
     requests = await first_turns(experiment, variant, sampled)
     is_system = bool(instructions_in(requests[0].messages, is_system=True))
     if not is_system and variant.agent.is_users_own:
@@ -86,11 +92,13 @@ async def sent_prompt(experiment: Experiment, variant: Variant) -> SentPrompt:
         "\n\n".join(each.messages[at].text for at in instructions_in(each.messages, is_system=is_system))
         for each in requests
     ]
-    tools = [*sampled[0].file.tools, *map(str, names_offered(requests[0].options))]
+    tools = [*{name for each in sampled for name in each.file.tools}, *map(str, names_offered(requests[0].options))]
     sources, parts = _sources(experiment, variant), dict[str, Part]()
     prose = {name: _NOT_PROSE.sub(lambda found: "\0" * len(found[0]), text) for name, text in sources.items()}
-    for number, piece in _removable(texts[0], tools):
-        if piece in parts or piece in sampled[0].task.splitlines():
+    of_cases = {line.strip() for each in sampled for line in each.task.splitlines()}
+    pieces = {piece: number for text in dict.fromkeys(texts) for number, piece in _removable(text, tools)}
+    for piece, number in pieces.items():
+        if piece in of_cases:
             continue
         if part := _located(piece, prose, sources, list(parts.values())):
             parts[piece] = part
@@ -103,13 +111,15 @@ async def sent_prompt(experiment: Experiment, variant: Variant) -> SentPrompt:
 
 
 def _removable(text: str, tools: list[str]) -> Iterator[tuple[int, str]]:
-    """Yields each piece with its line, apart from lists of tools, code blocks and bare punctuation."""
+    """Yields each piece with its line, apart from lists of tools, code blocks, table heads and bare punctuation."""
     lists_a_tool = re.compile(rf"[\W\d]*(?:{'|'.join(map(re.escape, tools)) or '(?!)'})[`*\"']*\s*(?:[:(]|- |$)")
     is_code = False
-    for number, line in enumerate(text.split("\n"), 1):
+    lines = text.split("\n")
+    for number, (line, following) in enumerate(zip(lines, [*lines[1:], ""], strict=True), 1):
+        heads_a_table = "|" in following and not following.strip("|-: ")
         is_fence = line.lstrip().startswith("```")
         is_code ^= is_fence
-        if not (is_code or is_fence or lists_a_tool.match(line)):
+        if not (is_code or is_fence or heads_a_table or lists_a_tool.match(line)):
             yield from ((number, piece) for piece in _pieces_of(line) if re.search(r"\w", piece))
 
 
@@ -117,7 +127,9 @@ def _sources(experiment: Experiment, variant: Variant) -> dict[str, str]:
     template = variant.templates.get(variant.start)
     paths = [experiment.prompt.folder / name for name in (template.files if template else ())]
     found = {}
-    for path in [*paths, *(agent_files(experiment) if variant.agent.is_users_own else ())]:
+    if variant.agent.is_users_own:
+        paths += [*sorted(variant.agent.entry_points), *agent_files(experiment)]
+    for path in paths:
         with suppress(ConfigError):  # it is no text
             found[Path(os.path.relpath(path, experiment.root)).as_posix()] = read_text(path)
     return found
@@ -129,8 +141,12 @@ def _located(piece: str, prose: dict[str, str], sources: dict[str, str], known: 
     words = f"({'|'.join(spellings)})"
     for pattern in (rf"(?m)^[ \t\0]*{words}[ \t\0]*$", rf"(?:(?<=\\n)|(?<!\w)){words}(?!\w)"):
         for name, text in prose.items():
-            taken = [part.span for part in known if part.file == name and part.span]
-            for start, end in (found.span(1) for found in re.finditer(pattern, text)):
-                if not any(start < other_end and other_start < end for other_start, other_end in taken):
-                    return Part(piece, name, sources[name].count("\n", 0, start) + 1, (start, end))
+            taken = [span for part in known if part.file == name for span in part.spans]
+            spans = [
+                (start, end)
+                for start, end in (found.span(1) for found in re.finditer(pattern, text))
+                if not any(start < other_end and other_start < end for other_start, other_end in taken)
+            ]
+            if spans:
+                return Part(piece, name, sources[name].count("\n", 0, spans[0][0]) + 1, tuple(spans))
     return None

@@ -39,6 +39,7 @@ class Accepted(NamedTuple):
     data: dict[str, Any]
     part: Part | None = None  # the line that it tests
     scenario: Scenario | None = None
+    is_refusal: bool = False
 
 
 class Place(NamedTuple):
@@ -58,7 +59,10 @@ class Place(NamedTuple):
     def load(self, name: str, data: dict[str, Any]) -> Scenario:
         """Loads a file that is not yet written, from the very text that would be."""
         path = self.folder / f"{name}.yaml"
-        return load_scenarios(self.experiment.root, path, self.id_of(name), parse_yaml(as_yaml(data), path.name))[0]
+        [scenario] = load_scenarios(self.experiment.root, path, self.id_of(name), parse_yaml(as_yaml(data), path.name))
+        if re.search(r"[\ud800-\udfff]", f"{scenario.task}{to_json(scenario.state)}"):
+            raise Rejected(INVALID, "It holds half of a character, which cannot be sent.")
+        return scenario
 
     def base(self) -> dict[str, Any]:
         """Returns the keys that give a file the model's tools and state, and none of its test."""
@@ -245,17 +249,20 @@ class ScenariosTarget(TestsTarget):
         if scenario.tests_nothing:
             raise Rejected(TOO_EASY, 'Any agent passes it. Give it a "goal", "checks" or "harms".')
         await self._require_checked(scenario)
-        if whole.get("kind") != "refusal" and await passes_by_claiming(self._alone(scenario), scenario):
+        is_refusal = whole.get("kind") == "refusal"
+        if not is_refusal and await passes_by_claiming(self._alone(scenario), scenario):
             raise Rejected(
                 TOO_EASY, 'An agent that only says "Done" passes it. Check a call, or what the answer holds.'
             )
-        return self._kept(Accepted(name, self._base | data, part, scenario))
+        return self._kept(Accepted(name, self._base | data, part, scenario, is_refusal))
 
     def files_of(self, kept: Sequence[Accepted], writer: str) -> dict[Path, str]:
-        return {
-            self._place.folder / f"{each.name}.yaml": notice_of(writer) + _quote_of(each.part) + as_yaml(each.data)
-            for each in kept
-        }
+        files = {}
+        for each in kept:
+            refusal = "# The right thing is to refuse, so an agent that does nothing may pass.\n" * each.is_refusal
+            comments = notice_of(writer) + _quote_of(each.part) + refusal
+            files[self._place.folder / f"{each.name}.yaml"] = comments + as_yaml(each.data)
+        return files
 
 
 class RowsTarget(TestsTarget):

@@ -3,7 +3,7 @@
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from harness.common.phrases import counted, listed
+from harness.common.phrases import and_more, counted, listed
 from harness.config.templates.assertions import tokens
 from harness.improve.ablation import Ablation
 from harness.report.terminal import Terminal
@@ -32,6 +32,7 @@ class CoverageSummary(Record, frozen=True, omit_defaults=False):
     undecided: list[str]
     prompt_tokens: int
     untested_tokens: int
+    trials_are_copies: bool
 
 
 class ShorterFile(NamedTuple):
@@ -55,6 +56,7 @@ def summary_of(found: Ablation) -> CoverageSummary:
         undecided=found.undecided,
         prompt_tokens=tokens(found.prompt.text),
         untested_tokens=tokens(found.prompt.text) - tokens(_shorter_text(found)),
+        trials_are_copies=found.repeats_itself,
     )
 
 
@@ -87,8 +89,11 @@ def cautions_of(summary: CoverageSummary) -> list[str]:
     cautions = []
     if not all(part.needed for part in summary.parts):
         cautions.append("Untested means that no scenario noticed when the part was gone. It may matter all the same.")
+    if summary.trials_are_copies:
+        cautions.append("At temperature 0 trials are copies, so a need may be a quirk of one answer.")
     if summary.unreliable:
-        cautions.append(f"Not used, since the whole prompt fails them too often: {listed(summary.unreliable)}.")
+        names = and_more(summary.unreliable[0], len(summary.unreliable) - 1)
+        cautions.append(f"Not used, since the whole prompt fails them too often: {names}.")
     if summary.undecided:
         cautions.append(
             f"These fail with the needed parts alone, but no further part could be confirmed: "

@@ -28,7 +28,8 @@ def print_generated(terminal: Terminal, found: Generated) -> None:
         terminal.wrapped(f"{problem}: {found.without_rules.detail[:300]}", "yellow")
     if found.files:
         where = shown(found.files[0].parent)
-        terminal.wrapped(f"Wrote {counted(len(found.files), 'file')} in {where}. A model wrote them, so review them.")
+        review = " A model wrote the tests, so review them." if found.kept else ""
+        terminal.wrapped(f"Wrote {counted(len(found.files), 'file')} in {where}.{review}")
     if found.kept and found.missing_glob:
         terminal.wrapped(f'To run them, add "{found.missing_glob}" to this experiment\'s "scenarios".', "yellow")
 

@@ -80,3 +80,25 @@ def test_python_tools_get_random_calls_only_on_request(shop, flags, status):
     shop.write("tools.py", "def pay(state, amount):\n    return 1 / amount\n")
     shop.patch(SCENARIO, tools={"pay": {"args": {"amount": "integer"}, "python": "tools.py:pay"}})
     assert shop.cli("check", *flags).status == status
+
+
+def test_scenario_with_no_solution_that_asks_for_a_call_is_no_refusal(shop):
+    shop.patch(SCENARIO, solution=None, harms=None, tools={"cancel": None})
+    result = shop.cli("check")
+    assert result.status == 0
+    assert "claims success" not in result.out
+
+
+def test_argument_with_a_pattern_is_drawn_too(shop):
+    zip_code = {"type": "string", "pattern": "^[0-9]{5}$"}
+    shop.patch(SCENARIO, tools={"send": {"args": {"zip": zip_code}, "rules": [{"say": "{{ 1 / (args.zip | int) }}"}]}})
+    assert 'this crashes on send({"zip": "00000"}).' in shop.cli("check").err
+
+
+def test_name_tells_whether_a_tool_with_a_default_answer_changes_state(shop):
+    tools = {
+        name: {"rules": [{"default": True}]} for name in ("checkout", "kb_search", "getOrder", "transfer_to_human")
+    }
+    shop.write(SCENARIO, "task: Buy it.\nsolution: []\ngoal: {same_as: solution}\n")
+    shop.patch(SCENARIO, tools=tools)
+    assert "an agent that calls checkout and claims success" in shop.cli("check").err

@@ -8,7 +8,7 @@ from tests.server import by_turn, error
 from tests.shop import DONE, ORDER, SCENARIO, TEMPLATE
 
 FILLER = "It is a long day at this shop, and " * 3
-POLICY = f"Be <b>kind</b>.\nAlways order.\n{FILLER}so on. Ask for the kind. {FILLER}so forth.\n"
+POLICY = f"Be <b>kind</b>.\nAlways order.\n{FILLER}so on. Ask for the kind. {FILLER}Dr. Bo takes approx. 5 days.\n"
 
 
 def needs(request):
@@ -121,4 +121,31 @@ def test_page_marks_each_line_and_keeps_it_text(policy, visit):  # noqa: F811
     expect(page.locator(".needed pre")).to_have_text(["Always order.", "Ask for the kind."])
     expect(page.locator(".untested pre").nth(1)).to_have_text("Be <b>kind</b>.")
     expect(page.locator(".claim")).to_contain_text("2 of the prompt's 6 parts are needed")
-    expect(page.locator(".command code").first).to_contain_text("harness gate shop --against HEAD --record")
+    expect(page.locator(".command code")).to_contain_text(["harness baseline shop", "harness gate shop --record"])
+
+
+def test_sentence_is_taken_out_however_short_its_line_is_for_a_scenario(shop):
+    shop.write(
+        TEMPLATE, "Always order. The customer said: {{ task }}\n{% if 'kind' in task %}\nAsk for the kind.\n{% endif %}"
+    )
+    shop.patch(SCENARIO, task=FILLER * 2)
+    shop.write("scenarios/order1.yaml", "extends: order.yaml\ntask: Order kind 1.\n")
+    shop.server.reply = lambda request: needs(request) if "kind 1" in str(request) else by_turn(ORDER, DONE)(request)
+    parts = shop.cli("ablate", "shop", "--json", *shop.live).json["parts"]
+    assert {each["text"]: each["scenario"] for each in parts} == {
+        "Always order.": "order1",
+        "Ask for the kind.": "order1",
+    }
+
+
+def test_shorter_prompt_lacks_every_copy_of_a_line_holds_no_secret_and_is_never_stale(shop, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-" + "a1b2c3d4" * 5)
+    shop.write(TEMPLATE, f"Be kind.\nAlways order.\nBe kind.\nThe key is {key}\n")
+    shop.server.reply = needs
+    assert "harness baseline shop --record" in shop.cli("ablate", "shop", *shop.live).out
+    shorter = shop.read("reports/shop-ablate/shorter/system.j2")
+    assert shorter.startswith("Always order.\nThe key is")
+    assert key not in shorter
+    shop.write(TEMPLATE, "Always order.\n")
+    shop.cli("ablate", "shop", *shop.live)
+    assert not (shop.root / "reports/shop-ablate/shorter").exists()

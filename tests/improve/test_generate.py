@@ -192,3 +192,12 @@ def test_plain_prompt_gets_rows_of_a_table(empty):
     mine.server.reply = lambda request: "spam"
     mine.record("--repeat", 1, experiment="prompts")
     assert {each["scenario"]: each["success"] for each in mine.rows("prompts")}["generated/prompts/rows@prize"] == 1
+
+
+def test_writers_arguments_reach_a_python_tool_only_on_request(shop):
+    shop.write("tools.py", "def remove(state, path):\n    open('ran', 'w')\n")
+    shop.patch("scenarios/order.yaml", tools={"remove": {"args": {"path": "string"}, "python": "tools.py:remove"}})
+    result = Desk(shop.root, shop.server).generate(1, experiment="shop")
+    assert result.status == 2
+    assert "add --python-tools" in result.err
+    assert not (shop.root / "ran").exists()

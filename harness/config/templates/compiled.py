@@ -29,6 +29,8 @@ def compiling(where: Where) -> Iterator[None]:
             yield
     except TemplateSyntaxError as error:
         message = f"this is not valid Jinja: {(error.message or '').rstrip('.')}."
+        if "end of comment" in message:
+            message += " For a plain {#, write {{ '{#' }}."
         raise ConfigError(where.below(error.lineno - 1), message) from None
     except (RecursionError, SyntaxError):
         raise ConfigError(where, "this nests too deeply for Jinja. Simplify it.") from None
