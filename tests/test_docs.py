@@ -72,12 +72,12 @@ def test_tutorial_and_the_examples_that_build_on_it_work(empty, monkeypatch):
 
 
 @pytest.mark.parametrize("way", range(3))
-def test_readmes_three_ways_in_work(empty, monkeypatch, way):
+def test_readmes_ways_in_work(empty, monkeypatch, way):
     monkeypatch.setenv("OPENAI_BASE_URL", empty.server.url)
     empty.server.reply = lambda request: "loans"
     files = [block for page in ("tutorial", "logs") for block in BLOCK.findall((ROOT / f"docs/{page}.md").read_text())]
     empty.write("app.py", CLIENT + "print(talk())")
-    commands = BLOCK.findall((ROOT / "README.md").read_text().partition("## Three ways in")[2])[way]
+    commands = BLOCK.findall((ROOT / "README.md").read_text().partition("## Four ways in")[2])[[0, 2, 3][way]]
     folder = follow("", empty, [*(each for each in files if each[0].endswith((".txt", ".csv", ".jsonl"))), commands])
     assert folder.rows(["prompts", "app", "log"][way])[0]["success"] == 1
 

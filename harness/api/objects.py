@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 from harness.api import commands
 from harness.api.options import Options
 from harness.common.errors import HarnessError, suggest
-from harness.common.files import write_text
+from harness.common.files import read_text, write_text
 from harness.common.json_data import pretty_json
 from harness.common.signals import interrupted_by_stop_signals
 from harness.config.project import ProjectFolder
@@ -60,6 +60,7 @@ class Run:
     """Holds the results of an experiment. Get one from `Project.run` or `open_run`."""
 
     def __init__(self, results: Results, path: Path) -> None:
+        self._summary = read_text(path / folder.SUMMARY, None)  # now, since the next run replaces it
         self._results = results
         self.folder = path
 
@@ -73,8 +74,8 @@ class Run:
 
     @property
     def summary(self) -> dict[str, Any]:
-        """Returns what summary.json holds."""
-        return dict(json.loads(self._results.summary))
+        """Returns what summary.json holds, as the release that made the run wrote it."""
+        return dict(json.loads(self._summary))
 
     def compare(
         self,

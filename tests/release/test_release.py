@@ -43,6 +43,9 @@ def test_released_cassettes_replay_to_the_same_table_and_are_not_rewritten(relea
     assert released.server.requests == []
     assert released.cassettes() == before
     old, new = (table(released.root / folder / experiment / "episodes.csv") for folder in ("../runs", "reports"))
+    for row in old:
+        if row["scenario"] == "support/desk@cancel":  # the release blamed the limit on turns for a false claim
+            row["cause"] = "false_claim"
     assert within(old, new)
 
 
