@@ -18,7 +18,7 @@ DATA = (".json", ".yaml", ".yml")
 class Source:
     def __init__(self, root: Path, path: Path) -> None:
         """`root` is the folder of the new project."""
-        if path.suffix not in DATA:
+        if path.suffix.lower() not in DATA:
             raise ConfigError(
                 Where(shown(path)), "only a configuration in YAML or JSON can be read, since none is run."
             )
