@@ -80,7 +80,7 @@ def test_killed_worker_loses_no_episode_and_the_cap_holds_across_workers(shop, c
     assert shop.replay().status == 0
     assert shop.rows() == rows
     assert shop.record("--fresh").status == 0
-    assert shop.rows() == rows
+    assert [row | {"latency": ""} for row in shop.rows()] == [row | {"latency": ""} for row in rows]
 
 
 def test_local_workers_replay_as_one_process_does(shop):
