@@ -143,6 +143,7 @@ async def _connect(address: str | None, workers: int | None, stack: AsyncExitSta
                 n_workers=workers,
                 threads_per_worker=1,
                 dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # or two runs at once both want port 8787
                 asynchronous=True,
                 silence_logs=50,
             )
