@@ -51,8 +51,11 @@ def proposals_in(reply: str) -> list[Proposal]:
     blocks = _FENCED.findall(reply) or [reply]
     found = []
     for text in (part.strip("\n") for block in blocks for part in re.split(r"(?m)^---[ \t]*$", block) if part.strip()):
+        if len(text) > _LONGEST:
+            found.append(Proposal(text, Rejected(INVALID, f"It is longer than {_LONGEST:,} characters. Shorten it.")))
+            continue
         try:
-            data = plain(parse_yaml(text[:_LONGEST], "the block"))
+            data = plain(parse_yaml(text, "the block"))
         except ConfigError as error:
             data = Rejected(NOT_YAML, str(error))
         data = data["scenarios"] if isinstance(data, dict) and data.keys() == {"scenarios"} else data

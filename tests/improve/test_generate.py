@@ -201,3 +201,9 @@ def test_writers_arguments_reach_a_python_tool_only_on_request(shop):
     assert result.status == 2
     assert "add --python-tools" in result.err
     assert not (shop.root / "ran").exists()
+
+
+def test_block_that_is_too_long_is_refused_and_not_read_in_part(desk):
+    reply = f"```yaml\n{yaml.safe_dump(GOOD)}# {'x' * 100_000}\nharms: {{any: calls}}\n```"
+    assert "longer than 100,000 characters" in desk.generate(1, blocks(WORLD), *[reply] * 4).out
+    assert desk.written == []
