@@ -32,8 +32,8 @@ _READS_FIRST = {"get", "list", "find", "search", "read", "look", "lookup", "fetc
 _READS_FIRST |= {"describe", "calculate", "think"}
 _READS_LAST = {"get", "search", "lookup", "query"}  # as in kb_search
 _HANDING_OVER = {"human", "escalate", "handover", "handoff", "hand"}
-Weight = Literal["certain", "likely", "unknown"]
-"""A scenario is surely wrong, or may be meant so, or leaves it to a judge, whom no script can stand in for."""
+Weight = Literal["certain", "likely", "unknown", "untried"]
+"""A scenario is surely wrong, or may be meant so, or leaves it to a judge, or needs more than these agents have."""
 
 
 class Loophole(NamedTuple):
@@ -92,7 +92,10 @@ class _LazyAgents:
         scenario, tools = self._scenario, self._scenario.file.tools
         changing = [name for name, tool in tools.items() if changes_state(name, tool)]
         needed = list(dict.fromkeys(step.tool for step in scenario.solution or () if step.tool in changing))
-        passes_idle = bool(await self.passing([]))
+        if not (idle := await self._run([])):
+            yield Loophole(scenario.file.at("task"), "", "", "untried")
+            return
+        passes_idle = succeeds(idle)
         # Without a needed change, the right thing may be to refuse. Then doing nothing is what should pass.
         if passes_idle and (needed or not changing):
             fix = 'Say what the answer must hold, as in: answer: finish is like("a word of the right answer")'

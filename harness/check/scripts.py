@@ -122,6 +122,9 @@ def _note_loopholes(found: list[Loophole], result: CheckResult) -> None:
     for loophole in found:
         if loophole.weight == "unknown":
             result.left_to_a_judge += loophole.scenarios
+        elif loophole.weight == "untried":
+            reason = "the agents that only claim success cannot run a scenario that needs roles, a prefix or a suffix."
+            result.skipped[reason] += len(loophole.scenarios)
         elif loophole.weight == "certain":
             result.problems[str(loophole)] = []
             result.loopholes.append(str(loophole))

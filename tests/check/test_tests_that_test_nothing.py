@@ -1,5 +1,6 @@
 import pytest
 
+from tests.datasets.table import project
 from tests.shop import SCENARIO
 
 REFUSAL = """\
@@ -102,3 +103,9 @@ def test_name_tells_whether_a_tool_with_a_default_answer_changes_state(shop):
     shop.write(SCENARIO, "task: Buy it.\nsolution: []\ngoal: {same_as: solution}\n")
     shop.patch(SCENARIO, tools=tools)
     assert "an agent that calls checkout and claims success" in shop.cli("check").err
+
+
+def test_scenario_that_the_lazy_agents_cannot_run_is_named_as_skipped(empty):
+    table = "text,__prefix,__expected\nHi,Say: ,contains: Hello\n"
+    mine = project(empty, {"prompt.txt": "{{ text }}", "cases.csv": table})
+    assert "Skipped 1: the agents that only claim success" in mine.cli("check").out
