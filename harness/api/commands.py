@@ -14,9 +14,10 @@ from harness.common.errors import CouldNotRun, HarnessError
 from harness.common.files import file_name, locked, read_text, write_text
 from harness.common.json_data import pretty_json
 from harness.common.redaction import redacted
-from harness.config.agent_files import learn_secrets_of
+from harness.config.agent_files import learn_secrets_of, named_files, tracked_among
 from harness.config.experiment import Experiment, load_experiment
 from harness.config.project import ProjectFolder, find_settings
+from harness.gate import baseline_file
 from harness.gate.rules import validate_gate
 from harness.gate.run import GateRun
 from harness.gate.setup import Setup, set_up
@@ -34,6 +35,7 @@ from harness.runs.labels import with_labels
 from harness.runs.ownership import is_ours, refuse_to_replace
 from harness.runs.samplers import UntilDecided, every_episode
 from harness.runs.since_last import since
+from harness.types import Notice
 
 
 def page_of(results: Results, **parts: Any) -> Iterator[str]:
@@ -61,6 +63,28 @@ def load_for(project: ProjectFolder, name: str, options: Options) -> Experiment:
         load_dotenv(stream=StringIO(read_text(project.root / ".env")))
     learn_secrets_of(experiment)
     return experiment
+
+
+def load_one_agent(project: ProjectFolder, name: str, options: Options) -> Experiment:
+    """Returns the experiment with one variant, by default its baseline, on its first model."""
+    if len(options.variants) > 1:
+        raise HarnessError("This works on one prompt. Give one --variant.")
+    experiment = load_for(project, name, options)
+    pairs = [pair for pair in experiment.pairs if pair[0] is experiment.variants[0]]
+    return replace(experiment, pairs=pairs, models=dict([next(iter(experiment.models.items()))]))
+
+
+def steps_to_gate(experiment: Experiment, options: Options, why: str) -> list[Notice]:
+    """Returns the commands by which to gate an edit of the prompt that is not yet in place."""
+    whole, name = replace(options, scenarios=(), variants=()), experiment.name
+    steps, against = [], []
+    if not baseline_file.path_of(experiment).exists():
+        if tracked_among(experiment.root, files := named_files(experiment)) == files:
+            against = ["--against", "HEAD"]
+        else:
+            storing = whole.command("baseline", name, "--record")
+            steps.append(Notice("baseline", "Before you edit, store today's results:", storing))
+    return [*steps, Notice("gate", why, whole.command("gate", name, *against, "--record"))]
 
 
 def estimate(project: ProjectFolder, name: str, options: Options) -> Estimate:

@@ -1,13 +1,11 @@
 """Runs `ablate` and `generate`: the first finds the lines that no scenario tests, and the second writes scenarios."""
 
 import shutil
-from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
-from harness.api.commands import config_for, load_for, out_folder
+from harness.api.commands import config_for, load_one_agent, out_folder, steps_to_gate
 from harness.api.options import Options
 from harness.common.concurrency import wait_for
 from harness.common.errors import ConfigError, HarnessError
@@ -16,33 +14,19 @@ from harness.common.json_data import pretty_json
 from harness.common.phrases import listed
 from harness.common.platforms import command_line
 from harness.common.redaction import redacted
-from harness.config.agent_files import named_files, tracked_among
 from harness.config.experiment import Experiment
 from harness.config.project import CASSETTES, ProjectFolder
-from harness.gate import baseline_file
 from harness.improve.ablation import Ablation, AblationSearch
-from harness.improve.generation import Generation, writer_for
+from harness.improve.generation import Generation
+from harness.improve.writer import with_writer
 from harness.report import coverage
 from harness.report.coverage import CoverageSummary
 from harness.runner import ProgressReporter
 from harness.runs import folder
 from harness.runs.ownership import refuse_to_replace
+from harness.types import Notice
 
 _SUMMARY, _SHORTER = "coverage.json", "shorter"
-
-
-class NextStep(NamedTuple):
-    words: str
-    command: str = ""
-
-
-def _one_agent(project: ProjectFolder, name: str, options: Options) -> Experiment:
-    """Returns the experiment with one variant, by default its baseline, on its first model."""
-    if len(options.variants) > 1:
-        raise HarnessError("This works on one prompt. Give one --variant.")
-    experiment = load_for(project, name, options)
-    pairs = [pair for pair in experiment.pairs if pair[0] is experiment.variants[0]]
-    return replace(experiment, pairs=pairs, models=dict([next(iter(experiment.models.items()))]))
 
 
 def _folder_of_ablation(project: ProjectFolder, name: str) -> Path:
@@ -50,7 +34,7 @@ def _folder_of_ablation(project: ProjectFolder, name: str) -> Path:
 
 
 def ablation(project: ProjectFolder, name: str, options: Options, progress: ProgressReporter) -> AblationSearch:
-    experiment, out = _one_agent(project, name, options), _folder_of_ablation(project, name)
+    experiment, out = load_one_agent(project, name, options), _folder_of_ablation(project, name)
     refuse_to_replace([out / folder.REPORT, out / _SUMMARY])
     config = config_for(experiment, options, progress, options.command("ablate", name, "--record"))
     return wait_for(AblationSearch.of(experiment, out / CASSETTES, config))
@@ -58,7 +42,7 @@ def ablation(project: ProjectFolder, name: str, options: Options, progress: Prog
 
 def ablate(
     project: ProjectFolder, name: str, options: Options, progress: ProgressReporter
-) -> tuple[CoverageSummary, list[NextStep], Path]:
+) -> tuple[CoverageSummary, list[Notice], Path]:
     """Returns what it found, what to do with that, and the path of its report."""
     search, out = ablation(project, name, options, progress), _folder_of_ablation(project, name)
     require_writable(out)
@@ -69,7 +53,7 @@ def ablate(
     return summary, steps, out / folder.REPORT
 
 
-def _write_shorter(found: Ablation, experiment: Experiment, target: Path, options: Options) -> list[NextStep]:
+def _write_shorter(found: Ablation, experiment: Experiment, target: Path, options: Options) -> list[Notice]:
     steps, name = [], experiment.name
     if target.with_name(_SUMMARY).exists():  # so these are an earlier search's
         shutil.rmtree(target, ignore_errors=True)
@@ -77,27 +61,20 @@ def _write_shorter(found: Ablation, experiment: Experiment, target: Path, option
         write_text(target / file.name, safe := redacted(file.text))
         replaced = shown(experiment.root / file.replaces) if file.replaces else "the agent's system prompt"
         blanked = " A secret in it was blanked out." if safe != file.text else ""
-        steps.append(NextStep(f"{shown(target / file.name)} is {replaced} without its untested parts.{blanked}"))
+        steps.append(Notice("file", f"{shown(target / file.name)} is {replaced} without its untested parts.{blanked}"))
     if not steps:
         return []
-    whole, against = replace(options, scenarios=(), variants=()), list[str]()
-    if not baseline_file.path_of(experiment).exists():
-        if tracked_among(experiment.root, files := named_files(experiment)) == files:
-            against = ["--against", "HEAD"]
-        else:
-            steps.append(
-                NextStep("Before you edit, store today's results:", whole.command("baseline", name, "--record"))
-            )
-    gate = whole.command("gate", name, *against, "--record")
     writing = command_line("harness", "generate", name, "--untested", "--count", "10", "--writer", "MODEL")
     return [
         *steps,
-        NextStep("Only a gate can say that the shorter prompt is safe. Put it in place, and run:", gate),
-        NextStep("Or keep those parts, and write scenarios that test them:", writing),
+        *steps_to_gate(
+            experiment, options, "Only a gate can say that the shorter prompt is safe. Put it in place, and run:"
+        ),
+        Notice("generate", "Or keep those parts, and write scenarios that test them:", writing),
     ]
 
 
-def _page(name: str, found: Ablation, summary: CoverageSummary, steps: list[NextStep]) -> str:
+def _page(name: str, found: Ablation, summary: CoverageSummary, steps: list[Notice]) -> str:
     from harness.report.html.page import script_of, templates
 
     script, script_hash = script_of("small_pages")
@@ -137,7 +114,7 @@ def generation(
     python_tools: bool,
 ) -> Generation:
     tested = _needed_parts(project, name) if untested else set()
-    experiment = writer_for(project, _one_agent(project, name, options), writer)
+    experiment = with_writer(project, load_one_agent(project, name, options), writer)
     if not python_tools and (own := {tool for each in experiment.scenarios for tool in each.functions}):
         raise HarnessError(
             f"These tools are your own Python: {listed(own)}. Checking a new scenario would call them with "

@@ -10,7 +10,7 @@ from typing import Annotated, TextIO, cast
 
 import typer
 
-from harness.cli import coverage, improve, project, results, run
+from harness.cli import coverage, improve, optimize, project, results, run
 from harness.cli.exits import outlive_closed_pipes
 from harness.common.errors import HarnessError
 from harness.common.signals import interrupted_by_stop_signals
@@ -53,7 +53,7 @@ def _common(
 _COMMANDS: list[Callable[..., None]] = [
     *(project.init, project.check, project.list_, project.render, run.run),
     *(improve.why, results.show, improve.try_, results.report, results.view, results.compare),
-    *(run.baseline, run.gate, improve.blame, coverage.generate, coverage.ablate),
+    *(run.baseline, run.gate, improve.blame, coverage.generate, coverage.ablate, optimize.optimize),
     *(results.label, results.import_, project.draft, results.parse, project.tip, project.prune, project.migrate),
     project.mcp,
 ]

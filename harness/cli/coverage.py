@@ -12,12 +12,10 @@ from harness.cli.start_up import import_for_running
 from harness.common.errors import CouldNotRun
 from harness.common.platforms import command_line
 
-Variant = Annotated[str | None, Option(metavar="ID", help="[default: the baseline]")]
-
 
 def generate(
     experiment: o.Experiment,
-    writer: Annotated[str, Option(metavar="MODEL", help="The model that writes: a key under models, or a name.")],
+    writer: o.Writer,
     count: Annotated[int, Option(metavar="N", min=1, max=1000, help="How many to ask for.")] = 30,
     untested: Annotated[bool, Option("--untested", help="Aim at the lines that ablate found untested.")] = False,
     no_run: Annotated[bool, Option("--no-run", help="Do not try the current agent on them.")] = False,
@@ -26,7 +24,7 @@ def generate(
     model: o.Model = None,
     base_url: o.BaseUrl = None,
     jobs: o.Jobs = 8,
-    variant: Variant = None,
+    variant: o.OneVariant = None,
     estimate: o.Estimate = False,
     max_calls: o.MaxCalls = None,
     max_tokens: o.MaxTokens = None,
@@ -88,7 +86,7 @@ def ablate(
     model: o.Model = None,
     base_url: o.BaseUrl = None,
     jobs: o.Jobs = 8,
-    variant: Variant = None,
+    variant: o.OneVariant = None,
     scenarios: o.Scenarios = None,
     as_json: o.Json = False,
     estimate: o.Estimate = False,
@@ -130,7 +128,4 @@ def ablate(
         return
     print_coverage(terminal, summary)
     terminal.line(f"Report: {shown(report)}")
-    for words, command in steps:
-        terminal.wrapped(words)
-        if command:
-            terminal.line(f"  {command}")
+    terminal.steps(steps)

@@ -14,6 +14,8 @@ BaseUrl = Annotated[str | None, Option(metavar="URL", help="The endpoint to reco
 Repeat = Annotated[int | None, Option(metavar="N", help="Trials of each scenario.")]
 Jobs = Annotated[int, Option("-j", "--jobs", metavar="N", help="Episodes at once.")]
 Variants = Annotated[list[str] | None, Option("--variant", metavar="ID", help="Only this variant. May be repeated.")]
+OneVariant = Annotated[str | None, Option(metavar="ID", help="[default: the baseline]")]
+Writer = Annotated[str, Option(metavar="MODEL", help="The model that writes: a key under models, or a name.")]
 Scenarios = Annotated[
     list[str] | None, Option("--scenario", metavar="GLOB", help="Only these scenarios. May be repeated.")
 ]

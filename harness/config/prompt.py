@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -108,6 +109,13 @@ class Prompt:
         templates = {name: self._file(role.prompt, role.at("prompt")) for name, role in roles.items() if role.prompt}
         name, files = variant_id(chosen), tuple(schema_files)
         return Variant(name, levels, settings.name, roles, templates, agent, self._checkout, states_format, files)
+
+    def with_templates(self, templates: Mapping[str, str]) -> "Prompt":
+        """Returns the prompt with these texts in the place of its files."""
+        other = copy(self)
+        other._in_memory, other._files = {**self._in_memory, **templates}, {}
+        other._environment = for_files(self._places, self.folder, other._in_memory)
+        return other
 
     def _with_schemas(self, role: Any, files: list[Path]) -> Any:
         """Returns a role and those under it with each reply's schema read from its file, which is added to `files`."""

@@ -46,10 +46,10 @@ def is_chat(text: str) -> bool:
     return bool(_LOOKS_LIKE_CHAT.match(text[:10_000]))
 
 
-def parts_of(path: Path) -> list[str]:
+def parts_in(text: str, path: Path) -> list[str]:
     """Returns the prompts in a file that holds several: between lines of ---, or on the lines of JSON Lines."""
     separator = r"\n" if path.suffix == ".jsonl" else r"(?m)^[ \t]*---[ \t]*$"
-    return [part.strip() for part in re.split(separator, read_text(path)) if part.strip()]
+    return [part.strip() for part in re.split(separator, text) if part.strip()]
 
 
 class WrittenPrompt:
@@ -70,21 +70,25 @@ class WrittenPrompt:
             path = places.file(folder, settings.file, settings.at("file")) if text is None else folder / settings.file
             self._paths, self.where = [path], Where(shown(path), 1)
             self._environment = AsWritten(PromptFiles(places, path.parent, {}))
-            self._shape = self._compiled(self._source(path) if text is None else text)
+            self._shape = self._compiled(self.source_in(read_text(path) if text is None else text))
         self.files = [Path(os.path.relpath(path, folder)).as_posix() for path in self._paths]
         self.uses = [use for each in self._texts for use in each.uses]
         self.mentions: set[str] = set()
         self.may_include_more = any(each.includes for each in self._texts) or self._paths[0].suffix == ".py"
         self._validated: set[int] = set()
 
-    def _source(self, path: Path) -> str:
-        settings = self.settings
+    @property
+    def is_a_function(self) -> bool:
+        return bool(self._script)
+
+    def source_in(self, text: str) -> str:
+        """Returns this prompt's own part of its file's text."""
+        settings, path = self.settings, self._paths[0]
         if not settings.part and (settings.syntax != "promptfoo" or path.suffix not in (".txt", ".jsonl")):
-            text = read_text(path)
             if not text.strip():
                 raise ConfigError(self.where, "this prompt is empty. Fill it in.")
             return text if settings.syntax == "promptfoo" else text.removesuffix("\n")
-        parts = parts_of(path)
+        parts = parts_in(text, path)
         if len(parts) < (settings.part or 1) or (len(parts) > 1 and not settings.part):
             problem = f'{shown(path)} holds {len(parts)} prompts. Choose one by its number, as in "part: 1".'
             raise ConfigError(settings.at("part"), problem)

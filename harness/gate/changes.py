@@ -270,7 +270,7 @@ def _model_text(about: RunMetadata) -> str:
     )
 
 
-def unified_diff(texts: Mapping[str, tuple[str, str]]) -> list[str]:
+def unified_diff(texts: Mapping[str, tuple[str, str]], *, whole: bool = False) -> list[str]:
     """Returns a unified diff. A change that several parts share, as the tools of many scenarios do, is shown once."""
     bodies: dict[tuple[str, ...], str] = {}
     for name, pair in texts.items():
@@ -278,6 +278,6 @@ def unified_diff(texts: Mapping[str, tuple[str, str]]) -> list[str]:
         if body := tuple(difflib.unified_diff(old, new, n=2, lineterm=""))[2:]:
             bodies.setdefault(body, name)
     lines = [line for body, name in bodies.items() for line in (f"--- a/{name}", f"+++ b/{name}", *body)]
-    if len(lines) > _MOST_DIFF_LINES:
+    if len(lines) > _MOST_DIFF_LINES and not whole:
         return [*lines[:_MOST_DIFF_LINES], f"... and {len(lines) - _MOST_DIFF_LINES:,} more lines"]
     return lines

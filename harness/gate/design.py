@@ -82,12 +82,12 @@ def lanes_for(
             arm,
             [each.id for each in scenarios if (arm, each.id) not in baseline.not_run],
             known,
-            _units(compared, critical, slices),
+            units_of(compared, critical, slices),
             Side({name: [trial.row for trial in trials.values()] for name, trials in stored.items()}),
         )
 
 
-def _units(scenarios: list[Scenario], critical: set[str], slices: dict[SliceKey, list[str]]) -> dict[str, list[str]]:
+def units_of(scenarios: list[Scenario], critical: set[str], slices: dict[SliceKey, list[str]]) -> dict[str, list[str]]:
     """Returns each scenario file with its cases, each slice, and each critical case alone."""
     units: dict[str, list[str]] = {}
     for scenario in scenarios:

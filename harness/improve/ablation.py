@@ -1,14 +1,12 @@
 """Finds the lines of a prompt that some scenario needs, by running the agent with lines left out of its requests."""
 
 import itertools
-import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from harness.cassettes.folder import CassetteFolder
 from harness.cassettes.folder_store import FolderStore
@@ -17,17 +15,16 @@ from harness.common.json_data import digest
 from harness.common.phrases import counted
 from harness.config.experiment import Experiment
 from harness.config.project import CASSETTES
-from harness.improve.prompt_parts import Part, SentPrompt, instructions_in, sent_prompt
+from harness.improve.prompt_parts import Part, SentPrompt, sent_prompt
+from harness.improve.rewriting import RewritingModel
 from harness.protocols import Model
-from harness.providers.api import RawRequest
-from harness.providers.routes import AppAnswer
 from harness.runner import FinishedEpisode, PlannedEpisode, RunConfig, Runner, evaluate
 from harness.runs.estimate import Estimate
 from harness.scorers.row import Row
 from harness.scorers.stopping import succeeds
 from harness.stats import coverage
 from harness.stats.coverage import Probe, Search
-from harness.types import SYSTEM_ROLES, EpisodeId, Reply, Request
+from harness.types import EpisodeId
 
 _MOST_SCENARIOS = 50
 
@@ -48,43 +45,6 @@ class Ablation(NamedTuple):
         return [part for part in self.prompt.parts if part not in self.needed]
 
 
-class _ShortenedModel:
-    """Takes parts out of each request on its way to the cassette and the model."""
-
-    def __init__(self, model: Model, prompt: SentPrompt, dropped: Collection[str]) -> None:
-        self.name, self.parameters, self.settings = model.name, model.parameters, model.settings
-        self.embed, self.executed, self.forget = model.embed, model.executed, model.forget
-        self.ask_auxiliary, self.side_usage = model.ask_auxiliary, model.side_usage
-        self._model, self._prompt, self._dropped = model, prompt, dropped
-
-    async def ask(self, request: Request) -> Reply:
-        messages = list(request.messages)
-        for at in reversed(instructions_in(messages, is_system=self._prompt.is_system)):
-            content = messages[at].get("content")
-            if isinstance(content, list):
-                content = [each | {"text": self._shorter(each["text"])} if "text" in each else each for each in content]
-            elif isinstance(content, str):
-                content = self._shorter(content)
-            if isinstance(content, str) and not content.strip() and content != messages[at].text and messages[1:]:
-                del messages[at]  # some servers refuse an empty message
-            else:
-                messages[at] = messages[at].with_fields({"content": content})
-        return await self._model.ask(replace(request, messages=messages))
-
-    async def forward(self, request: RawRequest, masks: Sequence[re.Pattern[str]]) -> AppAnswer:
-        if request.is_turn and not request.is_of_start_up:
-            messages = request.api.read_request(request.body).messages
-            text = "\n\n".join(
-                each.text for each in itertools.takewhile(lambda one: one.role in SYSTEM_ROLES, messages)
-            )
-            if (shorter := self._shorter(text)) != text:
-                request = request._replace(body=request.api.with_system(request.body, shorter))
-        return await self._model.forward(request, masks)
-
-    def _shorter(self, text: str) -> str:
-        return self._prompt.without(text, self._dropped)
-
-
 class AblationSearch:
     """Is the sampler of its own episodes. They are recorded under `folder`, so that a search can be resumed."""
 
@@ -95,7 +55,7 @@ class AblationSearch:
         own = experiment.root / CASSETTES  # which may already hold the trials of the whole prompt
         self._store = FolderStore(experiment, CassetteFolder(folder, experiment.name, [own]), [own])
         self._runner = Runner(experiment, self._store, config)
-        self._runner.wrap_model = lambda episode, model: _ShortenedModel(model, prompt, self._dropped[episode])
+        self._runner.wrap_model = self._shortened
         self._variant, self._model = experiment.variants[0].id, next(iter(experiment.models))
         names = [
             each.id for variant, each in experiment.pairs if variant.id == self._variant and not each.tests_nothing
@@ -135,6 +95,10 @@ class AblationSearch:
             await evaluate(self, [self._runner], config, lambda _, each: self._collect(each))
         assert self._result
         return self._result
+
+    def _shortened(self, episode: EpisodeId, model: Model) -> Model:
+        shorter = partial(self._prompt.without, dropped=self._dropped[episode])
+        return RewritingModel(model, shorter, is_system=self._prompt.is_system)
 
     def _collect(self, finished: FinishedEpisode) -> None:
         self._finished[finished.number] = finished

@@ -11,16 +11,13 @@ from typing import Any, NamedTuple
 from harness.cassettes.exchange import MemoryStore
 from harness.cassettes.folder import CassetteFolder
 from harness.cassettes.folder_store import FolderStore
-from harness.common.errors import CouldNotRun, Cutoff, HarnessError
+from harness.common.errors import CouldNotRun, HarnessError
 from harness.common.files import file_name, require_writable, write_text
-from harness.common.json_data import digest
 from harness.common.phrases import counted
 from harness.common.redaction import redacted
 from harness.common.yaml_files import as_yaml
 from harness.config.experiment import Experiment
-from harness.config.project import ProjectFolder
 from harness.config.scenario import Scenario
-from harness.config.settings import ModelSettings
 from harness.config.templates.assertions import tokens
 from harness.improve import writer_guide
 from harness.improve.prompt_parts import SentPrompt, sent_prompt
@@ -35,15 +32,14 @@ from harness.improve.targets import (
     WorldTarget,
     notice_of,
 )
+from harness.improve.writer import Writer
 from harness.models.prices import cost_on
-from harness.models.session import Sessions
 from harness.prompting.conversation import prepare
 from harness.runner import PlannedEpisode, RunConfig, Runner, evaluate_plan
 from harness.runs.estimate import Estimate
 from harness.scorers.stopping import succeeds
 from harness.types import EpisodeId, Trace, from_system, from_user
 
-WRITER = "writer"
 FOLDER = "generated"
 REPAIRS = 3
 TRIALS = 3  # that the current agent must all fail, for a scenario to be shown
@@ -69,14 +65,6 @@ class Generated(NamedTuple):
     calls: int
 
 
-def writer_for(project: ProjectFolder, experiment: Experiment, name: str) -> Experiment:
-    """Adds the writer to the experiment's models. A bare name is asked where the first model is, with no limit."""
-    first = next(iter(experiment.models.values()))
-    address = first.model_dump(include={"api", "base_url", "api_key_env", "deadline"})
-    writer = project.settings.models.get(name) or ModelSettings(name=name, **address)
-    return replace(experiment, auxiliary=experiment.auxiliary | {WRITER: writer})
-
-
 def _place_for(experiment: Experiment) -> Place:
     """Builds on the user's own file that has the most scenarios with the commonest set of tools."""
     scenarios = experiment.scenarios
@@ -100,10 +88,9 @@ class Generation:
         """The writer's replies are kept under `recordings` until the end, so that it can be resumed at no cost."""
         self._experiment, self._prompt, self._config, self._recordings = experiment, prompt, config, recordings
         self._aimed_at = [part for part in prompt.parts if part.text in aimed_at]
-        self._place, self._writer = _place_for(experiment), experiment.auxiliary[WRITER]
         self._store = FolderStore(experiment, CassetteFolder(recordings, experiment.name))
-        self._sessions = Sessions(experiment, config.live, config.ledger)
-        self._asked, self._files = Counter[str](), list[Path]()
+        self._place, self._writer = _place_for(experiment), Writer(experiment, self._store, config)
+        self._files: list[Path] = []
 
     @classmethod
     async def of(
@@ -122,11 +109,10 @@ class Generation:
         tools = [tool.as_shown for tool in self._place.model.file.tools.values()]
         sent = calls * (tokens(self._prompt.text) + tokens(tools) + _TOKENS_OF_THE_GUIDE)
         written = (count + _AT_ONCE) * _TOKENS_OF_ONE
-        dollars = cost_on(self._writer, sent, written, calls)
+        dollars = cost_on(self._writer.settings, sent, written, calls)
         money = "cost unknown" if dollars is None else f"${max(dollars, 0.01):,.2f}"
-        return (
-            f"To write: about {counted(calls, 'call')} of {self._writer.name}, and {sent + written:,} tokens ({money})."
-        )
+        size = f"{counted(calls, 'call')} of {self._writer.settings.name}, and {sent + written:,} tokens"
+        return f"To write: about {size} ({money})."
 
     async def run(self, count: int) -> Generated:
         require_writable(self._experiment.root / "scenarios")
@@ -143,15 +129,13 @@ class Generation:
             raise CouldNotRun(
                 f"{error}\nRun the same command again to go on. What was written is not paid for twice."
             ) from None
-        finally:
-            await self._sessions.close()
-        for path, text in target.files_of(kept, self._writer.name).items():
+        for path, text in target.files_of(kept, self._writer.settings.name).items():
             self._write(path, text)
         shutil.rmtree(self._recordings, ignore_errors=True)
         patterns, some_id = self._experiment.settings.scenarios, self._place.id_of("any")
         is_run = any(fnmatchcase(some_id, glob) for each in patterns for glob in (each, f"{each.rstrip('/')}/*"))
         glob = "" if is_run else self._place.id_of("*")
-        return Generated(kept, dropped, repaired, self._files, without_rules, glob, self._asked.total())
+        return Generated(kept, dropped, repaired, self._files, without_rules, glob, self._writer.calls)
 
     def _write(self, path: Path, text: str) -> None:
         if path.exists() or path.is_symlink():
@@ -167,7 +151,7 @@ class Generation:
         if (world := WorldTarget(place, base)).lacking and not (place.folder / _WORLD).exists():
             kept, dropped, _ = await self._batch(world, 1)
             if kept:
-                self._write(place.folder / _WORLD, notice_of(self._writer.name) + as_yaml(kept[0].data))
+                self._write(place.folder / _WORLD, notice_of(self._writer.settings.name) + as_yaml(kept[0].data))
             base, failure = ({"extends": _WORLD}, None) if kept else (base, dropped[0])
         return ScenariosTarget(place, base, parts, self._aimed_at), failure
 
@@ -210,15 +194,7 @@ class Generation:
         if new and isinstance(target, TestsTarget):
             sections.append(writer_guide.WRITE.format(count=new))
         messages = [from_system(writer_guide.SYSTEM), from_user("\n\n".join(sections))]
-        self._asked[key := digest(messages)] += 1
-        episode = EpisodeId(self._experiment.name, next(iter(self._experiment.models)), WRITER, key, self._asked[key])
-        session = self._sessions.open(episode, self._store)
-        try:
-            reply = await session.ask_auxiliary(WRITER, messages)
-        except Cutoff as cutoff:
-            raise CouldNotRun(f"The writer gave no reply: {cutoff.detail}") from None
-        session.recorder.finish()
-        return reply.text
+        return (await self._writer.ask(messages)).text
 
     async def always_failed(self, scenarios: Sequence[Scenario]) -> list[Trace]:
         """Runs the current agent, and returns an episode of each scenario in which it failed every trial."""

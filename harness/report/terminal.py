@@ -61,6 +61,12 @@ class Terminal:
         else:
             self.wrapped(f"Note: {note}", "yellow")
 
+    def steps(self, steps: Iterable[Notice]) -> None:
+        for step in steps:
+            self.wrapped(step.text)
+            if step.command:
+                self.line(f"  {step.command}")
+
     def diff(self, lines: Iterable[str]) -> None:
         for line in lines:
             self.line(line, {"+": "green", "-": "red"}.get(line[0], "dim"))

@@ -60,6 +60,10 @@ class Estimate:
             sent, written = count * _TURN_TOKENS * (replayed + calls + 1), count * _REPLY_TOKENS
             self._count(0, count, sent + written, cost_on(self._experiment.auxiliary[channel], sent, written, count))
 
+    def add_calls(self, calls: int, tokens: int, dollars: float | None) -> None:
+        """Counts calls that belong to no episode."""
+        self._count(0, calls, tokens, dollars)
+
     def include(self, other: "Estimate") -> None:
         self.unchecked += other.unchecked
         self._count(other.episodes, other.calls, other.tokens, other.dollars)

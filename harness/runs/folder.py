@@ -24,7 +24,8 @@ from harness.types import Record, Trace, decode_message
 SUMMARY, EPISODES, TRACES, REPORT = "summary.json", "episodes.csv", "traces.jsonl", "report.html"
 GATE, JUNIT, MARKDOWN, BASELINE = "gate.json", "junit.xml", "summary.md", "baseline"
 AGENT, TIPS, IMAGES = "agent.json", "tips/chats.json", "images.jsonl"
-_DERIVED = {REPORT, GATE, JUNIT, MARKDOWN}
+OPTIMIZE = "optimize.json"
+_DERIVED = {REPORT, GATE, JUNIT, MARKDOWN, OPTIMIZE}
 _TRACE = msgspec.json.Decoder(Trace, dec_hook=decode_message)
 
 

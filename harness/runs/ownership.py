@@ -18,6 +18,7 @@ _OPENINGS = {
     "agent.json": r'\{\s*"version": \d+,\s*"files": \{',
     "gate.json": r'\{\s*"format": \d+,\s*"experiment": .*\s*"against": ',
     "coverage.json": r'\{\s*"format": \d+,\s*"parts": ',
+    "optimize.json": r'\{\s*"format": \d+,\s*"confirmed": ',
     "junit.xml": r'<\?xml version="1.0" encoding="utf-8"\?>\s+<testsuites>\s+<testsuite name="[^"]*" tests="\d+" '
     r'failures="\d+" errors="\d+" skipped="\d+"(?: /)?>',
     "summary.md": r"## \S+ (?:Regressed|No regression|Inconclusive|Could not run): ",

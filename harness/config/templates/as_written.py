@@ -103,18 +103,23 @@ def _shared(text: str) -> WrittenText:
     return WrittenText(text, Where(""))
 
 
+def is_format_string(source: str) -> bool:
+    """Returns whether str.format could read it, and would find only plain {name} placeholders."""
+    try:
+        parts = list(Formatter().parse(source))
+    except ValueError:
+        return False
+    return all(name is None or (SINGLE_BRACES.fullmatch(f"{{{name}}}") and not spec) for _, name, spec, _ in parts)
+
+
 def from_single_braces(source: str) -> str:
     """Returns a text with {name} placeholders as Jinja. Doubled braces are single ones, if str.format could read it."""
 
     def literal(text: str) -> str:
         return text.replace("{", "{{ '{' }}")
 
-    try:
-        parts = list(Formatter().parse(source))
-        if all(name is None or (SINGLE_BRACES.fullmatch(f"{{{name}}}") and not spec) for _, name, spec, _ in parts):
-            return "".join(literal(text) + (_lookup(name) if name else "") for text, name, *_ in parts)
-    except ValueError:
-        pass
+    if is_format_string(source):
+        return "".join(literal(text) + (_lookup(name) if name else "") for text, name, *_ in Formatter().parse(source))
     return "".join(_lookup(part) if at % 2 else literal(part) for at, part in enumerate(SINGLE_BRACES.split(source)))
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -24,6 +25,7 @@ from harness.report.gate import TONES, GateSummary
 from harness.report.html import parse_errors, payload
 from harness.report.html.index import index_of
 from harness.report.html.variants import variants_of
+from harness.report.optimized import OptimizeSummary
 from harness.report.printable import printable
 from harness.runs import folder
 from harness.runs.analysis import Analysis
@@ -31,10 +33,12 @@ from harness.runs.folder import Results
 from harness.runs.history import earlier_runs
 from harness.runs.judging import JUDGE_UNCHECKED
 from harness.runs.matching import aligned, comparable_scenarios, counterparts
+from harness.runs.metadata import RunMetadata
 from harness.runs.since_last import SinceLast, since
 from harness.stats.planning import CRITICAL_TRIALS
 from harness.types import Notice
 
+_Summary = TypeVar("_Summary")
 _HERE = Path(__file__).parent
 _MOST_COMPARISONS = 40
 _MOST_EXPLAINED = 24
@@ -63,20 +67,24 @@ class Subject:
     diff: Sequence[str] = ()  # of the project's files, since the last run
     served: Served | None = None
     names: tuple[str, str] = ("before", "now")  # of the two runs
+    optimized: OptimizeSummary | None = None
+
+
+def _stored(path: Path, kind: type[_Summary], command: str) -> _Summary:
+    try:
+        return msgspec.json.decode(read_text(path, None), type=kind)
+    except msgspec.DecodeError:
+        raise ConfigError(Where(shown(path)), f"this is not the result of {command}. Run {command} again.") from None
 
 
 def subject_in(run: Path) -> Subject:
     """Returns the run or the gate that a folder holds."""
     results = folder.load(run)
     if (run / folder.GATE).exists():
-        try:
-            summary = msgspec.json.decode(read_text(run / folder.GATE, None), type=GateSummary)
-        except msgspec.DecodeError:
-            where = Where(shown(run / folder.GATE))
-            raise ConfigError(where, "this is not the result of a gate. Run the gate again.") from None
-        return Subject(
-            results, folder.load(run / folder.BASELINE) if (run / folder.BASELINE).exists() else None, summary
-        )
+        before = folder.load(run / folder.BASELINE) if (run / folder.BASELINE).exists() else None
+        return Subject(results, before, _stored(run / folder.GATE, GateSummary, "the gate"))
+    if (run / folder.OPTIMIZE).exists():
+        return Subject(results, optimized=_stored(run / folder.OPTIMIZE, OptimizeSummary, "optimize"))
     if not (earlier := next(iter(earlier_runs(run)), None)):
         return Subject(results)
     agent = read_text(run / folder.AGENT, None) if (run / folder.AGENT).exists() else ""
@@ -133,6 +141,8 @@ def render(subject: Subject) -> Iterator[str]:
         # The gate has its own note on the judge, and the run's warnings are among the cautions already.
         cautions = [each for each in cautions if each.code != JUDGE_UNCHECKED]
         notes = [each for each in gate.notices if str(each) not in results.about.warnings]
+    elif subject.optimized:
+        answer = subject.optimized.answer
     elif served and served.progress:
         answer, cautions = sentences.Answer("plain", served.progress), []
     else:
@@ -143,7 +153,8 @@ def render(subject: Subject) -> Iterator[str]:
     earlier = gate.earlier if gate else subject.since.scenarios if subject.since else []
     ids, (script, script_hash) = {arm.name: arm.id for arm in analysis.arms.values()}, script_of("main")
     charts, details, is_talk = [], list(_details(analysis, ids)), not tables.is_single_reply(analysis)
-    if not (gate or metadata.sequential):  # a gate's rules give its one verdict, which a chart's colours could deny
+    is_judged = bool(gate or subject.optimized)  # it has one verdict, which a chart or a further test could deny
+    if not (is_judged or metadata.sequential):
         from harness.report.html.gallery import gallery  # matplotlib takes a second to load
 
         charts = gallery(analysis)
@@ -152,7 +163,8 @@ def render(subject: Subject) -> Iterator[str]:
         .get_template("page.html.j2")
         .generate(
             metadata=metadata,
-            question=f"Has {metadata.experiment} got worse than in {gate.against}?" if gate else metadata.question,
+            question=_question(subject, metadata),
+            optimized=subject.optimized,
             answer=answer,
             choice=sentences.best_and_cheapest(analysis),
             sizes=[
@@ -171,7 +183,9 @@ def render(subject: Subject) -> Iterator[str]:
             has_moved=bool(earlier),
             diff=subject.diff,
             main_metric=next(iter(analysis.metrics), None),
-            variants=variants_of(analysis, chain.from_iterable(each.lines() for each in runs), with_verdicts=not gate),
+            variants=variants_of(
+                analysis, chain.from_iterable(each.lines() for each in runs), with_verdicts=not is_judged
+            ),
             failing=failing[:_MOST_EXPLAINED],
             grown=tables.grown_causes(analysis.sides),
             ids=ids,
@@ -184,11 +198,11 @@ def render(subject: Subject) -> Iterator[str]:
                 tables.measures(analysis),
             ],
             charts=charts,
-            tests=[] if gate else [tables.against_baseline(comparisons), tables.other_findings(comparisons)],
+            tests=[] if is_judged else [tables.against_baseline(comparisons), tables.other_findings(comparisons)],
             details=details,
             comparisons=[
                 ("", tables.side_by_side(each))
-                if gate
+                if is_judged
                 else (" ".join(sentences.answer_for(each)[1:4]), tables.every_metric(each, with_stops=is_talk))
                 for each in comparisons[:_MOST_COMPARISONS]
             ],
@@ -201,6 +215,12 @@ def render(subject: Subject) -> Iterator[str]:
             script_hash=script_hash,
         )
     )
+
+
+def _question(subject: Subject, metadata: RunMetadata) -> str:
+    if subject.gate:
+        return f"Has {metadata.experiment} got worse than in {subject.gate.against}?"
+    return "Is the search's winner better on scenarios that it never saw?" if subject.optimized else metadata.question
 
 
 def _two_runs(before: Results, after: Results, names: tuple[str, str]) -> tuple[Analysis, list[Notice]]:

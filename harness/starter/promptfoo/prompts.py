@@ -11,7 +11,7 @@ from harness.common.redaction import without_credentials
 from harness.common.yaml_files import Map, locate, located
 from harness.config.places import FILE_URL, files_matching, is_link
 from harness.config.scripts import names_a_script
-from harness.config.written_prompt import WrittenPrompt, WrittenSettings, parts_of
+from harness.config.written_prompt import WrittenPrompt, WrittenSettings, parts_in
 from harness.starter.links import (
     PROMPT_FOLDER,
     path_from,
@@ -79,7 +79,7 @@ class Prompts:
             path = self._source.places.file(self._source.folder, name, where)
             if path.suffix in (".csv", ".sh") or (path.suffix == ".py" and not function):
                 raise ConfigError(where, f"{path.name} is a table or a program. Name a text, or a function in a file.")
-            parts = len(parts_of(path)) if path.suffix in (".txt", ".jsonl") else 1
+            parts = len(parts_in(read_text(path), path)) if path.suffix in (".txt", ".jsonl") else 1
             for part in range(1, parts + 1):
                 settings: dict[str, Any] = {"file": path_from(self._folder, path) + (function and f":{function}")}
                 settings |= {"part": part} if parts > 1 else {}
