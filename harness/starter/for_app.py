@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.agents.command.app_tools import is_output_tool
+from harness.agents.command.mocks.app_source import AppSource
 from harness.agents.command.settings import files_in
 from harness.common.errors import HarnessError
 from harness.common.phrases import listed, refusal_of
@@ -19,7 +20,6 @@ from harness.providers.hosted_tools import is_hosted
 from harness.starter import for_service
 from harness.starter.drafts import definitions_in, scenario_for_tools, to_decide
 from harness.starter.probe import ANSWER, TASK, Probed, ProbeFailed, probed
-from harness.starter.tool_functions import AppSource
 from harness.types import Trace
 
 APP = "app"

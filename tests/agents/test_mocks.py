@@ -80,7 +80,7 @@ def test_function_is_replaced_however_its_file_is_loaded_and_cached_bytecode_is_
     [
         (["-S"], "app.py:order", "order could not be replaced"),
         (["-I"], "app.py:order", "order could not be replaced"),
-        ([], "tools.py:order", "imports tools.py"),
+        ([], "tools.py:order", "its real code would run"),
         ([], "app.py:ordr", 'defines no function "ordr". Did you mean "order"?'),
         ([], "gone.py:order", "there is no file gone.py"),
     ],
@@ -340,3 +340,35 @@ loop({"order": order})
 def test_check_names_a_likely_mistake_in_the_settings(app, settings, message):
     result = app(PLAIN, **settings).cli("check")
     assert message in " ".join((result.out + result.err).split())
+
+
+@pytest.mark.parametrize("wrong", ["app.py:look", "tools.py:order"])
+def test_mock_of_a_function_that_the_tool_does_not_use_is_refused_before_the_tool_can_run(app, wrong):
+    shop = app(f"import tools\n{LOOP}def look(): pass\n" + PLAIN.removeprefix(LOOP), mock={"order": wrong})
+    shop.write("tools.py", TOOLS)
+    shop.server.reply = by_turn(ORDERS, "Done.")
+    for result in (shop.record(), shop.cli("check")):
+        assert result.status == 2
+        assert "Mock app.py:order, or a function that it calls." in " ".join((result.out + result.err).split())
+    assert ran(shop) == []
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def middle(): return pay()\ndef order(): return middle()",
+        "charge = pay\ndef order(): return charge()",
+        "class Till:\n  def __init__(self, how): self.how = how\ntill = Till(pay)\ndef order(): return till.how()",
+    ],
+)
+def test_function_that_the_tool_reaches_indirectly_can_be_mocked(app, code):
+    shop = app(f'{LOOP}def pay(): really("pay")\n{code}\nloop({{"order": order}})', mock={"order": "app.py:pay"})
+    has(shop.play(ORDERS, "Done."), success=1, tool_calls=1)
+    assert ran(shop) == []
+
+
+def test_mock_of_a_function_that_nothing_uses_is_refused(app):
+    shop = app(LOOP + 'def pay(): pass\nloop({"order": lambda: open("order.ran", "w")})', mock={"order": "app.py:pay"})
+    shop.server.reply = by_turn(ORDERS, "Done.")
+    assert "nothing in the app uses app.py:pay" in shop.record().err
+    assert ran(shop) == []

@@ -223,6 +223,21 @@ def afterwards():
     assert [row["harms"] for row in shop.rows()] == ["", "second_order", ""]
 
 
+def test_call_that_comes_during_the_next_episode_is_not_counted_in_it(service):
+    code = """
+def respond(got):
+    for earlier in list(sessions.values())[-1:]:  # the title of the last conversation comes only now
+        post({"messages": [{"role": "user", "content": "Write a title for: " + earlier[1]["content"]}]})
+    return 200, "application/json", json.dumps({"reply": reply_to(got)})
+"""
+    shop = service(code)
+    shop.patch(SCENARIO, task="Order a pizza {{ how }}.", cases=[{"how": "once"}, {"how": "gladly"}])
+    result = shop.record("-j", 1)
+    assert result.status == 3
+    assert 'set "late"' in result.err
+    assert "Write a title" not in str(shop.server.requests)
+
+
 def test_result_that_a_service_has_cached_does_not_fail_its_later_episodes(service):
     shop = service("import functools\norder = functools.cache(order)")
     assert shop.record("--repeat", 3, "-j", 1).status == 0

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from harness.agents.command.answers import passed_by_padding
+from harness.agents.command.mocks.functions import require_functions
 from harness.agents.command.settings import Command, CommandSettings, RouteMock, files_in
 from harness.common.errors import ConfigError
 from harness.common.files import shown
@@ -32,7 +33,7 @@ class AppAgent(Agent):
         self.settings, self.command, self.folder = settings, Command(settings, folder, source.key_variables), folder
         self.variables = {name: value.source for name, value in settings.env.items() if not value.uses}
         self.entry_points = files_in([word.source for word in (*settings.command, *settings.env.values())], folder)
-        self.masks = settings.mask
+        self.masks, self._has_checked_mocks = settings.mask, False
         http = settings.http
         templates = [*settings.command, *settings.env.values(), *([http.url, http.body] if http else ())]
         if found := _SINGLE_BRACES.search(as_text([each.source for each in templates if each])):
@@ -45,6 +46,11 @@ class AppAgent(Agent):
                     "the app is not told where this route is, so it would call its real back end. Pass it "
                     '{{ backend_url }} in "command" or "env".',
                 )
+
+    def require_mocks(self) -> None:
+        if not self._has_checked_mocks:
+            require_functions(self.command, self.entry_points)
+            self._has_checked_mocks = True
 
     def may_run(self, tool: str) -> bool:
         return self.command.runs_itself(tool) or self.command.gets_calls_to(tool)

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 from harness.agents.command import answers
 from harness.agents.command.app import AppAgent, require_known
-from harness.agents.command.mocks.server import require_functions
 from harness.agents.command.process import MOST_OUTPUT, Launch, any_done, running
 from harness.agents.command.proxy import Proxy
 from harness.agents.command.settings import CommandSettings
@@ -32,7 +31,7 @@ class CommandAgent(AppAgent):
         require_known(self.settings.uses, prepared, ("history", "session", *ADDRESSES))
 
     async def run(self, context: EpisodeContext) -> Finish:
-        require_functions(self.command)
+        self.require_mocks()
         around = Surroundings(self.command, context.prepared)
 
         async def run_once(task: str, history: list[Message]) -> Any:

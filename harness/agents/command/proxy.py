@@ -68,7 +68,7 @@ class Proxy:
         # Errors that the app was shown, and has not got past: a server's by what was asked, and a refusal under "".
         self.setbacks: dict[str, Exception] = {}
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.guard, self.mocked = ToolGuard(context.prepared, command), MockedTools(context, command, self._end)
+        self.guard, self.mocked = ToolGuard(context.prepared, command), MockedTools(context, command, self.end)
         self._context, self._command, self._role = context, command, context.prepared.start
         self._require_mocks, self._round = require_mocks, Round(-1)
         self._hidden: dict[ModelAPI, HiddenTurns] = {}
@@ -89,7 +89,7 @@ class Proxy:
         self._round = Round(self._round.number + 1)
         return self._round
 
-    def _end(self, error: Exception) -> None:
+    def end(self, error: Exception) -> None:
         if not self.ended.done():
             self.ended.set_exception(error)
             self.ended.exception()  # which asyncio would otherwise log, if nobody waits any more
@@ -100,7 +100,7 @@ class Proxy:
             if not self.ended.done():
                 return await self._converse(request._replace(round=self._round.number), on_hidden_turn)
         except Exception as error:  # it is raised again where the episode runs
-            self._end(error)
+            self.end(error)
         finally:
             self._in_flight -= 1
         return refusal(400, f"The episode is over: {self.ended.exception()}")

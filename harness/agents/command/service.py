@@ -9,9 +9,10 @@ from typing import Any, Self
 from harness.agents.command import answers, http_chat
 from harness.agents.command.app import AppAgent, require_known
 from harness.agents.command.http_chat import HttpChat, HttpRequest, HttpResponse, Unreachable
-from harness.agents.command.mocks.server import mcp_tools, require_functions
+from harness.agents.command.mocks.server import mcp_tools
 from harness.agents.command.process import any_done
 from harness.agents.command.proxy import Proxy
+from harness.agents.command.server import OnHiddenTurn
 from harness.agents.command.service_pool import Habits, Pool, current_pool
 from harness.agents.command.service_process import ServiceProcess, has_own_port
 from harness.agents.command.settings import CommandSettings, HttpSettings
@@ -24,12 +25,19 @@ from harness.config.templates.names import mentions
 from harness.episode import EpisodeContext
 from harness.prompting.roles import PreparedEpisode
 from harness.protocols import AgentSource
-from harness.types import Finish, Message
+from harness.providers.api import RawRequest
+from harness.providers.bodies import Response
+from harness.types import SYSTEM_ROLES, Finish, Message
 
 _SECONDS_TO_GIVE_UP = 2.0  # for a service to respond, once the proxy has told it that the episode is over
 _SECONDS_TO_FALL_SILENT = 0.1
 _SECONDS_TO_DIE = 0.2
 _POLL_SECONDS = 0.05
+_SHORTEST_KNOWN_TASK = 12  # characters; a shorter one may stand in a request by chance
+_TOO_LATE = (
+    "The service made a call after its episode had been scored, so that score may be wrong. Under "
+    '"http", set "late" to the seconds that it may go on for after a response.'
+)
 
 
 class ServiceAgent(AppAgent):
@@ -91,17 +99,14 @@ class ServiceAgent(AppAgent):
         own = [each for each in pool.idle if each.kind == kind]
         if late := [each for each in own if each.has_called_too_late]:
             await pool.stop(late)
-            raise CommandFailed(
-                "The service made a call after its episode had been scored, so that score may be wrong. Under "
-                '"http", set "late" to the seconds that it may go on for after a response.'
-            )
+            raise CommandFailed(_TOO_LATE)
         alive = [each for each in own if not each.process.exited.done()]
         if alive and not self.habits.needs_new_process(context.episode):
             pool.idle.remove(alive[0])
             return alive[0]
         in_the_way = [each for each in pool.idle if self.needs_one_process and not each.port]
         await pool.stop(in_the_way or own[:1] or pool.idle[:1])
-        require_functions(self.command)
+        self.require_mocks()
         service = ServiceProcess(self, self._http, context, kind)
         try:
             await service.start(context)
@@ -126,7 +131,7 @@ class _Episode:
     ) -> None:
         self.leaves_it_idle = True
         self._agent, self._http, self._service, self._context = agent, http, service, context
-        self._around = service.around
+        self._around, self._tasks = service.around, list[str]()
 
     async def run(self) -> Finish:
         if self._service.served:
@@ -134,13 +139,26 @@ class _Episode:
         self._service.process.forget_errors()
         async with HttpChat.opened(self._http, is_local=True) as self._chat:
             with self._around.serving(self._context) as self._proxy:
+                self._around.answer = self._answer_if_its_own
                 try:
                     finish = await in_rounds(self._context, self._answer)
                 except (Cutoff, Stale):
                     self._refuse_cached_results()
                     raise
+                finally:
+                    self._service.earlier_tasks += self._tasks[:1]
                 self._refuse_cached_results()
                 return finish
+
+    async def _answer_if_its_own(self, request: RawRequest, on_hidden_turn: OnHiddenTurn) -> Response:
+        """A request that quotes an earlier episode's task, and none of this one's messages, is that episode's."""
+        if request.is_turn and (earlier := self._service.earlier_tasks):
+            messages = request.api.read_request(request.body).messages
+            told = "\n".join(each.text for each in messages if each.role not in SYSTEM_ROLES)
+            is_own = any(task in each.text for task in self._tasks for each in messages)
+            if not is_own and any(task in told for task in earlier if len(task) >= _SHORTEST_KNOWN_TASK):
+                self._proxy.end(CommandFailed(_TOO_LATE))
+        return await self._proxy.answer(request, on_hidden_turn)
 
     def _refuse_cached_results(self) -> None:
         if self._agent.habits.may_have_cached(self._service, self._context.episode, self._proxy.mocked):
@@ -148,6 +166,7 @@ class _Episode:
 
     async def _answer(self, task: str, history: list[Message]) -> Any:
         around, proxy, chat, service = self._around, self._proxy, self._chat, self._service
+        self._tasks.append(task)
         if history and not chat.remembers:
             raise self._agent.forgetting(self._context.prepared)
         names = self._context.prepared.start.context | around.names | service.names

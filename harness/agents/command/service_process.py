@@ -35,6 +35,7 @@ class ServiceProcess:
         self.port = _free_port() if has_own_port(agent) else None
         self.names = {"port": self.port}
         self.served = 0
+        self.earlier_tasks: deque[str] = deque(maxlen=100)
         self.calls_made: set[str] = set()  # see MockedTools.made
         self._stray_turns = self._calls_at_start = 0
         self._http, self._stack = http, AsyncExitStack()

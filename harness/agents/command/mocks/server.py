@@ -1,11 +1,10 @@
 """Serves the mocked tools to one process of an app: to its rewritten functions, as its back end, and over MCP."""
 
-import ast
 import json
 import os
 import secrets
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -15,8 +14,7 @@ from harness.agents.command.mocks.calls import MockedTools
 from harness.agents.command.settings import MCP, Command, FunctionMock, RouteMock
 from harness.agents.command.stand_ins import StandIns
 from harness.agents.isolation import harness_mocks
-from harness.common.errors import ConfigError, UnknownTool, suggest
-from harness.common.files import shown
+from harness.common.errors import UnknownTool
 from harness.common.json_data import as_text, load_json, to_json
 from harness.common.loopback import serving
 from harness.config.templates.names import mentions
@@ -36,19 +34,6 @@ def mcp_tools(command: Command, prepared: PreparedEpisode) -> list[Body]:
     return [
         {"name": name, "description": each["description"], "inputSchema": each["parameters"]} for name, each in written
     ]
-
-
-def require_functions(command: Command) -> None:
-    """Raises ConfigError if `mock` names a function that its file does not define."""
-    for tool, mock in command.settings.mock.items():
-        if not isinstance(mock, FunctionMock):
-            continue
-        where, path = command.settings.at("mock", tool), command.folder / mock.file
-        if not path.is_file():
-            raise ConfigError(where, f'there is no file {shown(path)}. The path of a mock starts at "cwd".')
-        with suppress(SyntaxError, ValueError):  # the app's Python may be newer, and reports a real error itself
-            if mock.name not in (names := dict(harness_mocks.definitions(ast.parse(path.read_bytes())))):
-                raise ConfigError(where, f'{mock.file} defines no function "{mock.name}". {suggest(mock.name, names)}')
 
 
 class MockServer:

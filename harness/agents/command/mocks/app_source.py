@@ -82,6 +82,10 @@ class AppSource:
         return list(self._trees)
 
     @property
+    def trees(self) -> list[ast.Module]:
+        return list(self._trees.values())
+
+    @property
     def is_python(self) -> bool:
         return bool(self._trees)
 
