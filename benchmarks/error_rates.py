@@ -20,7 +20,7 @@ from harness.gate.rules import Sides, apply_rules, overall
 from harness.gate.sampler import Design, Lane, Side, UntilGateDecides
 from harness.scorers.metrics import BUILT_IN, SUCCESS
 from harness.scorers.row import Row
-from harness.stats import coverage, methods
+from harness.stats import confirmation, coverage, methods
 from harness.stats.arms import Arm, Pair
 from harness.stats.comparison import difference_of
 from harness.stats.correction import Agreement, corrected
@@ -311,6 +311,24 @@ def ablation_gives(figure, scale, lines, scenarios, **options):
     return getattr(ablated(lines, scenarios, **options), figure) * scale
 
 
+def confirms(count, trials, gain=0.0, attempts=1, candidates=16, spread=0.0):
+    """Searches among candidates on one half, and confirms the winner on `count` other scenarios.
+
+    With `spread`, a candidate is better on some scenarios and worse on others, and equal on the whole.
+    """
+    rates = difficulties(2 * count)
+    rates_with_gain = rates + (1 - rates) * gain / (1 - MEAN_RATE)
+    for attempt in range(1, attempts + 1):
+        room = spread * np.minimum(rates_with_gain, 1 - rates_with_gain)
+        prompts = rates_with_gain + room * dice.choice((-1, 1), (candidates, 2 * count))
+        winner = prompts[dice.binomial(1, prompts[:, :count]).sum(axis=1).argmax(), count:]
+        sides = (dice.binomial(1, each, (trials, count)).T.tolist() for each in (rates[count:], winner))
+        pairs = [Pair(str(at), str(at), a, b) for at, (a, b) in enumerate(zip(*sides, strict=True))]
+        if confirmation.is_confirmed(difference_of(SUCCESS, pairs), attempt):
+            return True
+    return False
+
+
 class Claim(NamedTuple):
     """How often `happens`, in percent, at each size of scenarios × trials. The tests try the `hardest` alone."""
 
@@ -451,6 +469,21 @@ for words, sizes, options in (
 ):
     happens = partial(ablation_gives, "names_a_wrong_line", 1, **options)
     CLAIMS += [Claim(f"Ablate names a wrong line: {words}", "≤", 5, happens, (40, 30), sizes)]
+
+HELD_OUT = [(12, 5), (30, 5), (60, 5), (120, 1)]
+for words, options in (
+    ("equal prompts", {}),
+    ("prompts that are equal on the whole, but not in each scenario", {"spread": 1}),
+):
+    CLAIMS += [Claim(f"Optimize confirms {words}", "≤", 5, partial(confirms, **options), (60, 5), HELD_OUT)]
+# Each confirmation keeps its own level, so three of them are bound only by 0.05 + 0.05 / 2 + 0.05 / 3.
+thrice = partial(confirms, attempts=3)
+CLAIMS += [Claim("Optimize confirms equal prompts in any of three searches", "≤", 9.2, thrice, (120, 1), HELD_OUT)]
+for count, limit in ((12, 3), (30, 60), (60, 85)):
+    happens = partial(confirms, gain=0.15)
+    CLAIMS += [
+        Claim(f"Optimize confirms a gain of 15 points on {count}", "≥", limit, happens, (count, 5), [(count, 5)])
+    ]
 
 
 def shares_of(claim, sizes, replicates):

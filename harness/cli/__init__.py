@@ -10,14 +10,16 @@ from typing import Annotated, TextIO, cast
 
 import typer
 
-from harness.cli import coverage, improve, optimize, project, results, run
+from harness.cli.commands import GROUPS, GroupedCommands, name_of
 from harness.cli.exits import outlive_closed_pipes
 from harness.common.errors import HarnessError
 from harness.common.signals import interrupted_by_stop_signals
 
 app = typer.Typer(
     name="harness",
-    help="Tells you whether a change to an agent's prompt made it better or worse.",
+    cls=GroupedCommands,
+    help="Tells you whether a change to an agent's prompt made it better or worse.\n\n"
+    "Four commands are enough to start: init, run, why and gate.",
     epilog="Exit status: 0 done or passed, 2 a usage error or an invalid file, 3 could not run; "
     "and from gate alone, 1 regressed and 4 inconclusive.",
     no_args_is_help=True,
@@ -50,15 +52,8 @@ def _common(
     context.with_resource(redirect_stderr(cast(TextIO, RedactingStream(sys.stderr))))
 
 
-_COMMANDS: list[Callable[..., None]] = [
-    *(project.init, project.check, project.list_, project.render, run.run),
-    *(improve.why, results.show, improve.try_, results.report, results.view, results.compare),
-    *(run.baseline, run.gate, improve.blame, coverage.generate, coverage.ablate, optimize.optimize),
-    *(results.label, results.import_, project.draft, results.parse, project.tip, project.prune, project.migrate),
-    project.mcp,
-]
-for command in _COMMANDS:
-    app.command(command.__name__.rstrip("_"))(command)
+for command in (each for group in GROUPS.values() for each in group):
+    app.command(name_of(command))(command)
 
 
 @cache
