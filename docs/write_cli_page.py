@@ -1,4 +1,4 @@
-"""Writes docs/cli.md from the real command line."""
+"""Writes docs/reference/cli.md from the real command line."""
 
 import subprocess
 import sys
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.cli import app
 
-PAGE = Path(__file__).with_name("cli.md")
+PAGE = Path(__file__).parent / "reference" / "cli.md"
 
 
 def help_of(*words):

@@ -1,4 +1,4 @@
-"""Defines the Python API, which docs/python.md describes."""
+"""Defines the Python API, which docs/reference/python.md describes."""
 
 import json
 from collections.abc import Sequence

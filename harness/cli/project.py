@@ -70,7 +70,7 @@ def init(
         raise HarnessError("--body is the request of a service. Give its --url too.")
     if ci not in (None, "github"):
         raise HarnessError(
-            '--ci: there is a workflow for "github" only. Elsewhere, run harness gate as docs/ci.md says.'
+            '--ci: there is a workflow for "github" only. Elsewhere, run harness gate as docs/how-to/ci.md says.'
         )
     is_new = bool(not ci or agent or url or prompts or promptfoo or system or not yaml_file(folder, "harness"))
     steps = []

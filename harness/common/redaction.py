@@ -1,4 +1,4 @@
-"""Redacts all stored and printed text. docs/safety.md says what counts as a secret."""
+"""Redacts all stored and printed text. docs/reference/safety.md says what counts as a secret."""
 
 import io
 import json

@@ -10,7 +10,7 @@ Better = Literal["higher", "lower"]
 
 
 class Row(Struct, frozen=True, kw_only=True, gc=False):
-    """A row of episodes.csv, which docs/metrics.md explains. What a log or a table cannot tell is None."""
+    """A row of episodes.csv, which docs/reference/metrics.md explains. What a log or a table cannot tell is None."""
 
     experiment: str = ""
     model: str = ""
