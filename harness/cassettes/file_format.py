@@ -9,7 +9,7 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -38,6 +38,7 @@ OPEN_ENDING = ".jsonl.part"
 
 _CONVERSATIONS = ("messages", "input", "contents")  # the lists that grow, whose items are parts
 _LONGEST_INLINE = 100
+_MOST_KEPT, _LARGEST_KEPT = 16, 20_000  # parts that stay in memory for each file, and their bytes
 _SHORTEST_BLOB = 512
 _BASE64 = "[A-Za-z0-9+/]"
 # An image or a vector, which may stand in several different messages or replies.
@@ -165,6 +166,7 @@ class Cassette:
         self.has_end = False
         self._opener = opener
         self._parts = array("Q")  # the offset of each
+        self._recent_parts: dict[int, bytes] = {}
 
     @classmethod
     def read(cls, path: Path, opener: Callable[[], BinaryIO] | None = None) -> "Cassette":
@@ -225,28 +227,40 @@ class Cassette:
 
     def exchanges_at(self, offsets: Sequence[int]) -> list[Exchange]:
         with self._opened() as file:
-
-            @cache
-            def part(number: int) -> Any:
-                _require(1 <= number <= len(self._parts))
-                line = _line_at(file, self._parts[number - 1])
-                return msgspec.json.decode(text_of(line.pieces) if line.pieces else line.value)
-
-            def text_of(pieces: str | Pieces) -> str:
-                if isinstance(pieces, str):
-                    return pieces
-                return "".join(piece if isinstance(piece, str) else part(piece) for piece in pieces)
-
-            exchanges = []
+            parts, exchanges = _PartReader(file, self._parts, self._recent_parts), []
             for offset in offsets:
                 try:
                     call = _line_at(file, offset)
-                    request = with_parts(msgspec.json.decode(call.request), part)
-                    exchanges.append(_exchange(call, request, text_of(call.body)))
+                    request = with_parts(msgspec.json.decode(call.request), parts.__getitem__)
+                    exchanges.append(_exchange(call, request, parts.text_of(call.body)))
                 except MISSHAPEN:
                     file.seek(0)
                     raise damaged(self.source, "this call cannot be read", file.read(offset).count(b"\n") + 1) from None
-            return exchanges
+        self._recent_parts = parts.small
+        return exchanges
+
+
+class _PartReader(dict[int, Any]):
+    """Reads the parts of one recording as they are asked for. The next recording often has the same prompt."""
+
+    def __init__(self, file: BinaryIO, offsets: Sequence[int], recent: dict[int, bytes]) -> None:
+        self.small: dict[int, bytes] = {}  # the JSON of each that is worth keeping for the next
+        self._file, self._offsets, self._recent = file, offsets, recent
+
+    def __missing__(self, number: int) -> Any:
+        if (encoded := self._recent.get(number)) is None:
+            _require(1 <= number <= len(self._offsets))
+            line = _line_at(self._file, self._offsets[number - 1])
+            encoded = self.text_of(line.pieces).encode() if line.pieces else bytes(line.value)
+        if len(encoded) <= _LARGEST_KEPT and len(self.small) < _MOST_KEPT:
+            self.small[number] = encoded
+        self[number] = value = msgspec.json.decode(encoded)
+        return value
+
+    def text_of(self, pieces: str | Pieces) -> str:
+        if isinstance(pieces, str):
+            return pieces
+        return "".join(piece if isinstance(piece, str) else self[piece] for piece in pieces)
 
 
 def closed_path(path: Path) -> Path:

@@ -66,13 +66,14 @@ class Spool:
 
     def __init__(self) -> None:
         self._places: dict[int, int] = {}
+        self._size = 0
         with _spooling():
             self._file = tempfile.TemporaryFile()  # noqa: SIM115
 
     def add(self, number: int, trace: Trace) -> None:
         with _spooling():
-            self._places[number] = self._file.tell()
-            self._file.write(msgspec.json.encode(trace) + b"\n")
+            self._places[number] = self._size
+            self._size += self._file.write(msgspec.json.encode(trace) + b"\n")
 
     def lines(self) -> Iterator[bytes]:
         for number in sorted(self._places):

@@ -71,6 +71,7 @@ class OwnSteps(NamedTuple):
     calls: list[Call]
 
 
+_Batches = dict[int | None, dict[int, list[Call]]]
 Count = Callable[[OwnSteps], int | None]
 SUCCESS = Metric("success", "success", "rate", "higher", _column("success"))
 BUILT_IN: dict[str, Metric] = {}
@@ -226,13 +227,12 @@ def batch_width(steps: OwnSteps) -> int:
 @column("number", better=None)
 def longest_chain(steps: OwnSteps) -> int:
     """Counts the calls that had to wait for one another. Those of one batch count as the longest among them."""
-    taken, batches = steps.trace.turns_by_parent(), _batches(steps)
+    return _chain_below(None, steps.trace.turns_by_parent(), _batches(steps))
 
-    def below(parent: int | None) -> int:
-        own = [batch for turn in taken.get(parent, ()) for batch in batches.get(turn.id, {}).values()]
-        return sum(max(1 + below(call.id) for call in batch) for batch in own)
 
-    return below(None)
+def _chain_below(parent: int | None, taken: Mapping[int | None, list[Turn]], batches: _Batches) -> int:
+    own = [batch for turn in taken.get(parent, ()) for batch in batches.get(turn.id, {}).values()]
+    return sum(max(1 + _chain_below(call.id, taken, batches) for call in batch) for batch in own)
 
 
 @column(in_logs=False)
@@ -271,7 +271,7 @@ def _total(counts: list[int | None]) -> int | None:
     return sum(known) if len(known) == len(counts) else None
 
 
-def _batches(steps: OwnSteps) -> dict[int | None, dict[int, list[Call]]]:
+def _batches(steps: OwnSteps) -> _Batches:
     """Returns the calls that were made, by their turn and then by their batch."""
     batches: dict[int | None, dict[int, list[Call]]] = defaultdict(dict)
     for call in steps.calls:
