@@ -9,7 +9,7 @@ from harness.api.commands import config_for, load_one_agent, out_folder, steps_t
 from harness.api.options import Options
 from harness.common.concurrency import wait_for
 from harness.common.errors import ConfigError, HarnessError
-from harness.common.files import read_text, require_writable, shown, write_text
+from harness.common.files import read_text, require_writable, shown, write_like, write_text
 from harness.common.json_data import pretty_json
 from harness.common.phrases import listed
 from harness.common.platforms import command_line
@@ -58,7 +58,8 @@ def _write_shorter(found: Ablation, experiment: Experiment, target: Path, option
     if target.with_name(_SUMMARY).exists():  # so these are an earlier search's
         shutil.rmtree(target, ignore_errors=True)
     for file in coverage.shorter_files(found, is_app=experiment.runs_own_agent):
-        write_text(target / file.name, safe := redacted(file.text))
+        safe = redacted(file.text)
+        write_like(target / file.name, safe, experiment.root / file.replaces if file.replaces else None)
         replaced = shown(experiment.root / file.replaces) if file.replaces else "the agent's system prompt"
         blanked = " A secret in it was blanked out." if safe != file.text else ""
         steps.append(Notice("file", f"{shown(target / file.name)} is {replaced} without its untested parts.{blanked}"))

@@ -183,10 +183,11 @@ def _too_small(experiment: Experiment) -> Iterator[Notice]:
     gate = experiment.settings.gate
     is_sequential = gate.until_decided and not (copies or gate.growth or gate.bounds or gate.critical)
     if episodes < needed and not is_sequential:
+        which = "a gate" if copies else "a gate with --against"  # a stored baseline chooses its own trials
         yield (
             Notice(
                 "too_few_episodes",
-                f"{where}: even perfect results could not pass a gate: a variant has {episodes} episodes, "
+                f"{where}: even perfect results could not pass {which}: a variant has {episodes} episodes, "
                 f"and needs {needed}. {hint}",
             )
         )

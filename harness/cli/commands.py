@@ -29,7 +29,7 @@ GROUPS: dict[str, dict[Command, str]] = {
         results.label: "Check a judge against your own answers.",
     },
     "Improve": {
-        improve.try_: "Run your edit beside the old prompt, on a few episodes.",
+        improve.try_: "Run your edit beside the old prompt, before you gate it.",
         optimize.optimize: "Search for a better prompt, and confirm the gain.",
         coverage.ablate: "Find the lines of a prompt that no scenario needs.",
     },

@@ -49,7 +49,8 @@ def why(
                     )
                 ]
             )
-        print_why(Terminal(), variants, run or shown(path), about.experiment if is_own else None)
+        may_be_tried = is_own and not (path / folder.OPTIMIZE).exists()
+        print_why(Terminal(), variants, run or shown(path), about.experiment if may_be_tried else None)
 
 
 def try_(

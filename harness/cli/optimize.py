@@ -12,7 +12,7 @@ from harness.cli.start_up import import_for_running
 
 Budget = Annotated[
     int | None,
-    Option(metavar="EPISODES", min=1, help="The most to run, the confirmation included. [default: that, and 400]"),
+    Option(metavar="EPISODES", min=1, help="The most to run in all. [default: 400 more than confirming takes]"),
 ]
 
 
@@ -34,7 +34,7 @@ def optimize(
 ) -> None:
     """Search for a better prompt, and test it on scenarios that the search never saw. No file of yours is edited."""
     import_for_running(live=record)
-    from harness.api.optimize import Optimize
+    from harness.api.optimize import OptimizeCommand
     from harness.api.options import Options
     from harness.cli.progress import ProgressBar
     from harness.common.files import shown
@@ -57,7 +57,7 @@ def optimize(
     )
     project, terminal = ProjectFolder.find(Path()), Terminal()
     with ProgressBar() as progress, redirect_stdout(sys.stderr):
-        command = Optimize(project, experiment, options, progress, writer=writer, budget=budget, tools=tools)
+        command = OptimizeCommand(project, experiment, options, progress, writer=writer, budget=budget, tools=tools)
         summary = None if estimate else command.run()
     if as_json:
         print(pretty_json(summary or command.job.estimate().as_json()), end="")

@@ -107,6 +107,12 @@ class Outage(CouldNotRun):
     reason = "endpoint"
 
 
+class RequestTooLong(Outage):
+    """The first request of an episode does not fit into the model's context."""
+
+    reason = "too_long"
+
+
 class NoSandbox(CouldNotRun):
     reason = "sandbox"
 

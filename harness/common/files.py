@@ -1,5 +1,6 @@
 """Names files, reads users' files as text, and writes ours so that a crash leaves the old one or the new one."""
 
+import codecs
 import os
 import re
 import tempfile
@@ -162,6 +163,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())
+
+
+def write_like(path: Path, text: str, original: Path | None) -> None:
+    """Writes a new version of a user's file with its line endings and BOM, so that a diff shows only the edit."""
+    data = original.read_bytes() if original else b""
+    mark = "\ufeff" if data.startswith(codecs.BOM_UTF8) else ""
+    write_text(path, mark + (text.replace("\n", "\r\n") if b"\r\n" in data else text))
 
 
 def require_writable(folder: Path) -> None:

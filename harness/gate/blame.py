@@ -110,7 +110,7 @@ def _lines(path: Path) -> list[str]:
     return []
 
 
-_NOT_CAUSED_BY_THE_REVERT = ("endpoint", "cap", "stale", "sandbox", "aside", "system")
+_NOT_CAUSED_BY_THE_REVERT = ("endpoint", "too_long", "cap", "stale", "sandbox", "aside", "system")
 
 
 class Blame(Record, frozen=True, omit_defaults=False):

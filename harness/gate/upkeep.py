@@ -90,7 +90,7 @@ async def pruning_of(experiment: Experiment) -> Pruning:
         episode, ending = finished.trace.episode, finished.trace.ending
         if ending.kind != "error":
             replayed.add(episode)
-        elif ending.reason not in ("stale", "endpoint"):
+        elif ending.reason not in ("stale", "endpoint", "too_long"):
             raise CouldNotRun(f"{episode} cannot be replayed, so what it uses is unknown: {ending.detail}")
 
     plan = FixedPlan(PlannedEpisode(*each) for each in enumerate(episodes))

@@ -97,7 +97,7 @@ class Generation:
         cls, experiment: Experiment, recordings: Path, config: RunConfig, tested: Collection[str]
     ) -> "Generation":
         """`tested` holds the texts of the parts that need no further test."""
-        prompt = await sent_prompt(experiment, experiment.variants[0])
+        prompt = await sent_prompt(experiment, experiment.variants[0], with_filled_lines=True)
         texts = [part.text for part in prompt.parts if part.text not in tested]
         if not texts:
             which = "line that ablate found untested" if tested else "line of fixed text"

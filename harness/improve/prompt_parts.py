@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,8 +14,8 @@ from harness.config.agent_files import agent_files
 from harness.config.experiment import Experiment
 from harness.config.prompt import Variant
 from harness.improve.rendering import first_turns
+from harness.improve.rewriting import instructions_in
 from harness.providers.api import names_offered
-from harness.types import SYSTEM_ROLES, Message
 
 _LONG_LINE = 160
 _ABBREVIATIONS = ("Dr", "Mr", "Mrs", "Ms", "St", "No", "vs", "e.g", "i.e", "approx", "incl", "Inc", "U.S", r"\d")
@@ -74,13 +74,11 @@ def _pieces_of(line: str) -> list[str]:
     return _SENTENCE_END.split(text) if len(text) > _LONG_LINE else [text] if text else []
 
 
-def instructions_in(messages: Sequence[Message], *, is_system: bool) -> list[int]:
-    """Returns the places of the messages that make up the prompt."""
-    return [at for at, message in enumerate(messages) if message.role in SYSTEM_ROLES] if is_system else [0]
+async def sent_prompt(experiment: Experiment, variant: Variant, *, with_filled_lines: bool = False) -> SentPrompt:
+    """Finds the prompt by the requests that the agent really makes, which works for a template and an app alike.
 
-
-async def sent_prompt(experiment: Experiment, variant: Variant) -> SentPrompt:
-    """Finds the prompt by the requests that the agent really makes, which works for a template and an app alike."""
+    With `with_filled_lines`, a prompt that has a variable in every line gives those lines as its parts.
+    """
     scenarios = [scenario for each, scenario in experiment.pairs if each is variant]
     most = _SAMPLED_OF_AN_APP if variant.agent.is_users_own else _SAMPLED_SCENARIOS
     sampled = scenarios[:: max(1, len(scenarios) // most)][:most]
@@ -94,7 +92,7 @@ async def sent_prompt(experiment: Experiment, variant: Variant) -> SentPrompt:
     ]
     tools = [*{name for each in sampled for name in each.file.tools}, *map(str, names_offered(requests[0].options))]
     sources, parts = _sources(experiment, variant), dict[str, Part]()
-    prose = {name: _NOT_PROSE.sub(lambda found: "\0" * len(found[0]), text) for name, text in sources.items()}
+    prose = {name: _NOT_PROSE.sub(lambda found: re.sub(".", "\0", found[0]), text) for name, text in sources.items()}
     of_cases = {line.strip() for each in sampled for line in each.task.splitlines()}
     pieces = {piece: number for text in dict.fromkeys(texts) for number, piece in _removable(text, tools)}
     for piece, number in pieces.items():
@@ -104,10 +102,20 @@ async def sent_prompt(experiment: Experiment, variant: Variant) -> SentPrompt:
             parts[piece] = part
         elif variant.agent.is_users_own and all(piece in text for text in texts):
             parts[piece] = Part(piece, None, number)
+    if with_filled_lines and not parts and not variant.agent.is_users_own:
+        for name, text in prose.items():
+            lines = enumerate(zip(text.split("\n"), sources[name].split("\n"), strict=False), 1)
+            sent = ((at, line.strip()) for at, (own, line) in lines if _is_sent(own, texts[0]))
+            parts |= {line: Part(line, name, at) for at, line in sent}
     used = {part.file for part in parts.values()}
     return SentPrompt(
         texts[0], list(parts.values()), {name: sources[name] for name in sources if name in used}, is_system
     )
+
+
+def _is_sent(line: str, sent: str) -> bool:
+    """Returns whether some words of a line, in which tags are blanked out, are in the prompt as it is sent."""
+    return any(words in sent for words in re.findall(r"\w{3,}", line))
 
 
 def _removable(text: str, tools: list[str]) -> Iterator[tuple[int, str]]:

@@ -1,6 +1,6 @@
 """Renders the first request that a variant would send. A script answers it, so no model is asked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from harness.agents.scripted import ScriptedModel
@@ -13,12 +13,18 @@ from harness.config.scenario import Scenario
 from harness.config.settings import Limits
 from harness.episode import run_episode
 from harness.prompting.conversation import prepare
+from harness.protocols import Model
 from harness.providers.api import ModelRequest, api_of
 from harness.scorers.stopping import own_turns
 from harness.types import EpisodeId
 
 
-async def first_turns(experiment: Experiment, variant: Variant, scenarios: Sequence[Scenario]) -> list[ModelRequest]:
+async def first_turns(
+    experiment: Experiment,
+    variant: Variant,
+    scenarios: Sequence[Scenario],
+    wrap: Callable[[Model], Model] = lambda model: model,
+) -> list[ModelRequest]:
     """Returns the agent's first request in each scenario, in the words of Chat Completions."""
     learn_secrets_of(experiment)
     if variant.agent.live_effects:
@@ -28,7 +34,7 @@ async def first_turns(experiment: Experiment, variant: Variant, scenarios: Seque
         for scenario in scenarios:
             prepared = prepare(variant, scenario)
             episode = EpisodeId(experiment.name, next(iter(experiment.models)), variant.id, scenario.id, 1)
-            trace = redacted(await run_episode(episode, prepared, ScriptedModel(prepared, []), Limits(turns=1)))
+            trace = redacted(await run_episode(episode, prepared, wrap(ScriptedModel(prepared, [])), Limits(turns=1)))
             if not (turns := own_turns(trace)):
                 raise CouldNotRun(trace.ending.detail)
             found.append(ModelRequest(trace.request(turns[0]), trace.options_of(turns[0])))

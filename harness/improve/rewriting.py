@@ -1,18 +1,21 @@
 """Changes the prompt in an agent's requests on their way to the cassette and the model, so that no file is edited."""
 
-import itertools
 import re
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from harness.improve.prompt_parts import instructions_in
 from harness.protocols import Model
 from harness.providers.api import RawRequest
 from harness.providers.routes import AppAnswer
 from harness.types import SYSTEM_ROLES, Message, Reply, Request
 
 Rewrite = Callable[[str], str]
+
+
+def instructions_in(messages: Sequence[Message], *, is_system: bool) -> list[int]:
+    """Returns the places of the messages that make up the prompt."""
+    return [at for at, message in enumerate(messages) if message.role in SYSTEM_ROLES] if is_system else [0]
 
 
 def rewritten(message: Message, rewrite: Rewrite) -> Message:
@@ -45,10 +48,5 @@ class RewritingModel:
 
     async def forward(self, request: RawRequest, masks: Sequence[re.Pattern[str]]) -> AppAnswer:
         if request.is_turn and not request.is_of_start_up:
-            messages = request.api.read_request(request.body).messages
-            text = "\n\n".join(
-                each.text for each in itertools.takewhile(lambda one: one.role in SYSTEM_ROLES, messages)
-            )
-            if (changed := self._rewrite(text)) != text:
-                request = request._replace(body=request.api.with_system(request.body, changed))
+            request = request._replace(body=request.api.with_system_rewritten(request.body, self._rewrite))
         return await self._model.forward(request, masks)

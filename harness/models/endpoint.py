@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple
 from tenacity import AsyncRetrying, retry_if_exception_type
 
 from harness.common.concurrency import SideLoop
-from harness.common.errors import Cutoff, Outage
+from harness.common.errors import Cutoff, Outage, RequestTooLong
 from harness.common.redaction import credentials_in
 from harness.config.settings import ModelSettings, Price
 from harness.models.budget import Budget, Meter
@@ -20,6 +20,7 @@ from harness.models.transport import NO_CONNECTION, TIMED_OUT, TOO_LARGE, Transp
 from harness.providers.api import RawRequest, api_of
 from harness.providers.bodies import APIError, Response
 from harness.providers.compat import Compatibility
+from harness.providers.errors import ContextTooSmall
 from harness.providers.routes import EMBEDDING_PATHS, Answer, Content, Route
 
 _LOST_CALLS_MEAN_DOWN = 3
@@ -98,7 +99,7 @@ class Endpoint:
                     answered = await self._attempt(call)
         except APIError as error:
             if call.app and error.response and _is_for_the_app(error):
-                outage = Outage(f"{self._described(error)} {policy.hint_if_hopeless(error)}".rstrip())
+                outage = _kind_of(error)(f"{self._described(error)} {policy.hint_if_hopeless(error)}".rstrip())
                 return Answer(error.response, outage)
             raise self._outage(error) from None
         return answered
@@ -172,7 +173,7 @@ class Endpoint:
         if hint or self._lost_in_a_row >= _LOST_CALLS_MEAN_DOWN or (status == NO_CONNECTION and not self._answered):
             self._down = self._down or f"{message} {hint}".rstrip()
             self._went_down.set()
-        return Outage(self._down or message)
+        return _kind_of(error)(self._down or message)
 
     def _accept(self, call: _Call[Content], response: Response) -> Answer[Content]:
         hide = self._transport.credentials.hide_in_error
@@ -203,3 +204,7 @@ class Endpoint:
 def _is_for_the_app(error: APIError) -> bool:
     """An app may have a way around a request that is turned down, but none around a bad key or an outage."""
     return error.status in (200, 400, 404, 413, 422, 429) and "insufficient_quota" not in error.code
+
+
+def _kind_of(error: APIError) -> type[Outage]:
+    return RequestTooLong if isinstance(error, ContextTooSmall) else Outage

@@ -25,6 +25,7 @@ TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
 JSON_MODE = {"response_format": {"type": "json_object"}}
 MADE_SCHEMA = "reply"
 """This names a reply's schema that the harness made. Any other is the user's own, and is sent as written."""
+_HOLD_A_SYSTEM_PROMPT = ("system", "instructions", "systemInstruction")
 _HOLD_TOOLS = ("tools", "functions")
 _VARY_BY_RUN = ("metadata", "user", "safety_identifier", "prompt_cache_key")
 
@@ -288,6 +289,25 @@ class ModelAPI(ABC):
         opening = list(itertools.takewhile(lambda item: mapping(item).get("role") in SYSTEM_ROLES, items))
         first = {"role": opening[0]["role"] if opening else "system", "content": text}
         return {**body, self.history_key: [first, *items[len(opening) :]]}
+
+    def with_system_rewritten(self, body: Body, rewrite: Callable[[str], str]) -> Body:
+        """Rewrites each text of the system prompt where it stands, so that its messages and blocks stay as they are."""
+        items = self.items(body)
+        opening = list(itertools.takewhile(lambda item: mapping(item).get("role") in SYSTEM_ROLES, items))
+        changed = {key: _rewritten(body[key], rewrite) for key in _HOLD_A_SYSTEM_PROMPT if key in body}
+        if opening:
+            changed[self.history_key] = [*(_rewritten(each, rewrite) for each in opening), *items[len(opening) :]]
+        return body | changed
+
+
+def _rewritten(value: Any, rewrite: Callable[[str], str]) -> Any:
+    """A block that loses all its text goes, since some servers refuse an empty one."""
+    if isinstance(value, list):
+        blocks = [(each, _rewritten(each, rewrite)) for each in value]
+        return [new for old, new in blocks if new == old or str(mapping(new).get("text", new)).strip()]
+    if isinstance(value, dict):
+        return value | {key: _rewritten(value[key], rewrite) for key in ("text", "content", "parts") if key in value}
+    return rewrite(value) if isinstance(value, str) else value
 
 
 def _added_to(own: Any, value: Any, key: str) -> Any:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from harness.common.phrases import counted
 from harness.gate.changes import unified_diff
 from harness.gate.rules import RuleResult
-from harness.improve.optimize.confirmation import OPTIMIZED, ORIGINAL, Verdict
-from harness.improve.optimize.run import Optimized
+from harness.improve.optimize.held_out import OPTIMIZED, ORIGINAL, Verdict
+from harness.improve.optimize.run import OptimizeResult
 from harness.report import figures
 from harness.report.sentences import Answer
 from harness.report.tables import Table
@@ -90,9 +90,9 @@ class OptimizeSummary(Record, frozen=True, omit_defaults=False):
         return f"It ran {counted(self.candidates, 'candidate')}, and used {episodes}.{rejected}"
 
 
-def summary_of(found: Optimized, files: Sequence[str], steps: Sequence[Notice]) -> OptimizeSummary:
+def summary_of(found: OptimizeResult, files: Sequence[str], steps: Sequence[Notice]) -> OptimizeSummary:
     """`files` are the paths to which a confirmed prompt was written."""
-    verdict, held_out = found.verdict, _held_out(found)
+    verdict, held_out, changed = found.verdict, _held_out(found), found.winner.files if found.winner else []
     return OptimizeSummary(
         format=FORMAT,
         confirmed=bool(verdict and verdict.is_confirmed),
@@ -108,12 +108,12 @@ def summary_of(found: Optimized, files: Sequence[str], steps: Sequence[Notice]) 
         headline=_headline(found, held_out),
         evidence=_evidence(found, held_out),
         rows=_rows(found, verdict) if verdict else [],
-        diff=unified_diff({file.replaces or file.name: (file.before, file.text) for file in found.files}, whole=True),
+        diff=unified_diff({file.replaces or file.name: (file.before, file.text) for file in changed}, whole=True),
         steps=[Step(each.text, each.command) for each in steps],
     )
 
 
-def _held_out(found: Optimized) -> HeldOut:
+def _held_out(found: OptimizeResult) -> HeldOut:
     sizes = found.metric.name, len(found.plan.held_out), found.plan.trials
     if not (found.verdict and (difference := found.verdict.difference)):
         return HeldOut(*sizes)
@@ -122,11 +122,11 @@ def _held_out(found: Optimized) -> HeldOut:
         Figures(*(level.mean if (level := arm.level(each)) else None for each in metrics)) for arm in found.verdict.arms
     )
     interval = difference.beyond.interval if all(map(math.isfinite, difference.beyond.interval)) else None
-    needed = confirmation.level_for(found.attempt)
+    needed = confirmation.level_for(found.verdict.attempt)
     return HeldOut(*sizes, before, after, difference.estimate, interval, *confirmation.p_values(difference), needed)
 
 
-def _headline(found: Optimized, held_out: HeldOut) -> str:
+def _headline(found: OptimizeResult, held_out: HeldOut) -> str:
     verdict, metric = found.verdict, found.metric
     if not verdict:
         if found.searched.original_is_perfect:
@@ -157,20 +157,24 @@ def _objection(result: RuleResult) -> str:
     return f"it breaks {rule}" if is_sure else f"it was not shown to keep {rule}"
 
 
-def _evidence(found: Optimized, held_out: HeldOut) -> str:
+def _evidence(found: OptimizeResult, held_out: HeldOut) -> str:
     if not (found.verdict and (difference := found.verdict.difference)):
         return ""
-    suite, beyond = map(figures.p_value, confirmation.p_values(difference))
-    attempt = f", since this is confirmation {found.attempt} on these scenarios" if found.attempt > 1 else ""
+    suite, beyond = ("p < 0.001" if p < 0.001 else f"p = {p:.3g}" for p in confirmation.p_values(difference))
+    lost = len(difference.broken())
+    flipped = f" Passed by the original and always failed by the winner: {counted(lost, 'scenario')}." if lost else ""
+    attempt = (
+        f", since this is confirmation {found.verdict.attempt} on these scenarios" if found.verdict.attempt > 1 else ""
+    )
     return (
         f"The difference is {figures.estimate(difference)} "
         f"(95% interval for scenarios like these: {figures.interval(found.metric, difference.beyond)}). "
         f"One-sided, {suite} on these scenarios and {beyond} on ones like them. "
-        f"Both must be {held_out.p_needed:.3g} or less{attempt}."
+        f"Both must be {held_out.p_needed:.3g} or less{attempt}.{flipped}"
     )
 
 
-def _rows(found: Optimized, verdict: Verdict) -> list[list[str]]:
+def _rows(found: OptimizeResult, verdict: Verdict) -> list[list[str]]:
     metrics = {each.name: each for each in (found.metric, SUCCESS, BUILT_IN["tokens"], BUILT_IN["cost"])}
     return [
         [

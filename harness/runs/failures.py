@@ -41,7 +41,7 @@ class Failures:
         ]
         if rest := sum(count for _, count in others.most_common()[_MOST:]):
             lines.append(f"Other errors ended {counted(rest, _EPISODE)}.")
-        if any(ending.reason in ("endpoint", "cap") for ending in others):
+        if any(ending.reason in ("endpoint", "too_long", "cap") for ending in others):
             lines.append(f"What was paid for is kept. To go on:  {command}")
         if stale:
             lines += [

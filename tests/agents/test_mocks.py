@@ -359,6 +359,8 @@ def test_mock_of_a_function_that_the_tool_does_not_use_is_refused_before_the_too
         "def middle(): return pay()\ndef order(): return middle()",
         "charge = pay\ndef order(): return charge()",
         "class Till:\n  def __init__(self, how): self.how = how\ntill = Till(pay)\ndef order(): return till.how()",
+        "handlers = []\nhandlers.append(pay)\ndef order(): return handlers[0]()",
+        "P = {}\ndef keep(f): P[f.__name__] = f\n@keep\ndef card(): return pay()\ndef order(): return P['card']()",
     ],
 )
 def test_function_that_the_tool_reaches_indirectly_can_be_mocked(app, code):
@@ -372,3 +374,10 @@ def test_mock_of_a_function_that_nothing_uses_is_refused(app):
     shop.server.reply = by_turn(ORDERS, "Done.")
     assert "nothing in the app uses app.py:pay" in shop.record().err
     assert ran(shop) == []
+
+
+def test_table_that_only_formats_a_call_is_not_taken_for_the_tool(app):
+    code = (
+        'def order(): really("order")\ndef show(x): pass\nF = {"order": show}\nloop({f.__name__: f for f in [order]})'
+    )
+    has(app(LOOP + code, mock=MOCK).play(ORDERS, "Done."), success=1, tool_calls=1)

@@ -238,6 +238,19 @@ def respond(got):
     assert "Write a title" not in str(shop.server.requests)
 
 
+def test_service_that_always_quotes_what_was_an_earlier_task_is_not_refused(service):
+    code = """
+def respond(got):
+    post({"messages": [{"role": "user", "content": "An example: Order a pizza once."}]})
+    return 200, "application/json", json.dumps({"reply": reply_to(got)})
+"""
+    shop = service(code)
+    shop.patch(SCENARIO, task="Order a pizza {{ how }}.", cases=[{"how": how} for how in ("once", "gladly", "now")])
+    shop.server.reply = lambda request: by_turn(ORDERS, "Done.")(request) if "tools" in request else "Fine."
+    assert shop.record("-j", 1).status == 0
+    assert [row["model_calls"] for row in shop.rows()] == [3, 3, 3]
+
+
 def test_result_that_a_service_has_cached_does_not_fail_its_later_episodes(service):
     shop = service("import functools\norder = functools.cache(order)")
     assert shop.record("--repeat", 3, "-j", 1).status == 0

@@ -207,3 +207,9 @@ def test_block_that_is_too_long_is_refused_and_not_read_in_part(desk):
     reply = f"```yaml\n{yaml.safe_dump(GOOD)}# {'x' * 100_000}\nharms: {{any: calls}}\n```"
     assert "longer than 100,000 characters" in desk.generate(1, blocks(WORLD), *[reply] * 4).out
     assert desk.written == []
+
+
+def test_prompt_of_one_line_with_a_variable_can_be_written_for(empty):
+    mine = project(empty, {"prompt.txt": "Say loans or fines. {{ ticket }}", "cases.csv": "ticket,label\nHi,loans\n"})
+    mine.cli("generate", "prompts", "--count", 1, "--writer", "writer", "--base-url", mine.server.url)
+    assert "[1] Say loans or fines. {{ ticket }}" in mine.server.requests[0]["messages"][-1]["content"]

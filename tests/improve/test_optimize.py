@@ -146,16 +146,37 @@ def test_winner_that_breaks_a_rule_of_the_gate_is_not_confirmed(kinds):
     assert 'breaks the gate\'s rule "growth" on tokens' in found["headline"]
 
 
-def test_each_further_winner_on_a_split_needs_more_evidence_and_a_repeat_does_not(kinds):
-    needed = []
-    for budget, rule in ((400, RULE), (400, RULE), (400, f"{RULE} Now.")):
-        kinds.server.reply = both(adds(rule), orders_if_told)
-        if rule != RULE:
-            shutil.rmtree(kinds.root / "reports/shop-optimize/cassettes")
-            kinds.write("scenarios/new.yaml", "extends: order.yaml\ntask: Order a new pizza.\n")
-        needed.append(optimize(kinds, "--json", "--budget", budget).json["held_out"]["p_needed"])
-    assert needed == [0.05, 0.05, 0.025]
+def test_each_further_confirmation_on_a_split_needs_more_evidence_and_a_replay_does_not(kinds):
+    def needed():
+        return optimize(kinds, "--json").json["held_out"]["p_needed"]
+
+    assert needed() == 0.05
+    assert needed() == 0.05
+    shutil.rmtree(kinds.root / "reports/shop-optimize/cassettes")
+    assert needed() == 0.05 / 2
+    kinds.write("scenarios/new.yaml", "extends: order.yaml\ntask: Order a new pizza.\n")
+    assert needed() == 0.05 / 3
     assert len(list(kinds.root.glob("reports/shop-optimize/prompt-*"))) == 2
+
+
+def test_candidate_that_does_not_fit_the_context_is_rejected_and_the_search_goes_on(kinds):
+    first = iter(["Many words."])
+    full = error(400, "This model's maximum context length is 4096 tokens")
+    kinds.server.reply = both(
+        lambda request: adds(next(first, RULE))(request),
+        lambda request: full if "Many words." in str(request) else orders_if_told(request),
+    )
+    found = optimize(kinds, "--json").json
+    assert found["rejected"] == {"too_long": 1}
+    assert found["confirmed"] is True
+
+
+def test_secret_in_the_prompt_reaches_neither_the_writer_nor_any_file(kinds, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", secret := "sk-" + "a1b2c3d4" * 3)
+    kinds.write(TEMPLATE, f"You run a shop.\nPass {secret} to the tools.\n")
+    assert "Put your secret back" in " ".join(optimize(kinds).out.split())
+    assert secret not in str(list(filter(is_writer, kinds.server.requests)))
+    assert [path for path in kinds.root.glob("reports/**/*.*") if secret in path.read_text()] == []
 
 
 @pytest.mark.parametrize(
@@ -286,6 +307,7 @@ def labels_if_told(request):
     [
         ("prompt.txt", "Label this: {{ message }}\n"),
         ("prompt.txt", "Label this: {message}\n"),
+        ("prompt.txt", 'Label this: {message}\nNever reply {{"label": "x"}}.\n'),
         (
             "prompt.yaml",
             '# Ours.\n- role: system\n  content: |\n    Label it.\n- {role: user, content: "{{message}}"}\n',
@@ -318,6 +340,51 @@ def test_writer_cannot_link_a_file_into_the_prompt(empty, text):
     assert "A private note." not in str(mine.server.requests)
 
 
+@pytest.mark.parametrize(
+    "text", ["Answer: {label}", "Answer: {label!s}", '{{"Answer": {label}}}', "Answer: {{ label }}"]
+)
+@pytest.mark.parametrize("prompt", ["Label {message}", "Label {message} as {{\n1\n}}", "Label {{ message }}"])
+def test_writer_cannot_make_the_prompt_read_the_label(empty, prompt, text):
+    mine = project(empty, {"prompt.txt": prompt, "cases.csv": CASES})
+    mine.server.reply = both(adds(text), lambda request: "none")
+    assert optimize(mine, experiment="prompts").status == 0
+    assert re.findall("even|odd", str(agent_requests(mine))) == []
+
+
+def test_winner_that_loses_a_whole_class_is_not_confirmed(empty):
+    cases = "message,label\n" + "".join(f"Letter {at} is here,c{at % 4}\n" for at in range(80))
+    mine = project(empty, {"prompt.txt": "Label this: {{ message }}", "cases.csv": cases})
+
+    def agent(request):
+        kind = int(re.search(r"Letter (\d+)", asked(request))[1]) % 4
+        return f"c{kind}" if (HINT in asked(request)) != (kind == 0) else "none"
+
+    mine.server.reply = both(adds(HINT), agent)
+    found = optimize(mine, "--json", experiment="prompts").json
+    assert found["confirmed"] is False
+    assert "it broke the class c0" in found["headline"]
+
+
+def test_new_file_keeps_the_line_endings_and_the_bom_and_why_suggests_no_try(kinds):
+    (kinds.root / TEMPLATE).write_bytes(b"\xef\xbb\xbfYou run a shop.\r\n")
+    path = kinds.root / optimize(kinds, "--json").json["prompt"]
+    assert path.read_bytes() == b"\xef\xbb\xbfYou run a shop.\r\nAlways order.\r\n"
+    assert "harness try" not in kinds.cli("why", "shop-optimize").out
+
+
+def test_rows_with_the_same_input_stay_on_one_side_and_count_as_one(empty):
+    rows = CASES.splitlines()[1:21] * 2
+    cases = "id,message,label\n" + "".join(f"r{at},{row}\n" for at, row in enumerate(rows))
+    mine = project(empty, {"prompt.txt": "Label this: {{ message }}", "cases.csv": cases})
+    mine.server.reply = both(adds(HINT), labels_if_told)
+    assert "Only 10 unrelated" in optimize(mine, experiment="prompts").err
+    held_out = {int(row["scenario"].partition("@r")[2]) % 20 for row in mine.rows("prompts-optimize")}
+    seen = set(map(int, re.findall(r"Letter (\d+)", str(list(filter(is_writer, mine.server.requests))))))
+    assert len(held_out) == 10
+    assert seen
+    assert seen.isdisjoint(held_out)
+
+
 def test_related_cases_stay_on_one_side(shop):
     for file in range(12):
         cases = [{"kind": file * 10 + case} for case in range(3)]
@@ -347,30 +414,52 @@ def test_prompt_that_a_function_builds_is_rewritten_as_it_is_sent(empty):
     mine.patch("harness.yaml", experiments={"prompts": {"vary": []}})
     mine.server.reply = both(adds(HINT), labels_if_told)
     found = optimize(mine, "--json", experiment="prompts").json
-    assert mine.read(found["prompt"]).startswith("Label this text: Letter {{ value_1 }} is here Give just one word.\n")
+    assert mine.read(found["prompt"]).startswith("Label this text: {{ value_1 }} Give just one word.\n")
     assert json.dumps(HINT)[1:-1] in mine.read("reports/prompts-optimize/traces.jsonl")
 
 
-def test_system_prompt_of_an_app_is_rewritten_and_keeps_what_the_app_fills_in(kinds):
-    kinds.write(
-        "app.py",
-        CLIENT
-        + """
+@pytest.fixture
+def app_with(kinds):
+    def with_code(code):
+        kinds.write("app.py", CLIENT + code)
+        kinds.write(VARIANTS, 'agent: {command: [python, app.py, "{{ task }}"]}\n')
+        kinds.write(SCENARIO, "task: Order one pizza, kind 0.\nanswer: finish is like('Ordered')\n")
+        kinds.model(temperature=0)
+        kinds.experiment(models=["default"])
+        kinds.server.reply = both(adds(RULE), lambda request: "Ordered." if RULE in str(request) else "No.")
+        return kinds
+
+    return with_code
+
+
+def test_system_prompt_of_an_app_is_rewritten_and_keeps_what_the_app_fills_in(app_with):
+    shop = app_with("""
 import datetime
-system = f"You run a shop. Today is {datetime.date.today()} and the customer wants: {sys.argv[1]} Be kind to them."
-print(talk(system, "Go on.", tools=()))
-""",
-    )
-    kinds.write(VARIANTS, 'agent: {command: [python, app.py, "{{ task }}"]}\n')
-    kinds.write(SCENARIO, "task: Order one pizza, kind 0.\nanswer: finish == 'Ordered.'\n")
-    kinds.model(temperature=0)
-    kinds.experiment(models=["default"])
-    kinds.server.reply = both(adds(RULE), lambda request: "Ordered." if RULE in str(request) else "No.")
-    found = optimize(kinds, "--json").json
-    assert found["confirmed"] is True
-    assert kinds.read(found["prompt"]).startswith("You run a shop. Today is {{ value_1 }} and the customer wants: ")
-    last = agent_requests(kinds)[-1]["messages"][0]["content"]
-    assert re.match(r"You run a shop\. Today is [\d-]+ and .* kind \d+\. Be kind to them\.", last)
+print(talk(f"You run a shop. Today is {datetime.date.today()} and the customer wants: {sys.argv[1]}", "Go.", tools=()))
+""")
+    found = optimize(shop, "--json").json
+    template = "You run a shop. Today is {{ value_1 }} and the customer wants: {{ value_2 }}"
+    assert shop.read(found["prompt"]) == f"{template}\n{RULE}\n"
+    last = next(each for each in agent_requests(shop) if RULE in str(each))["messages"][0]["content"]
+    assert re.fullmatch(rf"You run a shop\. Today is [\d-]+ and .*: Order one pizza, kind \d+\.\n{RULE}", last)
+
+
+@pytest.mark.slow
+def test_apps_own_file_is_named_its_other_messages_stay_and_its_clock_does_not_spoil_a_resume(app_with):
+    shop = app_with("""
+history = [{"role": "system", "content": "It is calm."}]
+print(talk(open("system.txt").read().format(name="Ada"), history=history, tools=()), time.time())
+""")
+    shop.write("system.txt", "You run a shop for {name}, and are kind.\n")
+    with_braces = iter(['Reply {"a": 1}.'])
+    shop.server.reply = both(lambda request: adds(RULE + next(with_braces, ""))(request), shop.server.reply)
+    found = optimize(shop, "--json").json
+    assert found["rejected"] == {"template_code": 1}
+    assert "copy it over system.txt" in str(found["steps"])
+    assert shop.read(found["prompt"]) == f"You run a shop for {{name}}, and are kind.\n{RULE}\n"
+    sent = [[each["content"] for each in request["messages"][:2]] for request in agent_requests(shop)]
+    assert [f"You run a shop for Ada, and are kind.\n{RULE}\n", "It is calm."] in sent
+    assert optimize(shop, "--json").json["live_calls"] == 0
 
 
 def test_report_shows_the_verdict_and_the_diff_as_text_also_when_it_is_rebuilt(kinds, visit):  # noqa: F811

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Iterable
 from contextlib import nullcontext
 from copy import copy
 from typing import Any, Self
@@ -148,17 +149,32 @@ class _Episode:
                 finally:
                     self._service.earlier_tasks += self._tasks[:1]
                 self._refuse_cached_results()
+                if self._agent.habits.suspected.pop(self._context.episode, None):
+                    raise CommandFailed(_TOO_LATE)
                 return finish
 
     async def _answer_if_its_own(self, request: RawRequest, on_hidden_turn: OnHiddenTurn) -> Response:
-        """A request that quotes an earlier episode's task, and none of this one's messages, is that episode's."""
-        if request.is_turn and (earlier := self._service.earlier_tasks):
-            messages = request.api.read_request(request.body).messages
-            told = "\n".join(each.text for each in messages if each.role not in SYSTEM_ROLES)
-            is_own = any(task in each.text for task in self._tasks for each in messages)
-            if not is_own and any(task in told for task in earlier if len(task) >= _SHORTEST_KNOWN_TASK):
-                self._proxy.end(CommandFailed(_TOO_LATE))
+        """A request that quotes an earlier episode's task, and none of this one's messages, may be that episode's.
+
+        The episode is then run again on a new process, which shows whether it makes such a request itself.
+        """
+        habits, episode = self._agent.habits, self._context.episode
+        earlier = [habits.suspected[episode]] if episode in habits.suspected else self._service.earlier_tasks
+        if request.is_turn and earlier and (quoted := self._quoted_in(request, earlier)):
+            if habits.suspected.pop(episode, None):
+                habits.quoted_anyway.add(quoted)
+            else:
+                habits.suspected[episode] = quoted
+                self._proxy.end(ServiceLost("The service made a call that seems to belong to an earlier episode."))
         return await self._proxy.answer(request, on_hidden_turn)
+
+    def _quoted_in(self, request: RawRequest, tasks: Iterable[str]) -> str | None:
+        messages = request.api.read_request(request.body).messages
+        if any(task in each.text for task in self._tasks for each in messages):
+            return None
+        told = "\n".join(each.text for each in messages if each.role not in SYSTEM_ROLES)
+        known = (each for each in tasks if len(each) >= _SHORTEST_KNOWN_TASK)
+        return next((each for each in known if each in told and each not in self._agent.habits.quoted_anyway), None)
 
     def _refuse_cached_results(self) -> None:
         if self._agent.habits.may_have_cached(self._service, self._context.episode, self._proxy.mocked):

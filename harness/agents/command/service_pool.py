@@ -40,6 +40,8 @@ class Habits:
         self._doubted: set[EpisodeId] = set()
         self._held_back: set[str] = set()  # the tools whose calls it does not always make, even when it is new
         self._keeps_results = False
+        self.suspected: dict[EpisodeId, str] = {}  # the earlier task that a request quoted, until it is run again
+        self.quoted_anyway: set[str] = set()  # tasks that it quotes in a new process too, as from its examples
 
     def needs_new_process(self, episode: EpisodeId) -> bool:
         return self._keeps_results or episode in self._lost

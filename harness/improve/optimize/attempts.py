@@ -47,9 +47,9 @@ class Attempts:
             if 2 * len(own.intersection(each.held_out)) > min(len(own), len(each.held_out))
         ]
 
-    def begin(self, key: str) -> int:
-        """Notes a confirmation before it runs, and returns its number on this split. One that is resumed keeps it."""
-        if key not in self.on_this_split:
+    def number_for(self, key: str, *, has_new_episodes: bool) -> int:
+        """Notes a confirmation that has run, and returns its number on this split. A mere replay keeps its number."""
+        if has_new_episodes or key not in self.on_this_split:
             self._all.append(_Attempt(key, self._held_out))
             write_text(self._path, pretty_json(_File(_FORMAT, self._all)))
-        return self.on_this_split.index(key) + 1
+        return max(number for number, each in enumerate(self.on_this_split, 1) if each == key)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from harness.cassettes.matching import steady
+from harness.common.concurrency import wait_for
 from harness.common.errors import ConfigError, HarnessError
+from harness.common.files import read_text
 from harness.common.yaml_files import as_yaml
-from harness.config.agent_files import agent_files, is_source, text_or_digest
 from harness.config.experiment import Experiment
 from harness.config.prompt import Variant
 from harness.config.role import ToolPatch
@@ -19,10 +19,9 @@ from harness.config.tools import tools_for
 from harness.improve.optimize.as_sent import SentText
 from harness.improve.optimize.copying import Cases
 from harness.improve.optimize.in_files import FileText, texts_in_files
-from harness.improve.optimize.prose import Prose, Rejected, placeholders
-from harness.improve.prompt_parts import instructions_in
+from harness.improve.optimize.prose import Prose, Rejected, plain_text
 from harness.improve.rendering import first_turns
-from harness.improve.rewriting import Rewrite
+from harness.improve.rewriting import Rewrite, instructions_in
 from harness.prompting.conversation import prepare
 from harness.providers.api import ModelRequest, known_apis
 
@@ -49,36 +48,29 @@ class NewFile(NamedTuple):
 
 
 class Editor:
-    def __init__(
-        self, experiment: Experiment, searched: Sequence[Scenario], requests: Sequence[ModelRequest], *, tools: bool
-    ) -> None:
-        """`requests` are the agent's first in some of the searched scenarios."""
+    def __init__(self, experiment: Experiment, searched: Sequence[Scenario], *, tools: bool) -> None:
+        """It learns what the agent sends from some of the searched scenarios, and asks no model."""
         self._experiment, self._variant, self._searched = experiment, experiment.variants[0], searched
+        sampled = searched[: _SAMPLES_OF_AN_APP if self._variant.agent.is_users_own else _SAMPLES]
+        requests = wait_for(first_turns(experiment, self._variant, sampled))
         sent = "\n".join(message.text for request in requests for message in request.messages)
         self._files = {file.name: file for file in texts_in_files(experiment, self._variant, sent)}
-        self._sent = None if self._files else self._sent_text(requests)
+        self._sent = None if self._files else self._sent_text(sampled, requests)
         self._tools = dict(self._descriptions(requests)) if tools else {}
         if tools and not self._tools:
             raise HarnessError("--tools: the agent has no tool with one description in all scenarios. Leave it out.")
         self.components = {name: file.prose for name, file in self._files.items()}
         self.components |= {AS_SENT: self._sent.prose} if self._sent else {}
-        self.components |= {_TOOL.format(name): Prose(text, placeholders("(?!)")) for name, text in self._tools.items()}
+        self.components |= {_TOOL.format(name): Prose(text, plain_text) for name, text in self._tools.items()}
         self.original: Candidate = {name: prose.text for name, prose in self.components.items()}
+        # The held-out cases count too, since a writer may know a public dataset by heart.
         self._cases = Cases(experiment.every_scenario, "\n".join(self.original.values()))
 
-    @classmethod
-    async def of(cls, experiment: Experiment, searched: Sequence[Scenario], *, tools: bool) -> "Editor":
-        variant = experiment.variants[0]
-        sampled = searched[: _SAMPLES_OF_AN_APP if variant.agent.is_users_own else _SAMPLES]
-        return cls(experiment, searched, await first_turns(experiment, variant, sampled), tools=tools)
-
-    def _sent_text(self, requests: Sequence[ModelRequest]) -> SentText:
-        agent = self._variant.agent
+    def _sent_text(self, sampled: Sequence[Scenario], requests: Sequence[ModelRequest]) -> SentText:
         is_system = all(instructions_in(each.messages, is_system=True) for each in requests)
-        if agent.writes_requests and not is_system:
+        if self._variant.agent.writes_requests and not is_system:
             raise HarnessError("The agent's first request has no system prompt, so there is none to rewrite.")
-        texts = [each.messages[instructions_in(each.messages, is_system=is_system)[0]].text for each in requests]
-        return SentText([steady(text, agent.masks) for text in texts], is_system=is_system)
+        return wait_for(SentText.of(self._experiment, sampled, is_system=is_system))
 
     def _descriptions(self, requests: Sequence[ModelRequest]) -> Iterator[tuple[str, str]]:
         """Yields each simulated tool that is described in one way, by the scenario's name for it."""
@@ -107,6 +99,8 @@ class Editor:
                 prepare(variant, scenario)
         except ConfigError as error:
             raise Rejected("does_not_render", f"It does not render: {error.message}") from None
+        if _names_read_by(variant) != _names_read_by(self._variant):
+            raise Rejected("template_code", "It reads other variables than the original does.")
         if self._cases.are_copied_by(text):
             raise Rejected("copies_a_case", "It copies the words of an example's input.")
         return text
@@ -136,28 +130,27 @@ class Editor:
             name = f"{len(files)}_{name}" if name in (TOOLS, *(each.name for each in files)) else name
             files.append(NewFile(name, file.source, file.source_with(text), file.name))
         if self._sent and (text := candidate[AS_SENT]) != (own := self.original[AS_SENT]):
-            files.append(self._as_a_file(own, text))
+            files.append(self._as_a_file(self._sent.file, own, text))
         if descriptions := self._changed_tools(candidate):
             before = _as_settings({name: self._tools[name] for name in descriptions})
             files.append(NewFile(TOOLS, before, _as_settings(descriptions), None))
         return files
 
-    def _as_a_file(self, own: str, text: str) -> NewFile:
-        """Returns the app's own file with the new text, if one file that is no code holds just the old one."""
-        folder = self._variant.agent.folder
-        nearby = [path for depth in ("*", "*/*") for path in folder.glob(depth)] if folder else []
-        for path in dict.fromkeys([*agent_files(self._experiment), *sorted(nearby)]):
-            is_likely = not is_source(path.name) and path.is_file() and path.stat().st_size < 5 * len(own) + 100
-            if is_likely and (source := text_or_digest(path)).strip() == own:
-                replaced = Path(os.path.relpath(path, self._experiment.root)).as_posix()
-                return NewFile(path.name, source, source.replace(own, text), replaced)
-        return NewFile(AS_SENT, f"{own}\n", f"{text}\n", None)
+    def _as_a_file(self, path: Path | None, own: str, text: str) -> NewFile:
+        if not path:
+            return NewFile(AS_SENT, f"{own}\n", f"{text}\n", None)
+        source, replaced = read_text(path), Path(os.path.relpath(path, self._experiment.root)).as_posix()
+        return NewFile(path.name, source, source.replace(own, text), replaced)
 
     def _changed_files(self, candidate: Candidate) -> Iterator[tuple[FileText, str]]:
         return ((file, candidate[name]) for name, file in self._files.items() if candidate[name] != file.prose.text)
 
     def _changed_tools(self, candidate: Candidate) -> dict[str, str]:
         return {name: text for name, own in self._tools.items() if (text := candidate[_TOOL.format(name)]) != own}
+
+
+def _names_read_by(variant: Variant) -> set[tuple[str, str | None]]:
+    return {(use.name, use.key) for template in variant.templates.values() for use in template.uses}
 
 
 def _as_settings(descriptions: Mapping[str, str]) -> str:

@@ -11,7 +11,7 @@ from msgspec import structs
 from harness.cassettes.folder import CassetteFolder
 from harness.cassettes.folder_store import FolderStore
 from harness.common.concurrency import wait_for
-from harness.common.errors import CouldNotRun
+from harness.common.errors import CouldNotRun, RequestTooLong
 from harness.config.experiment import Experiment
 from harness.config.scenario import Scenario
 from harness.improve.optimize.editor import EditedAgent
@@ -63,7 +63,10 @@ class Episodes:
         finished = wait_for(evaluate_plan(plan, self.runner_for(agents, wanted), self._config))
         self.count += len(finished)
         self.live_calls += sum(each.live for each in finished)
-        for ending in (each.trace.ending for each in finished if each.trace.ending.kind == "error"):
+        errors = [each.trace.ending for each in finished if each.trace.ending.kind == "error"]
+        for ending in (each for each in errors if each.reason == RequestTooLong.reason):
+            raise RequestTooLong(ending.detail)
+        for ending in errors:
             raise CouldNotRun(NOT_RECORDED if ending.reason == "stale" else ending.detail)
         return [
             structs.replace(each, trace=_as_sent(each.trace, agents[each.trace.episode.variant]))

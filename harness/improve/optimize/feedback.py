@@ -58,7 +58,10 @@ def _findings(trace: Trace) -> Iterator[str]:
             yield f"The right class is {score.classes[0]}."
         elif not score.passed or score.value < 1:
             scored = f"scored {score.value:.2f}" if score.min is not None else "failed"
-            yield " ".join(filter(None, [f'"{name}" {scored}.', score.rubric or score.expected, score.reason]))
+            wanted = score.rubric or score.expected
+            yield " ".join(
+                filter(None, [f'"{name}" {scored}.', "" if wanted in score.reason else wanted, score.reason])
+            )
 
 
 def request_for(

@@ -15,13 +15,12 @@ from harness.common.files import read_text
 from harness.config.experiment import Experiment
 from harness.config.places import is_link
 from harness.config.prompt import Variant
-from harness.config.templates.as_written import SINGLE_BRACES, is_format_string
+from harness.config.templates.as_written import is_format_string
 from harness.config.written_prompt import WrittenPrompt, is_chat
-from harness.improve.optimize.prose import Prose, Rejected, Syntax, jinja, placeholders
+from harness.improve.optimize.prose import Prose, Rejected, Syntax, jinja, single_braces
 from harness.types import SYSTEM_ROLES
 
 _DATA_ENDINGS = (".json", ".jsonl", ".yaml", ".yml")
-_IN_SINGLE_BRACES = placeholders(SINGLE_BRACES.pattern.replace("([", "(?:["))
 
 
 class _Place(NamedTuple):
@@ -39,7 +38,7 @@ class FileText:
         self.key, self.name, self.source, self._path, self._template = key, name, read_text(path), path, template
         self._place = self._place_in(self.source)
         self._has_single_braces = bool(template and template.settings.syntax == "single_braces")
-        syntax: Syntax = _IN_SINGLE_BRACES if self._has_single_braces else jinja
+        syntax: Syntax = single_braces if self._has_single_braces else jinja
         self.prose = Prose(self._place.text.strip(), syntax, sent)
 
     def source_with(self, text: str) -> str:

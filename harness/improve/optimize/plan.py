@@ -2,16 +2,18 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from harness.common.errors import HarnessError
-from harness.common.json_data import digest
+from harness.common.json_data import as_text, digest
 from harness.common.phrases import counted
 from harness.common.platforms import command_line
+from harness.common.tables import column_key
 from harness.config.classes import class_key
 from harness.config.experiment import Experiment
 from harness.config.scenario import Scenario
+from harness.config.templates.names import Use
 from harness.gate.design import units_of
 from harness.gate.rules import critical_ids
 from harness.stats import confirmation
@@ -21,6 +23,7 @@ from harness.stats.slices import members_of
 MINIBATCH = 5
 _MOST_TO_CONFIRM = 1_000  # episodes
 _MOST_RANKING, _MOST_OF_A_UNIT = 50, 5
+_FEWEST_ROUNDS = 12
 _DEFAULT_SEARCH = 400  # episodes
 
 Group = list[Scenario]
@@ -38,7 +41,7 @@ class Plan(NamedTuple):
     held_out: list[Scenario]  # those of the other half that the confirmation runs
     groups: dict[str, str]  # a name for the group of each held-out scenario
     guards: list[Scenario]  # further scenarios that could break, and that no held-out one stands for
-    units: dict[str, list[str]]  # what is rechecked if it seems to break, as in a gate
+    units: dict[str, list[str]]  # what is rechecked if it seems to break: a gate's units, and each class
     trials: int
     budget: int
     for_search: int
@@ -52,33 +55,53 @@ class Plan(NamedTuple):
         return min(MINIBATCH, len(self.searched))
 
     @property
+    def most_rounds(self) -> int:
+        """Returns how often the writer may be asked, which is often the most expensive model."""
+        return max(_FEWEST_ROUNDS, self.for_search // (2 * MINIBATCH))
+
+    @property
     def fits(self) -> bool:
         """Returns whether the search can try at least one candidate."""
         return self.for_search >= 2 * (len(self.ranking) + self.minibatch)
 
 
-def _groups_in(scenarios: Sequence[Scenario]) -> dict[str, Group]:
-    """The cases of a file are one group, unless they are `independent`. Then only those with one task are."""
+def _groups_in(scenarios: Sequence[Scenario], of_prompt: Collection[Use]) -> dict[str, Group]:
+    """The cases of a file are one group, unless they are `independent`. Then only those with the same input are."""
     families: dict[str, Group] = defaultdict(list)
     for scenario in scenarios:
         families[scenario.family].append(scenario)
     groups: dict[str, Group] = defaultdict(list)
     for family, cases in families.items():
-        tasks = [" ".join(each.task.casefold().split()) for each in cases]
-        tasks_differ = 2 * len(set(tasks)) > len(cases)  # or else the prompt takes its input from other columns
-        for case, task in zip(cases, tasks, strict=True):
-            own = f"task {task}" if tasks_differ else case.key
-            groups[own if case.file.independent else family].append(case)
+        file = cases[0].file
+        if not file.independent:
+            groups[family] = cases
+            continue
+        read = {column_key(use.key or "" if use.name == "vars" else use.name) for use in (*of_prompt, *file.uses)}
+        inputs = [_input_of(each, read) for each in cases]
+        if len(set(inputs)) == 1:  # so code reads the columns, and which ones is not known
+            inputs = [_input_of(each, set(map(column_key, each.columns)) - {"id"}) for each in cases]
+        for case, given in zip(cases, inputs, strict=True):
+            groups[f"task {given}"].append(case)
     return groups
 
 
-def split_of(scenarios: Sequence[Scenario]) -> Split:
+def _input_of(case: Scenario, columns: Collection[str]) -> str:
+    cells = (as_text(value) for name, value in case.vars["vars"].items() if column_key(name) in columns)
+    return " ".join(" ".join([case.task, *(each for each in cells if each not in case.task)]).casefold().split())
+
+
+def _class_of(case: Scenario) -> str:
+    return class_key(case.vars["vars"][case.file.label]) if case.file.label else ""
+
+
+def split_of(experiment: Experiment) -> Split:
     """Halves each class by a hash, so that the split is the same on every machine, and for any order of the rows."""
-    groups, classes = _groups_in(scenarios), defaultdict[str, list[str]](list)
+    uses = [use for template in experiment.variants[0].templates.values() for use in template.uses]
+    scenarios = [each for each in experiment.scenarios if not each.tests_nothing]
+    groups, classes = _groups_in(scenarios, uses), defaultdict[str, list[str]](list)
     for name in sorted(groups, key=digest):
         first = groups[name][0]
-        is_labelled = first.file.label and first.file.independent
-        classes[class_key(first.vars["vars"][first.file.label]) if is_labelled else ""].append(name)
+        classes[_class_of(first) if first.file.independent else ""].append(name)
     places = {name: (at + 0.5) / len(names) for names in classes.values() for at, name in enumerate(names)}
     ordered = [groups[name] for name in sorted(places, key=lambda name: (places[name], digest(name)))]
     half = (len(ordered) + 1) // 2
@@ -130,6 +153,8 @@ def _plan(experiment: Experiment, split: Split, trials: int, budget: int) -> Pla
     held, critical = {each.id for each in held_out}, set(critical_ids(experiment))
     everything = [*searched, *_one_of_each_first(split.held_out)]
     units, by_id = units_of(everything, critical, members_of(experiment.slices)), {each.id: each for each in everything}
+    for scenario in (each for each in everything if each.file.label):
+        units.setdefault(f"the class {_class_of(scenario)}", []).append(scenario.id)
     units = {name: [each for each in own if each in held] or own[:_MOST_OF_A_UNIT] for name, own in units.items()}
     guards = dict.fromkeys(each for own in units.values() for each in own if each not in held)
     rest = budget - 2 * trials * len(held_out)

@@ -30,6 +30,8 @@ def require_functions(command: Command, entry_points: Iterable[Path]) -> None:
     source = AppSource(command.folder, entry_points)
     links = _links_in(source.trees)
     for tool, mock in mocks.items():
+        if command.runs_itself(tool):
+            continue
         own, path = source.function_of(tool), (command.folder / mock.file).resolve()
         is_known = mock.name != tool and path in map(Path.resolve, source.files)  # a program may call a tool by name
         if not own and is_known and _is_unused(mock.name, source.trees):
@@ -38,13 +40,17 @@ def require_functions(command: Command, entry_points: Iterable[Path]) -> None:
                 f"nothing in the app uses {mock.file}:{mock.name}, so the real code of {tool} would run. Mock the "
                 "function that the tool calls, or remove this line to have the proxy answer it.",
             )
-        if not own or (own.name == mock.name and (command.folder / own.file).resolve() == path):
+        # A table or a branch under the tool's name may only format or approve the call.
+        if not own or not (own.node.name == tool or own.is_decorated_as_tool):
+            continue
+        if own.name == mock.name and (command.folder / own.file).resolve() == path:
             continue
         if _reached_from(own, links).isdisjoint({mock.name.rpartition(".")[2], *_LOOK_UP_BY_NAME}):
             raise ConfigError(
                 command.settings.at("mock", tool),
                 f"the app's tool {tool} is {own}, which does not seem to use {mock.file}:{mock.name}. So its real "
-                f"code would run. Mock {own}, or a function that it calls.",
+                f"code would run. Mock {own}, or a function that it calls. If this mock is right, list {tool} "
+                'under "real_tools" too.',
             )
 
 
@@ -72,7 +78,7 @@ def _links_in(trees: Iterable[ast.Module]) -> dict[str, set[str]]:
     for node in nodes:
         match node:
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-                links[node.name].update(_names_in(node))
+                links[node.name].update(_names_in(*node.body, getattr(node, "args", ast.Pass())))
                 parameters[node.name] += [each.arg for each in ast.walk(node) if isinstance(each, ast.arg)]
                 if isinstance(node, ast.ClassDef):  # an instance may be called, or have any method called by a library
                     links[node.name].update(name.rpartition(".")[2] for name, _ in harness_mocks.definitions(node))
@@ -87,13 +93,20 @@ def _links_in(trees: Iterable[ast.Module]) -> dict[str, set[str]]:
         for keyword in call.keywords:
             links[keyword.arg or ""].update(_names_in(keyword.value))
         passed = {name for each in call.args if isinstance(each, ast.Name | ast.Attribute) for name in _names_in(each)}
+        if isinstance(call.func, ast.Attribute):  # as in HANDLERS.append(pay)
+            for holder in set(_names_in(call.func.value)) - {"self"}:
+                links[holder] |= passed
         for parameter in {each for name in _names_in(call.func) for each in parameters.get(name, ())} - {"self"}:
             links[parameter] |= passed
+    for function in (node for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)):
+        for decorator in set(_names_in(*function.decorator_list)):  # which may put it into a registry
+            for holder in {decorator, *links.get(decorator, ())}:
+                links[holder].add(function.name)
     return links
 
 
 def _reached_from(function: Function, links: dict[str, set[str]]) -> set[str]:
-    reached, waiting = set[str](), set(_names_in(function.node))
+    reached, waiting = set[str](), set(_names_in(*function.node.body, function.node.args))
     while waiting:
         reached |= waiting
         waiting = {other for name in waiting for other in links.get(name, ())} - reached

@@ -1,7 +1,7 @@
 """Runs the one winner and the original afresh on the held-out scenarios, and holds the winner to the gate's rules."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ class Verdict(NamedTuple):
     results: Results  # of the held-out scenarios alone
     arms: tuple[Arm, Arm]
     difference: Difference | None  # None if the metric is unknown on a side
+    attempt: int  # its number among the confirmations on this split
     is_a_gain: bool
     objections: list[RuleResult]  # the gate's rules that it does not keep; they are applied only to a gain
 
@@ -47,19 +48,20 @@ class Confirmation:
         self._scenarios = {each.id: each for each in (*plan.held_out, *plan.guards)}
         self._trials = Counter[tuple[str, str]]()
 
-    def run(self, metric: Metric, attempt: int, searched: Sequence[Mapping[str, Row]]) -> Verdict:
-        """`searched` holds the episodes that the search ran of the original, and of the winner."""
+    def run(self, metric: Metric, number: Callable[[], int], searched: Sequence[Mapping[str, Row]]) -> Verdict:
+        """`number` counts this attempt. `searched` has the search's episodes of the original, and of the winner."""
         plan = self._plan
         # The sides take turns, so that an endpoint that changes meanwhile does so for both.
         wanted = [self._next(name, each.id) for each in plan.held_out * plan.trials for name in self._agents]
         collector = ResultCollector(self._episodes.runner_for(self._agents, wanted))
         rows = [collector.add(each) for each in self._episodes.run(self._agents, wanted)]
+        attempt = number()
         before, after = (Arm(name, [row for row in rows if row.variant == name]) for name in (ORIGINAL, OPTIMIZED))
         pairs = [replace(pair, family=plan.groups[pair.scenario]) for pair in paired(before, after, metric)]
         difference = difference_of(metric, pairs) if pairs else None
         is_a_gain = difference is not None and confirmation.is_confirmed(difference, attempt)
         objections = self._objections(before, after, searched) if is_a_gain else []
-        return Verdict(collector.results([]), (before, after), difference, is_a_gain, objections)
+        return Verdict(collector.results([]), (before, after), difference, attempt, is_a_gain, objections)
 
     def _next(self, agent: str, scenario: str) -> Wanted:
         self._trials[agent, scenario] += 1
