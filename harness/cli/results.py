@@ -153,7 +153,7 @@ def parse(
     from harness.importers.audit import audit
     from harness.prompting.roles import PreparedEpisode
     from harness.report.figures import percent
-    from harness.report.tables import Table, Words
+    from harness.report.table import Table, Words
     from harness.report.terminal import Terminal
 
     project = ProjectFolder.find(Path())

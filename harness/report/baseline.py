@@ -9,7 +9,7 @@ from harness.common.files import shown
 from harness.common.phrases import counted
 from harness.gate.baseline_file import StoredResults
 from harness.gate.storing import Stored
-from harness.report.tables import Table
+from harness.report.table import Table
 from harness.report.terminal import Terminal
 from harness.types import Notice
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from harness.report.gate import GateSummary
 from harness.report.gate_findings import Finding
 from harness.report.printable import printable
-from harness.report.tables import Table
+from harness.report.table import Table
 
 _MARKS = re.compile(r"[\\`*_\[\]|~#$!]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})

@@ -6,7 +6,8 @@ from functools import partial
 from harness.common.phrases import counted
 from harness.report import figures
 from harness.report.sentences import Tone, tone_of
-from harness.report.tables import Table, Words, id_of, linked
+from harness.report.table import Table, Words, linked
+from harness.report.tables import id_of
 from harness.runs.analysis import Analysis
 from harness.stats.classification import Confusion
 from harness.stats.slices import Slice

@@ -9,7 +9,7 @@ from harness.gate.blame import Blame
 from harness.improve.trying import TryPair, TryResult
 from harness.improve.why import Failing
 from harness.report.dataset_tables import confusion_words
-from harness.report.tables import Table
+from harness.report.table import Table
 from harness.report.terminal import Terminal
 from harness.scorers.causes import cause_of
 from harness.scorers.stopping import own_turns

@@ -16,7 +16,7 @@ from harness.report import figures, sentences
 from harness.report.gate_advice import next_step
 from harness.report.gate_findings import Finding, finding_for
 from harness.report.sentences import STOP_WORDS, Tone
-from harness.report.tables import Table, Verdict, Words
+from harness.report.table import Table, Verdict, Words
 from harness.runs.analysis import FORMAT
 from harness.runs.judging import judge_notes
 from harness.runs.metadata import stored_notices

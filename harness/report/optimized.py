@@ -10,7 +10,7 @@ from harness.improve.optimize.held_out import OPTIMIZED, ORIGINAL, Verdict
 from harness.improve.optimize.run import OptimizeResult
 from harness.report import figures
 from harness.report.sentences import Answer
-from harness.report.tables import Table
+from harness.report.table import Table
 from harness.report.terminal import Terminal
 from harness.scorers.metrics import BUILT_IN, SUCCESS
 from harness.stats import confirmation

@@ -17,9 +17,10 @@ from harness.common.json_data import to_json
 from harness.common.phrases import counted, listed
 from harness.common.platforms import command_line
 from harness.config.experiment import Experiment
-from harness.report import dataset_tables, sentences, tables
+from harness.report import comparison_tables, dataset_tables, sentences, tables
 from harness.report.gate import TONES, GateSummary
 from harness.report.printable import printable
+from harness.report.table import Table
 from harness.runs.analysis import Analysis
 from harness.runs.execute import RunResult
 from harness.scorers.causes import sentence_for
@@ -71,7 +72,7 @@ class Terminal:
         for line in lines:
             self.line(line, {"+": "green", "-": "red"}.get(line[0], "dim"))
 
-    def table(self, table: tables.Table) -> None:
+    def table(self, table: Table) -> None:
         if not table.rows:
             return
         self.line()
@@ -118,7 +119,7 @@ class Terminal:
         ):  # cost and latency did not fit beside the rest
             wanted = [0, *range(glance.narrower[1], glance.narrower[0])]
             header, *rows = ([row[at] for at in wanted] for row in (glance.header, *glance.rows))
-            self._narrow(tables.Table("", header, rows, glance.tones))
+            self._narrow(Table("", header, rows, glance.tones))
         self.wrapped(sentences.best_and_cheapest(analysis), "bold")
         for table in (
             dataset_tables.accuracy(analysis),
@@ -147,7 +148,7 @@ class Terminal:
     def next_after_run(self, analysis: Analysis, run: str) -> None:
         self.line(f"Next:  harness {'why' if any(row.cause for row in analysis.rows) else 'show'} {command_line(run)}")
 
-    def _narrow(self, table: tables.Table) -> int:
+    def _narrow(self, table: Table) -> int:
         """Prints a table with no title, and no line wider than the terminal. Returns how many columns fitted."""
         rows = [[printable(cell).replace("\n", " ") for cell in row] for row in (table.header, *table.rows)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -184,17 +185,17 @@ class Terminal:
         for matrix in dataset_tables.confusion_matrices(analysis):
             self.table(matrix)
         if not metadata.evidence and analysis.comparisons:
-            self.table(tables.against_baseline(analysis.comparisons))
-            self.table(tables.effects(analysis, analysis.metrics[0]))
-            self.table(tables.other_findings(analysis.comparisons))
+            self.table(comparison_tables.against_baseline(analysis.comparisons))
+            self.table(comparison_tables.effects(analysis, analysis.metrics[0]))
+            self.table(comparison_tables.other_findings(analysis.comparisons))
         self.answer(sentences.headline(analysis))
         self.paragraph(sentences.best_and_cheapest(analysis))
         self.notes([*sentences.conventions(analysis), *sentences.cautions(analysis)])
 
     def comparison(self, comparison: Comparison, tolerance: float) -> None:
-        self.table(tables.every_metric(comparison, brief=True))
-        self.table(tables.changed_most(comparison))
-        self.table(tables.grown_causes([(comparison.a, comparison.b)]))
+        self.table(comparison_tables.every_metric(comparison, brief=True))
+        self.table(comparison_tables.changed_most(comparison))
+        self.table(comparison_tables.grown_causes([(comparison.a, comparison.b)]))
         self.answer(sentences.answer_for(comparison))
         self.paragraph(sentences.as_a_gate(comparison, tolerance))
         self.notes(sentences.broken_notes(comparison))

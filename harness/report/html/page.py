@@ -20,13 +20,14 @@ from harness.common.files import read_text, shown
 from harness.common.phrases import counted
 from harness.improve.snapshot import edits_between
 from harness.improve.why import why
-from harness.report import dataset_tables, sentences, tables, tags
+from harness.report import comparison_tables, dataset_tables, sentences, tables, tags
 from harness.report.gate import TONES, GateSummary
 from harness.report.html import parse_errors, payload
 from harness.report.html.index import index_of
 from harness.report.html.variants import variants_of
 from harness.report.optimized import OptimizeSummary
 from harness.report.printable import printable
+from harness.report.table import Table
 from harness.runs import folder
 from harness.runs.analysis import Analysis
 from harness.runs.folder import Results
@@ -187,7 +188,7 @@ def render(subject: Subject) -> Iterator[str]:
                 analysis, chain.from_iterable(each.lines() for each in runs), with_verdicts=not is_judged
             ),
             failing=failing[:_MOST_EXPLAINED],
-            grown=tables.grown_causes(analysis.sides),
+            grown=comparison_tables.grown_causes(analysis.sides),
             ids=ids,
             breakdown=[
                 dataset_tables.slices(analysis),
@@ -198,12 +199,17 @@ def render(subject: Subject) -> Iterator[str]:
                 tables.measures(analysis),
             ],
             charts=charts,
-            tests=[] if is_judged else [tables.against_baseline(comparisons), tables.other_findings(comparisons)],
+            tests=[]
+            if is_judged
+            else [comparison_tables.against_baseline(comparisons), comparison_tables.other_findings(comparisons)],
             details=details,
             comparisons=[
-                ("", tables.side_by_side(each))
+                ("", comparison_tables.side_by_side(each))
                 if is_judged
-                else (" ".join(sentences.answer_for(each)[1:4]), tables.every_metric(each, with_stops=is_talk))
+                else (
+                    " ".join(sentences.answer_for(each)[1:4]),
+                    comparison_tables.every_metric(each, with_stops=is_talk),
+                )
                 for each in comparisons[:_MOST_COMPARISONS]
             ],
             left_out=max(0, len(comparisons) - _MOST_COMPARISONS),
@@ -250,7 +256,7 @@ def _two_runs(before: Results, after: Results, names: tuple[str, str]) -> tuple[
     return Analysis(metadata, rows, pairs), notes
 
 
-def _details(analysis: Analysis, ids: dict[str, str]) -> Iterator[tables.Table]:
+def _details(analysis: Analysis, ids: dict[str, str]) -> Iterator[Table]:
     yield from (tables.overview(analysis), tables.costs(analysis))
     if any(each.replies and each.replies.faults for each in analysis.summaries):
         yield from (tables.reading(analysis), parse_errors.table(analysis.summaries, ids))
@@ -258,6 +264,6 @@ def _details(analysis: Analysis, ids: dict[str, str]) -> Iterator[tables.Table]:
     yield from (tables.warm_ups(analysis), tables.auxiliary(analysis))
     if analysis.metrics and not analysis.about.stopped_early:
         for metric in analysis.metrics:
-            table = tables.effects(analysis, metric)
+            table = comparison_tables.effects(analysis, metric)
             if metric is analysis.metrics[0] or metric.name in analysis.about.measures or set(table.tones) - {"plain"}:
                 yield table

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from harness.common.wording import FAULTS
 from harness.report import tags
-from harness.report.tables import Table, linked
+from harness.report.table import Table, linked
 from harness.runs.analysis import ArmSummary
 
 if TYPE_CHECKING:
