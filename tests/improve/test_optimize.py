@@ -313,7 +313,7 @@ def labels_if_told(request):
             '# Ours.\n- role: system\n  content: |\n    Label it.\n- {role: user, content: "{{message}}"}\n',
         ),
         ("prompt.yaml", "- role: system\n  content: Label it.  # Short.\n- role: user\n  content: '{{message}}'\n"),
-        ("prompt.json", json.dumps([{"role": "user", "content": "Label é: {{ message }}"}], indent="\t")),
+        ("prompt.json", json.dumps([{"role": "user", "content": "Label é 🙂: {{ message }}"}], indent="\t")),
     ],
 )
 def test_new_file_of_a_prompt_as_written_sends_what_was_confirmed(empty, name, text):

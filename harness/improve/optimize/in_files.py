@@ -12,6 +12,7 @@ import yaml
 
 from harness.common.errors import ConfigError
 from harness.common.files import read_text
+from harness.common.json_data import storable
 from harness.config.experiment import Experiment
 from harness.config.places import is_link
 from harness.config.prompt import Variant
@@ -72,7 +73,8 @@ class FileText:
             quoted, head = json.dumps(text, ensure_ascii=False), "|" if text.endswith("\n") else "|-"
             return [f"{head}\n{textwrap.indent(text.rstrip(), indent)}", quoted] if is_block_yaml else [quoted]
 
-        return _Place(node.value, source[: start + node.start_mark.index], source[end:], spellings)
+        text = storable(node.value)  # YAML leaves the halves of an escaped surrogate pair apart
+        return _Place(text, source[: start + node.start_mark.index], source[end:], spellings)
 
 
 def _instructions_in(chat: str) -> yaml.ScalarNode:
