@@ -8,7 +8,7 @@ import re
 
 from job import HARNESS, job, measure
 
-EPISODES = 200
+EPISODES = {5: 200, 50: 20}  # by the state's megabytes
 TOOLS = """\
 def goto(state, url):
     return state["orders"]["7"]
@@ -43,7 +43,7 @@ def database(megabytes):
 
 
 def main():
-    for megabytes in (5, 50):
+    for megabytes, count in EPISODES.items():
         with job() as (folder, url):
             (folder / "tools.py").write_text(TOOLS)
             (folder / "scenarios/browser/db.json").write_text(database(megabytes))
@@ -51,11 +51,11 @@ def main():
             settings = (folder / "harness.yaml").read_text()
             (folder / "harness.yaml").write_text(re.sub(r"turns: \d+", "turns: 20", settings))
             command = [*HARNESS, "run", "stopping", "--no-report", "--record", "--fresh", "--base-url", url, "--repeat"]
-            start, whole = (measure([*command, str(episodes // 2)], folder) for episodes in (2, EPISODES))
+            start, whole = (measure([*command, str(episodes // 2)], folder) for episodes in (2, count))
             summary = json.loads((folder / "reports/stopping/summary.json").read_text())
-        each = (whole.cpu - start.cpu) / (EPISODES - 2)
+        each = (whole.cpu - start.cpu) / (count - 2)
         print(
-            f"{megabytes} MB, {summary['live_calls'] / EPISODES:.0f} turns, success "
+            f"{megabytes} MB, {summary['live_calls'] / count:.0f} turns, success "
             f"{summary['variants'][0]['success']}: "
             f"{whole.cpu:.1f} s of CPU, {whole.mebibytes:.0f} MiB, {each * 1000:.0f} ms for each further episode"
         )
