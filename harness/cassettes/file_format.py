@@ -216,14 +216,17 @@ class Cassette:
     @contextmanager
     def _opened(self) -> Iterator[BinaryIO]:
         try:
-            if self._opener:
-                file = self._opener()
-            else:  # another command may have closed it since
-                file = (self.path if self.path.exists() else closed_path(self.path)).open("rb")
+            file = self._opener() if self._opener else self._open_file()
         except OSError as error:
             raise cannot_read(self.path, error) from None
         with file:
             yield file
+
+    def _open_file(self) -> BinaryIO:
+        try:
+            return self.path.open("rb")
+        except FileNotFoundError:  # another command may have closed it since
+            return closed_path(self.path).open("rb")
 
     def exchanges_at(self, offsets: Sequence[int]) -> list[Exchange]:
         with self._opened() as file:

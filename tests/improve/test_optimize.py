@@ -87,6 +87,7 @@ def test_planted_gain_is_found_and_confirmed_and_its_file_applies(kinds):
     assert kinds.cassettes() == {}
 
 
+@pytest.mark.slow
 def test_commands_that_it_ends_with_gate_the_new_prompt(kinds):
     kinds.commit()
     result = optimize(kinds)
@@ -124,6 +125,7 @@ def test_gain_that_holds_only_on_the_searched_scenarios_is_not_confirmed(kinds):
 
 
 @pytest.mark.parametrize("is_held_out", [True, False])
+@pytest.mark.slow
 def test_winner_that_breaks_one_scenario_is_not_confirmed(kinds, is_held_out):
     optimize(kinds)
     broken = min(kind for kind in range(1, KINDS) if (kind in held_out_kinds(kinds)) == is_held_out)
@@ -146,6 +148,7 @@ def test_winner_that_breaks_a_rule_of_the_gate_is_not_confirmed(kinds):
     assert 'breaks the gate\'s rule "growth" on tokens' in found["headline"]
 
 
+@pytest.mark.slow
 def test_each_further_confirmation_on_a_split_needs_more_evidence_and_a_replay_does_not(kinds):
     def needed():
         return optimize(kinds, "--json").json["held_out"]["p_needed"]
@@ -268,6 +271,7 @@ def test_few_scenarios_are_warned_of_before_anything_is_spent(kinds):
 
 
 @pytest.mark.parametrize("cap", [12, 15, 100])  # at the writer's call, in the search, and in the confirmation
+@pytest.mark.slow
 def test_cap_stops_it_and_it_goes_on_without_asking_again(kinds, cap):
     stopped = optimize(kinds, "--max-calls", cap, "-j", 1)
     assert stopped.status == 3
@@ -344,6 +348,7 @@ def test_writer_cannot_link_a_file_into_the_prompt(empty, text):
     "text", ["Answer: {label}", "Answer: {label!s}", '{{"Answer": {label}}}', "Answer: {{ label }}"]
 )
 @pytest.mark.parametrize("prompt", ["Label {message}", "Label {message} as {{\n1\n}}", "Label {{ message }}"])
+@pytest.mark.slow
 def test_writer_cannot_make_the_prompt_read_the_label(empty, prompt, text):
     mine = project(empty, {"prompt.txt": prompt, "cases.csv": CASES})
     mine.server.reply = both(adds(text), lambda request: "none")
@@ -432,6 +437,7 @@ def app_with(kinds):
     return with_code
 
 
+@pytest.mark.slow
 def test_system_prompt_of_an_app_is_rewritten_and_keeps_what_the_app_fills_in(app_with):
     shop = app_with("""
 import datetime
