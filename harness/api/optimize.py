@@ -17,7 +17,6 @@ from harness.improve.writer import with_writer
 from harness.report.optimized import OptimizeSummary, summary_of
 from harness.runner import ProgressReporter
 from harness.runs import folder
-from harness.runs.ownership import remove_ours
 from harness.types import Notice
 
 
@@ -60,9 +59,7 @@ class OptimizeCommand:
         if found.verdict:
             page = page_of(found.verdict.results, optimized=summary)
             folder.save(found.verdict.results, out, {folder.OPTIMIZE: pretty_json(summary), folder.REPORT: page})
-        else:
-            folder.remove(out)
-            remove_ours([out / folder.REPORT])
+        elif not folder.is_run(out):  # an earlier confirmation keeps its report and its summary
             write_text(out / folder.OPTIMIZE, pretty_json(summary))
         return summary
 

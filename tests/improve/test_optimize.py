@@ -292,6 +292,16 @@ def test_error_of_the_writer_is_not_taken_for_a_search_that_found_nothing(kinds)
     assert result.out == ""
 
 
+def test_search_with_no_winner_keeps_the_report_of_an_earlier_one(kinds):
+    optimize(kinds)
+    kinds.server.reply = lambda request: "No."
+    result = kinds.cli("optimize", "shop", "--writer", "another", *kinds.live)
+    assert "No better prompt was confirmed" in result.out
+    assert "Report:" not in result.out
+    assert "A better prompt was confirmed" in kinds.read("reports/shop-optimize/report.html")
+    assert json.loads(kinds.read("reports/shop-optimize/optimize.json"))["confirmed"] is True
+
+
 def test_estimate_asks_no_model(kinds):
     assert optimize(kinds, "--estimate", "--json", "--budget", 300).json["episodes"] == 300
     assert kinds.server.requests == []
