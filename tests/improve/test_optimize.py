@@ -302,6 +302,15 @@ def test_search_with_no_winner_keeps_the_report_of_an_earlier_one(kinds):
     assert json.loads(kinds.read("reports/shop-optimize/optimize.json"))["confirmed"] is True
 
 
+def test_damaged_request_to_the_writer_is_named(kinds):
+    optimize(kinds)
+    [path] = kinds.root.glob("reports/shop-optimize/cassettes/search/requests-*/*.json")
+    path.write_text('"Cut o')
+    result = optimize(kinds)
+    assert result.status == 2
+    assert f"{path.name}: this request to the writer is damaged" in result.err
+
+
 def test_estimate_asks_no_model(kinds):
     assert optimize(kinds, "--estimate", "--json", "--budget", 300).json["episodes"] == 300
     assert kinds.server.requests == []

@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+import msgspec
 from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch, GEPAAdapter
 from gepa.core.result import GEPAResult
 
 from harness.common.concurrency import wait_for
-from harness.common.errors import CouldNotRun, RequestTooLong, Stale
-from harness.common.files import read_text, write_text
-from harness.common.json_data import digest, load_json, to_json
+from harness.common.errors import ConfigError, CouldNotRun, RequestTooLong, Stale, Where
+from harness.common.files import read_text, shown, write_text
+from harness.common.json_data import digest, to_json
 from harness.common.phrases import counted
 from harness.config.scenario import Scenario
 from harness.improve.optimize import feedback
@@ -174,7 +175,10 @@ class Search(GEPAAdapter[Scenario, Outcome, None]):
             if not self._config.live:
                 return request
             write_text(path, to_json(request))
-        return str(load_json(read_text(path)))
+        try:
+            return msgspec.json.decode(read_text(path), type=str)
+        except msgspec.DecodeError:
+            raise ConfigError(Where(shown(path)), "this request to the writer is damaged. Delete it.") from None
 
     def _reject(self, rejection: Rejected) -> None:
         self._last_rejection = rejection
